@@ -61,15 +61,18 @@ def main() -> None:
     embedder = get_embedder() if download_model() else None
 
     def pair(*texts: str) -> set[str]:
-        return {kind for kind, *_ in pairs.pairs([pairs.Fact(t, embedder and embedder.pack(t)) for t in texts], [1])}
+        return {
+            kind
+            for kind, *_ in pairs.find_pairs([pairs.ComparedText(t, embedder and embedder.pack(t)) for t in texts], [1])
+        }
 
     def relearned(before: str, after: str, said: str) -> set[str]:
-        return {"held"} if restatements.retracted(before, after).is_in(restatements.said(said)) else set()
+        return {"held"} if restatements.find_retracted(before, after).is_in(restatements.parse_text(said)) else set()
 
     judges: dict[str, Judge] = {
         "pairs": pair,
         "relearned": relearned,
-        "sensitive": lambda text: set(sensitive.find(text, sensitive.DETECTORS)),
+        "sensitive": lambda text: set(sensitive.find_sensitive_data(text, sensitive.DETECTORS)),
     }
     for part in ("tuning", "reporting", "hard"):
         print(f"\nThe {part} set, {'with' if embedder else 'without'} vectors")
@@ -81,15 +84,19 @@ def main() -> None:
     for path in sorted(options.folder.glob("*.jsonl")):
         for row in map(json.loads, filter(str.strip, path.read_text().splitlines())):
             if text := row.get("memory"):
-                people[row.get("user_id")].append(pairs.Fact(text, embedder and embedder.pack(text)))
+                people[row.get("user_id")].append(pairs.ComparedText(text, embedder and embedder.pack(text)))
     if not (total := sum(map(len, people.values()))):
         parser.error("No .jsonl file in that folder has a row with `memory`.")
     flags, began = [], time.perf_counter()
     for facts in people.values():
-        flags += [(kind, fact.text) for fact in facts for kind in sensitive.find(fact.text, sensitive.DETECTORS)]
+        flags += [
+            (kind, fact.text)
+            for fact in facts
+            for kind in sensitive.find_sensitive_data(fact.text, sensitive.DETECTORS)
+        ]
         for start in range(0, len(facts), WINDOW):
             some = facts[max(0, start - WINDOW) : start + WINDOW]
-            found = set(pairs.pairs(some, range(min(start, WINDOW), len(some))))
+            found = set(pairs.find_pairs(some, range(min(start, WINDOW), len(some))))
             flags += [(kind, f"{some[older].text} | {some[newer].text}") for kind, older, newer in found]
     print(f"\nFlags per 1,000, of {total:,} memories, in {time.perf_counter() - began:.1f} s")
     for kind in (pairs.DUPLICATE, pairs.CONFLICT, *sensitive.DETECTORS):

@@ -46,7 +46,7 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
         for n in numbers:
             user_id, at = corpus.person(n, size), start + n * step
             if user_id not in people:
-                made.append(people.setdefault(user_id, directory.draft(app.project.pk, app.slug, user_id)))
+                made.append(people.setdefault(user_id, directory.draft_person(app.project.pk, app.slug, user_id)))
             memory = Memory(
                 key=derive_key(app.project.pk, app.slug, None, f"m-{n}"),
                 id=f"m-{n}",
@@ -62,7 +62,7 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
             )
             row = to_stored_memory(memory)
             row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
-            made += [row, quantization.sketch_of(row), *to_facets(row, memory)]
+            made += [row, quantization.build_sketch(row), *to_facets(row, memory)]
             made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
         with transaction.atomic():
             for model in (Person, StoredMemory, Sketch, Facet, Revision, Event, Mention):

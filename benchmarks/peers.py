@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.bench import Bench, p95s
-from memadmin.backends.embedder import Embedder, get_embedder, unpack
+from memadmin.backends.embedder import Embedder, get_embedder, unpack_vectors
 from memadmin.core.db.chunks import chunks
 
 DIMENSIONS = 384
@@ -55,7 +55,7 @@ def mem0_search(bench: Bench, scratch: str, size: str, url: str = "") -> list[tu
             cursor.execute("DROP INDEX mem0_hnsw_idx")
     for numbers in chunks(range(len(texts))):
         memory.vector_store.insert(
-            vectors=unpack([packed[n].tobytes() for n in numbers], DIMENSIONS).tolist(),
+            vectors=unpack_vectors([packed[n].tobytes() for n in numbers], DIMENSIONS).tolist(),
             ids=[str(uuid.uuid4()) for _ in numbers],
             payloads=[{"data": texts[n], "user_id": corpus.person(n, len(texts))} for n in numbers],
         )
@@ -92,7 +92,7 @@ def floor(bench: Bench, scratch: str, size: str) -> float:
     files = (hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for name in ("onnx/model.onnx", "tokenizer.json"))
     embedder, database = Embedder("floor", *map(Path, files)), sqlite3.connect(f"{scratch}/floor.db")
     texts = corpus.texts(bench.data, int(size))
-    vectors = unpack([each.tobytes() for each in corpus.vectors(texts, bench.work / "vectors.npy")], DIMENSIONS)
+    vectors = unpack_vectors([each.tobytes() for each in corpus.vectors(texts, bench.work / "vectors.npy")], DIMENSIONS)
     database.executescript("CREATE TABLE m (person, text, vector); CREATE INDEX by_person ON m (person)")
     rows = ((corpus.person(n, len(texts)), text, vectors[n].tobytes()) for n, text in enumerate(texts))
     database.executemany("INSERT INTO m VALUES (?, ?, ?)", rows)

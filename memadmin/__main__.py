@@ -34,7 +34,7 @@ def main() -> None:
         import memadmin.settings  # noqa: F401  (Django would bury this error in a traceback.)
     except ImproperlyConfigured as error:
         sys.exit(str(error))
-    with startup.for_good():
+    with startup.exempt_from_gc():
         django.setup()
     if args in ([], ["-h"], ["--help"], ["help"]):
         print(format_overview())

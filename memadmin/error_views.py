@@ -5,9 +5,9 @@ import sys
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from memadmin.api.errors import error_response, explained
+from memadmin.api.errors import build_error_response, build_problem_response
 from memadmin.api.resolvers import is_api_path
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 from memadmin.tenants.middleware import render_problem
 
 
@@ -28,13 +28,13 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    problem = outage(sys.exception())
+    problem = detect_outage(sys.exception())
     if not problem:
         return _render_error(
             request, "Something went wrong on our side. The server's log has more.", "server_error", 500
         )
     if is_api_path(request.path_info):
-        return explained(problem, None)
+        return build_problem_response(problem, None)
     headers = {"Retry-After": str(problem.retry_after)}
     if "HX-Request" in request.headers:
         return HttpResponse(str(problem), "text/plain; charset=utf-8", problem.status, headers=headers)
@@ -44,5 +44,5 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 def _render_error(request: HttpRequest, message: str, code: str, status: int) -> HttpResponse:
     if is_api_path(request.path_info):
-        return error_response(message, code, status)
+        return build_error_response(message, code, status)
     return render_problem(request, message, status=status)

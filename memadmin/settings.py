@@ -10,7 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from memadmin.core import limits
 from memadmin.core.db import engines
-from memadmin.core.secrets import load_secret, private_folder
+from memadmin.core.secrets import load_secret, make_private_folder
 from memadmin.core.storage.files import build_storage_settings
 
 PACKAGE_DIR = Path(__file__).resolve().parent
@@ -28,7 +28,7 @@ if env_file:
 # memadmin
 
 _wants_demo = env.bool("MEMADMIN_DEMO", default=False)
-DATA_DIR = private_folder(
+DATA_DIR = make_private_folder(
     env.str("MEMADMIN_DATA_DIR", default="")
     or platformdirs.user_data_dir("memadmin-demo" if _wants_demo else "memadmin")
 )
@@ -132,7 +132,7 @@ TEMPLATES = [
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
-                "memadmin.site.context_processors.shell",
+                "memadmin.site.context_processors.page_layout",
             ],
         },
     }
@@ -250,7 +250,7 @@ METRICS_TOKEN = env.str("MEMADMIN_METRICS_TOKEN", default="").strip()
 if 0 < len(METRICS_TOKEN) < 16:
     raise ImproperlyConfigured("MEMADMIN_METRICS_TOKEN needs at least 16 characters.")
 
-_formatters = {"text": "memadmin.core.logs.DiscreetFormatter", "json": "memadmin.core.logs.JsonFormatter"}
+_formatters = {"text": "memadmin.core.logs.TextFormatter", "json": "memadmin.core.logs.JsonFormatter"}
 _log_format = env.str("MEMADMIN_LOG_FORMAT", default="").strip().lower() or "text"
 if _log_format not in _formatters:
     raise ImproperlyConfigured("MEMADMIN_LOG_FORMAT must be text or json.")

@@ -51,10 +51,10 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _fresh_cache():
     cache.clear()
-    outbound._lanes.clear()  # A new fake may get the port of one that has just timed out.
+    outbound._limiters.clear()  # A new fake may get the port of one that has just timed out.
     activity.buffer.drain()
     recorder.buffer.drain()
-    sqlite.clear()
+    sqlite.clear_cache()
 
 
 @pytest.fixture
@@ -146,9 +146,9 @@ def connect(db):
     """`connect(project, fake)` makes a fake of Mem0 the project's backend, and returns the connection."""
 
     def connect(project, fake, *, direct=False):
-        wanted = connections.Wanted(fake.kind, fake.url, fake.key, direct=direct, trusted=True)
-        connection, account = connections.try_out(COMMAND, project, wanted)
-        connections.store(COMMAND, project, connection, account)
+        wanted = connections.ConnectionSettings(fake.kind, fake.url, fake.key, direct=direct, trusted=True)
+        connection, account = connections.verify_connection(COMMAND, project, wanted)
+        connections.save_connection(COMMAND, project, connection, account)
         fake.requests.clear()
         return connection
 

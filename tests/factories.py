@@ -51,5 +51,5 @@ class MemoryFactory(factory.DictFactory):
 
     @classmethod
     def _create(cls, model, tenant, **row):
-        [outcome] = edits.add(COMMAND, tenant, [row])
+        [outcome] = edits.add_memories(COMMAND, tenant, [row])
         return outcome.memory

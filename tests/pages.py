@@ -7,10 +7,10 @@ from django.db import transaction
 from django.urls import get_resolver, reverse
 
 from memadmin.core.access import COMMAND
-from memadmin.core.web.links import changed
+from memadmin.core.web.links import replace_params
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 
 
 @cache
@@ -22,11 +22,11 @@ def namespaced(route):
 
 
 def url(route, *args, **query):
-    return changed(reverse(route if ":" in route else namespaced(route), args=args), **query)
+    return replace_params(reverse(route if ":" in route else namespaced(route), args=args), **query)
 
 
 def person_url(memory, route="person", **query):
-    return url(route, digest_of(memory), **query)
+    return url(route, get_subject_digest(memory), **query)
 
 
 def htmx(target=""):
@@ -70,7 +70,7 @@ def stored(memory):
 
 def add_many(tenant, count, **fields):
     rows = [{"memory": f"Likes tea number {n}", "user_id": f"user{n:03}"} | fields for n in range(count)]
-    return [outcome.memory for outcome in edits.add(COMMAND, tenant, rows)]
+    return [outcome.memory for outcome in edits.add_memories(COMMAND, tenant, rows)]
 
 
 def filled(response, field):

@@ -23,7 +23,7 @@ def outcomes(action):
 
 def let_the_worker_look(minutes=1):
     with time_machine.travel(timezone.now() + timedelta(minutes=minutes)):
-        reconciliation.settle_due()
+        reconciliation.reconcile_due()
 
 
 def lose_answer(mem0, method, path="", after=0):

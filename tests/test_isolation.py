@@ -59,9 +59,9 @@ def fill(place):
         for user, drink in [("alice", "tea"), ("bob", "tea"), ("alice", "milk")]
     ]
     rows.insert(0, rows[0] | {"namespace": "shared", "class": "semantic", "kind": "note"})
-    *memories, gone = (outcome.memory for outcome in edits.add(COMMAND, tenant, rows))
-    trash.delete(COMMAND, gone.handle)
-    Person.objects.filter(digest=directory.digest_of(gone)).update(typed_name=mark(place))
+    *memories, gone = (outcome.memory for outcome in edits.add_memories(COMMAND, tenant, rows))
+    trash.delete_memory(COMMAND, gone.handle)
+    Person.objects.filter(digest=directory.get_subject_digest(gone)).update(typed_name=mark(place))
     return Things(tenant, memories, gone.handle, find_key(Caller(tenant, agent="spare").key))
 
 
@@ -127,7 +127,11 @@ def agents_act(rng, things):
 
 def staffs_act(rng, things):
     memory, tenant = rng.choice(things.memories), things.tenant
-    handle, person, at = memory.handle, directory.digest_of(memory), rng.choice([None, None, None, tenant.path])
+    handle, person, at = (
+        memory.handle,
+        directory.get_subject_digest(memory),
+        rng.choice([None, None, None, tenant.path]),
+    )
     choices = {"q": ["tea", "alice", memory.id], "person": ["alice"], "app": ["web", "web-2"], "metadata": ["at!=x"]}
     filters = {name: rng.choice(values) for name, values in choices.items() if rng.random() < 0.3}
     why = {"reason": "wrong", "ticket": "SUP-1", "seen": memory.fingerprint, "tenant": tenant.path}

@@ -11,7 +11,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, path, reverse
 from django.utils import timezone
 
-from memadmin.agents.keys.api_keys import access_for_key, find_key, issue_key
+from memadmin.agents.keys.api_keys import find_key, get_key_access, issue_key
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import Item
 from memadmin.insights.undo import rollbacks
@@ -20,11 +20,11 @@ from memadmin.memories.transfer import uploads
 from memadmin.memories.write import bulk, edits, trash
 from memadmin.memories.write.reasons import UNTRUE
 from memadmin.people import aliases, legal_holds
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import person_digest
 from memadmin.privacy.retention import rules
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.tenants.signin.links import issue_link
 from memadmin.tenants.team.invitations import invite
 from memadmin.tenants.team.members import remove_roles
@@ -216,26 +216,26 @@ def world(app, other_project, visitor):
     """One of each thing that a path can name, all of them Acme's."""
     MemoryFactory(tenant=other_project)
     first = MemoryFactory(tenant=app, memory=f"{SECRET} or two")
-    edits.correct(COMMAND, first.handle, {"memory": SECRET}, reason=UNTRUE, seen=first.fingerprint)
-    trashed = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=f"{SECRET} at home").handle)
+    edits.correct_memory(COMMAND, first.handle, {"memory": SECRET}, reason=UNTRUE, seen=first.fingerprint)
+    trashed = trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory=f"{SECRET} at home").handle)
     colleague = StaffFactory(role="support", tenant=app)
     former = StaffFactory(role="viewer", tenant=app)
     remove_roles(COMMAND, former, tenant=app)
     owner = visitor.staff if visitor.role in WRITERS else colleague
-    draft, batch = (bulk.draft(COMMAND, owner, "tag", [first.handle]) for _ in range(2))
-    bulk.start(COMMAND, batch, tag="checked")
-    aliases.link(COMMAND, digest_of(first), "tg:2")
+    draft, batch = (bulk.create_draft(COMMAND, owner, "tag", [first.handle]) for _ in range(2))
+    bulk.start_batch(COMMAND, batch, tag="checked")
+    aliases.link_alias(COMMAND, get_subject_digest(first), "tg:2")
     Caller(app).add(f"{SECRET} or two", user_id="alice")
     return {
         "item": Item.objects.get().pk,
         "app": app.pk,
         "memory": first.handle,
-        "seen": bulk.preview(COMMAND, draft).sample[0].memory.fingerprint,
+        "seen": bulk.preview_draft(COMMAND, draft).sample[0].memory.fingerprint,
         "trashed": trashed.memory.handle,
-        "person": digest_of(first),
+        "person": get_subject_digest(first),
         "alias": person_digest(app.project.pk, "web", "tg:2"),
         "draft": draft.pk,
-        "upload": uploads.receive(COMMAND, owner, app, ContentFile(f"memory,user_id\n{SECRET},alice")).pk,
+        "upload": uploads.receive_file(COMMAND, owner, app, ContentFile(f"memory,user_id\n{SECRET},alice")).pk,
         "batch": batch.pk,
         "org": "rival" if visitor.role == "rival" else "acme",
         "request": exported(app).pk,
@@ -244,7 +244,7 @@ def world(app, other_project, visitor):
         "logo": BrandImage.objects.create(tenant=app, token="logo", png=b"").token,
         "hold": legal_holds.place_on_id(as_role("privacy", app), app, "held", reference="CASE-1").pk,
         "receipt": receipt_without_clean_up(app).pk,
-        "rule": rules.add(access_for(StaffFactory(role="privacy", tenant=app)), app, {"age_days": 30}).pk,
+        "rule": rules.add_rule(get_access(StaffFactory(role="privacy", tenant=app)), app, {"age_days": 30}).pk,
         "copy": Copy.objects.create(staff=owner, source=app.project, target=app, dry_run=True).pk,
         "key": (key := find_key(issue_key(COMMAND, app, agent="bot"))).pk,
         "rollback": a_bad_run(owner, app).pk,
@@ -260,8 +260,8 @@ def world(app, other_project, visitor):
 
 def a_bad_run(staff, app):
     key = find_key(issue_key(COMMAND, app, agent="careless"))
-    edits.add(access_for_key(key), app, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
-    return rollbacks.draft(COMMAND, staff, keys=[key], since=key.created_at, before=timezone.now())
+    edits.add_memories(get_key_access(key), app, [{"memory": f"{SECRET} in a hat", "user_id": "alice"}])
+    return rollbacks.draft_rollback(COMMAND, staff, keys=[key], since=key.created_at, before=timezone.now())
 
 
 def expected(name, method, role):

@@ -24,7 +24,7 @@ from memadmin.memories.write import bulk
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.trail.models import Mention
 
 WORDS = "likes avoids visits tea coffee trains Lisbon Osaka mornings jazz hiking lentils chess sister".split()  # noqa: SIM905
@@ -102,7 +102,7 @@ class Desk:
 
     def __init__(self, tenant: Tenant) -> None:
         self.tenant, self.staff = tenant, Staff.objects.get()
-        self.access = access_for(self.staff)
+        self.access = get_access(self.staff)
         self.cases: list[Iterator[None]] = []
         self.ended = 0
 
@@ -118,22 +118,22 @@ class Desk:
     def _case(self, person: str, size: int) -> Iterator[None]:
         theirs = StoredMemory.objects.filter(project_id=self.tenant.project.pk, user_id=person)
         lines = (json.dumps({"memory": f"{WORDS[n % 14]} {n}", "user_id": person}) for n in range(size))
-        upload = uploads.receive(
+        upload = uploads.receive_file(
             self.access, self.staff, self.tenant, ContentFile("\n".join(lines).encode(), "a.jsonl")
         )
         yield from _until_done(upload)
         uploads.confirm(self.access, Upload.objects.get(pk=upload.pk), skip_bad=False)
         yield from _until_done(upload)
         assert theirs.count() == size, "An import lost or doubled rows."
-        tagging = bulk.draft(self.access, self.staff, "tag", search.Query(person=person))
-        bulk.start(self.access, tagging, tag="seen")
+        tagging = bulk.create_draft(self.access, self.staff, "tag", search.SearchQuery(person=person))
+        bulk.start_batch(self.access, tagging, tag="seen")
         yield from _until_done(tagging)
         assert all(tags == ["seen"] for tags in theirs.values_list("tags", flat=True)), "A bulk tag missed rows."
-        deleting = bulk.draft(self.access, self.staff, "delete", tagging.handles[: size // 2])
-        bulk.start(self.access, deleting)
+        deleting = bulk.create_draft(self.access, self.staff, "delete", tagging.handles[: size // 2])
+        bulk.start_batch(self.access, deleting)
         yield from _until_done(deleting)
         assert theirs.count() == size - size // 2, "A bulk delete missed rows."
-        erasure = jobs.erase(self.access, self.tenant, list(Person.objects.filter(user_id=person)))
+        erasure = jobs.erase_people(self.access, self.tenant, list(Person.objects.filter(user_id=person)))
         yield from _until_done(erasure)
         while not (erasure.receipt and erasure.receipt.verified):
             yield

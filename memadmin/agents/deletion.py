@@ -23,7 +23,7 @@ def delete_agent(access: Access, agent_id: int, *, typed: str) -> None:
         revoke_key(access, key.prefix)
     agent.deleted_at = timezone.now()
     agent.save(update_fields=["deleted_at"])
-    chains.append(agent.tenant.chain, access.actor, Action.AGENT_DELETED, agent=agent.pk)
+    chains.append_event(agent.tenant.chain, access.actor, Action.AGENT_DELETED, agent=agent.pk)
 
 
 def count_unfinished_adds(agent: Agent) -> int:

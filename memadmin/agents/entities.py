@@ -11,10 +11,10 @@ from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
 from memadmin.memories import agent_memories
-from memadmin.memories.write.trash import Tally
+from memadmin.memories.write.trash import DeleteCounts
 
 # In the order that they are listed in.
-TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
+ENTITY_TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,27 +25,27 @@ class Entity:
     count: int
     first: datetime
     last: datetime
-    people: list[daily_reads.Seen]  # For a user: who has this id, in each app.
+    people: list[daily_reads.SeenPerson]  # For a user: who has this id, in each app.
 
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
     """Return the entities by type, and then by name. If a user would come first, a run does, to stop a reset."""
-    entities = [entity for entity_type in TYPES for entity in _list_of_type(access, entity_type, app_id)]
+    entities = [entity for entity_type in ENTITY_TYPES for entity in _list_of_type(access, entity_type, app_id)]
     if entities and entities[0].type == "user" and entities[-1].type == "run":
         entities.insert(0, entities.pop())
     return entities
 
 
-def compute_id(project_id: int, entity_type: str, name: str) -> str:
+def compute_entity_id(project_id: int, entity_type: str, name: str) -> str:
     # The JavaScript client takes the id as a number, so it has to fit in 53 bits.
     return str(int(keyed_hash("entity", project_id, entity_type, name)[:13], 16))
 
 
-def name_of(access: Access, entity_type: str, entity_id: str) -> str | None:
+def find_entity_name(access: Access, entity_type: str, entity_id: str) -> str | None:
     return next((entity.name for entity in _list_of_type(access, entity_type, None) if entity.id == entity_id), None)
 
 
-def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> Tally:
+def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | None = None) -> DeleteCounts:
     """Move an entity's memories to the trash. Any entity but a user may span many people, so it counts as a wipe."""
     in_app = [equals(Field.APP_ID, app_id)] if app_id else []
     where = all_of(equals(_get_field(entity_type), name), *in_app)
@@ -54,7 +54,7 @@ def delete_entity(access: Access, entity_type: str, name: str, *, app_id: str | 
 
 def _list_of_type(access: Access, entity_type: str, app_id: str | None) -> list[Entity]:
     by_name: dict[str, list[Group]] = {}
-    for group in agent_memories.entities(access, _get_field(entity_type)):
+    for group in agent_memories.list_entities(access, _get_field(entity_type)):
         if app_id in (None, group.app_id):
             name = group.value if entity_type == "app" else compose(group.value)
             by_name.setdefault(name, []).append(group)
@@ -64,17 +64,21 @@ def _list_of_type(access: Access, entity_type: str, app_id: str | None) -> list[
 def _build_entity(entity_type: str, groups: list[Group]) -> Entity:
     name = min(groups, key=lambda group: group.first).value  # As it was first spelled.
     return Entity(
-        id=compute_id(groups[0].project_id, entity_type, name),
+        id=compute_entity_id(groups[0].project_id, entity_type, name),
         type=entity_type,
         name=name,
         count=sum(group.count for group in groups),
         first=min(group.first for group in groups),
         last=max(group.last for group in groups),
-        people=[daily_reads.person(group.project_id, group.app_id, name) for group in groups if entity_type == "user"],
+        people=[
+            daily_reads.identify_person(group.project_id, group.app_id, name)
+            for group in groups
+            if entity_type == "user"
+        ],
     )
 
 
 def _get_field(entity_type: str) -> Field:
-    if entity_type not in TYPES:
-        raise Invalid(f"An entity's type must be one of {', '.join(TYPES)}.", field="entity_type")
-    return TYPES[entity_type]
+    if entity_type not in ENTITY_TYPES:
+        raise Invalid(f"An entity's type must be one of {', '.join(ENTITY_TYPES)}.", field="entity_type")
+    return ENTITY_TYPES[entity_type]

@@ -19,9 +19,9 @@ from memadmin.core.errors import NotFound
 from memadmin.memories import agent_memories
 from memadmin.memories.models import Pending
 from memadmin.memories.remote import pending, reconciliation
-from memadmin.memories.write.trash import Tally
+from memadmin.memories.write.trash import DeleteCounts
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 LIFETIME = timedelta(days=7)
 
@@ -29,7 +29,7 @@ _MISSING = f"There is no such event here. Events are kept for {LIFETIME.days} da
 
 
 @dataclass(frozen=True)
-class Event:
+class CallEvent:
     call: Call
     outcomes: list[Outcome]  # Of an add: its memories that still exist, as they now stand.
 
@@ -61,18 +61,20 @@ def count_renewed(call: Call) -> int:
     return sum(_read_status(entry) is Status.RENEWED for entry in call.results)
 
 
-def record_pending(access: Access, row: Pending, *, started_at: datetime) -> Event:
+def record_pending(access: Access, row: Pending, *, started_at: datetime) -> CallEvent:
     call = Call.objects.create(
         project_id=row.project_id, app_id=row.app_id, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at
     )
-    return event_of(access, call)
+    return load_event(access, call)
 
 
-def event_of(access: Access, call: Call) -> Event:
+def load_event(access: Access, call: Call) -> CallEvent:
     return _load_events(access, [call])[0]
 
 
-def record_delete(tenant: Tenant, kind: Call.Kind, tally: Tally, *, app_id: str | None, started_at: datetime) -> Call:
+def record_delete(
+    tenant: Tenant, kind: Call.Kind, tally: DeleteCounts, *, app_id: str | None, started_at: datetime
+) -> Call:
     app_id = tenant.app_id or app_id or ""
     with transaction.atomic():
         call = Call.objects.create(
@@ -83,11 +85,11 @@ def record_delete(tenant: Tenant, kind: Call.Kind, tally: Tally, *, app_id: str 
             skipped_suspended=tally.skipped_suspended and not app_id,
             started_at=started_at,
         )
-        call.deletes.add(*pending.deletes_of(tally.pending))
+        call.deletes.add(*pending.find_pending_deletes(tally.pending))
     return call
 
 
-def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Event:
+def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> CallEvent:
     try:
         call = _get_visible_calls(access, app_id).get(pk=UUID(event_id.strip()))
     except (ValueError, Call.DoesNotExist):
@@ -95,11 +97,11 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ev
     # The worker reconciles the rest, and all of them if nobody asks.
     unconfirmed = [row for row in call.pending_writes if row.state == Pending.State.PENDING]
     for row in unconfirmed[: limits.REMOTE_CHUNK]:
-        reconciliation.settle(row)
+        reconciliation.reconcile(row)
     return _load_events(access, [call])[0]
 
 
-def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[Event], int]:
+def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[CallEvent], int]:
     """Return a page of events, newest first, and how many there are in all."""
     calls = _get_visible_calls(access, app_id).order_by("-completed_at", "pk").prefetch_related("deletes")
     return _load_events(access, list(calls[offset : offset + limit])), calls.count()
@@ -112,23 +114,23 @@ def prune_events() -> int:
     while pks := list(expired.values_list("pk", flat=True)[: limits.CHUNK]):
         Call.objects.filter(pk__in=pks).delete()
         pruned += len(pks)
-    pending.prune(LIFETIME)
+    pending.prune_ended(LIFETIME)
     return pruned
 
 
 def _get_visible_calls(access: Access, app_id: str | None) -> QuerySet[Call]:
-    scopes = Reach(access, Permission.READ).scopes
+    scopes = AccessibleTenants(access, Permission.READ).scopes
     calls = Call.objects.filter(in_scopes(scopes)).select_related("pending", "extraction")
     return calls.filter(app_id=app_id) if app_id else calls
 
 
-def _load_events(access: Access, calls: list[Call]) -> list[Event]:
-    memories = agent_memories.by_handle(access, [entry[0] for call in calls for entry in call.handles])
+def _load_events(access: Access, calls: list[Call]) -> list[CallEvent]:
+    memories = agent_memories.find_by_handle(access, [entry[0] for call in calls for entry in call.handles])
     events = []
     for call in calls:
         entries: list[Sequence[Any]] = [entry for entry in call.handles if entry[0] in memories]
         outcomes = [Outcome(_read_status(entry), memories[entry[0]], unapplied=tuple(entry[3:])) for entry in entries]
-        events.append(Event(call, outcomes))
+        events.append(CallEvent(call, outcomes))
     return events
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from memadmin.agents.messages.conversation import Message
+from memadmin.agents.messages.conversation import IncomingMessage
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.profiles.playground import PlaygroundResult, try_message, try_signal
@@ -60,7 +60,7 @@ class MessageForm(forms.Form):
     def attempt(self, access: Access, agent: Agent) -> PlaygroundResult:
         data = self.cleaned_data
         sender = Sender(data["user_id"] or None, data["agent_id"] or None, data["room_id"] or None)
-        return try_message(access, agent, Message(sender, data["text"], data["app_id"] or None))
+        return try_message(access, agent, IncomingMessage(sender, data["text"], data["app_id"] or None))
 
 
 class SignalForm(forms.Form):

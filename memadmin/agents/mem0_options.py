@@ -25,7 +25,7 @@ class Operation(StrEnum):
     ANY = "Every route"
 
 
-class Target(StrEnum):
+class OptionTarget(StrEnum):
     """What carries out a call."""
 
     LOCAL = "Built-in store"
@@ -54,10 +54,10 @@ class OptionRule:
     verbatim: Handling
     note: str = ""  # Where the option is refused or reported, the caller reads this.
 
-    def handling(self, target: Target) -> Handling:
-        return dict(zip(Target, (self.local, self.platform, self.server, self.verbatim), strict=True))[target]
+    def handling(self, target: OptionTarget) -> Handling:
+        return dict(zip(OptionTarget, (self.local, self.platform, self.server, self.verbatim), strict=True))[target]
 
-    def drops(self, target: Target, value: object) -> bool:
+    def drops(self, target: OptionTarget, value: object) -> bool:
         """Say whether a checked call goes on as if this value had not been sent."""
         if self.handling(target) not in (APPLIED, PASSED_ON):
             return True
@@ -83,7 +83,7 @@ _SELECTION = (
     _everywhere("latest_only include_merged", APPLIED, "Only Mem0 Platform supersedes and merges memories."),
 )
 
-TABLE: dict[Operation, tuple[OptionRule, ...]] = {
+OPTION_TABLE: dict[Operation, tuple[OptionRule, ...]] = {
     Operation.ADD: (
         _everywhere(f"{_IDS} filters", APPLIED, "Beside a `user_id`, Mem0 Platform's facts get no `agent_id`."),
         _everywhere("messages metadata categories timestamp expiration_date immutable", APPLIED),
@@ -148,15 +148,17 @@ TABLE: dict[Operation, tuple[OptionRule, ...]] = {
 
 
 @cache
-def rows_of(operation: Operation) -> dict[str, OptionRule]:
+def get_rules(operation: Operation) -> dict[str, OptionRule]:
     """Return the rules that apply to an operation, by option."""
-    return {name: rule for rule in (*TABLE[Operation.ANY], *TABLE[operation]) for name in rule.names.split()}
+    return {
+        name: rule for rule in (*OPTION_TABLE[Operation.ANY], *OPTION_TABLE[operation]) for name in rule.names.split()
+    }
 
 
-def target_of(tenant: Tenant) -> Target:
+def get_target(tenant: Tenant) -> OptionTarget:
     if not tenant.remote:
-        return Target.LOCAL
-    return Target.PLATFORM if tenant.remote.kind == Connection.Kind.PLATFORM else Target.SERVER
+        return OptionTarget.LOCAL
+    return OptionTarget.PLATFORM if tenant.remote.kind == Connection.Kind.PLATFORM else OptionTarget.SERVER
 
 
 def is_neutral(value: object) -> bool:
@@ -166,13 +168,15 @@ def is_neutral(value: object) -> bool:
     return value is None or value is False or value in ([], {})
 
 
-def screen(operation: Operation, target: Target, options: Mapping[str, Any], *, cause: str = "") -> dict[str, str]:
+def check_options(
+    operation: Operation, target: OptionTarget, options: Mapping[str, Any], *, cause: str = ""
+) -> dict[str, str]:
     """Raise for an option that the target refuses, and return the reason for each that it reports as unapplied.
 
     `cause` is given to the caller in place of the table's notes.
     """
     unapplied = {}
-    for name, rule in rows_of(operation).items():
+    for name, rule in get_rules(operation).items():
         if name not in options or is_neutral(options[name]):
             continue
         reason = cause or rule.note
@@ -183,7 +187,7 @@ def screen(operation: Operation, target: Target, options: Mapping[str, Any], *, 
     return unapplied
 
 
-def passed_on(operation: Operation, target: Target, options: Mapping[str, Any]) -> dict[str, Any]:
+def get_forwarded_options(operation: Operation, target: OptionTarget, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of the options that go to Mem0."""
-    names = [name for name, rule in rows_of(operation).items() if rule.handling(target) is PASSED_ON]
+    names = [name for name, rule in get_rules(operation).items() if rule.handling(target) is PASSED_ON]
     return {name: options[name] for name in names if options.get(name) is not None}

@@ -11,8 +11,8 @@ from memadmin.agents.usage import activity
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import audit_events
-from memadmin.memories.stores import Shown, Stores
-from memadmin.tenants.permissions import covered
+from memadmin.memories.stores import DisplayedMemory, Stores
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -60,7 +60,7 @@ def list_refusals(access: Access, agent: Agent) -> list[Refusal]:
     return list(rows.order_by("-at", "-pk")[: activity.REFUSALS_KEPT])
 
 
-def list_written_memories(access: Access, agent: Agent) -> list[Shown]:
+def list_written_memories(access: Access, agent: Agent) -> list[DisplayedMemory]:
     """Return the memories that the agent's keys last added or changed, under any `agent_id`. The read is audited."""
     stores = Stores(access.within(agent.tenant.parts), brief=True)
     writes = Event.objects.filter(
@@ -86,5 +86,5 @@ def _summarize(agents: QuerySet[Agent]) -> list[AgentSummary]:
 
 def _get_managed_agents(access: Access) -> QuerySet[Agent]:
     access.require(Permission.MANAGE)
-    agents = Agent.objects.filter(tenant__in=covered(access, Permission.MANAGE), deleted_at=None)
+    agents = Agent.objects.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE), deleted_at=None)
     return agents.select_related("tenant__parent__parent")

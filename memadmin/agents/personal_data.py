@@ -8,7 +8,7 @@ from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Usage
 from memadmin.core.times import to_iso
-from memadmin.people.data_registry import Holding, Loose, Rewrite, Subject
+from memadmin.people.data_registry import DataSource, DataSubject, LooseText, Rewrite
 from memadmin.people.models import Person
 
 
@@ -24,7 +24,7 @@ def _redact_messages(handle: str, rewrite: Rewrite) -> None:
     SourceMessage.objects.bulk_update(messages, ["text"])
 
 
-def _find_pinned_agents(subject: Subject) -> QuerySet[Agent]:
+def _find_pinned_agents(subject: DataSubject) -> QuerySet[Agent]:
     """Return the profiles that put every message under one of these ids, unless someone else there has it too."""
     pinned = Agent.objects.exclude(user_id="").select_related("tenant__parent__parent")
     identities = {(person.project_id, person.app_id, person.user_id) for person in subject.people}
@@ -50,7 +50,7 @@ def _unpin(agents: QuerySet[Agent]) -> None:
 
 
 HOLDINGS = [
-    Holding(
+    DataSource(
         "Messages that facts were drawn from",
         (SourceMessage, sources.FactLink),
         lambda subject: subject.rows(SourceMessage),
@@ -58,9 +58,9 @@ HOLDINGS = [
         purge=sources.release_messages,
         redact=_redact_messages,
         outlives_memories=True,
-        loose=Loose(("text", "fields", "guidance"), unattached=Q(facts=None)),
+        loose=LooseText(("text", "fields", "guidance"), unattached=Q(facts=None)),
     ),
-    Holding(
+    DataSource(
         "Agents' profiles fixed to the id",
         (Agent,),
         _find_pinned_agents,

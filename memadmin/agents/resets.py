@@ -15,12 +15,12 @@ AFTER_LISTING = timedelta(minutes=10)  # From the listing's start. At Mem0, a la
 IN_A_ROW = timedelta(seconds=30)
 
 
-def note_listing(key: Key, at: datetime, *, first_entity: str) -> None:
+def record_listing(key: Key, at: datetime, *, first_entity: str) -> None:
     if not (key.agent.read_only or key.agent.allow_wipe):
         Key.objects.filter(pk=key.pk).update(listed_entities_at=at, first_entity=first_entity)
 
 
-def note_delete(key: Key, at: datetime, *, entity: str) -> None:
+def record_entity_delete(key: Key, at: datetime, *, entity: str) -> None:
     """Record the delete if its entity is the one that a reset would begin with."""
     listed = Key.objects.filter(pk=key.pk, first_entity=entity, listed_entities_at__gte=at - AFTER_LISTING)
     listed.update(deleted_first_at=timezone.now())

@@ -36,7 +36,7 @@ def _format_curl(host: str, token: str | None) -> str:
 
 def _format_python(agent: Agent, host: str, token: str | None) -> str:
     key = f"api_key={_quote(token)}, " if token else ""
-    ids = ", ".join(f"{name}={_quote(value)}" for name, value in default_scope.scope_of(agent, _SENDER).items())
+    ids = ", ".join(f"{name}={_quote(value)}" for name, value in default_scope.get_scope_ids(agent, _SENDER).items())
     client = f"client = MemoryClient({key}host={_quote(host)})\n"
     add = "" if agent.read_only else f"client.add({_quote(_FACT)}, {ids})\n"
     search = f"print(client.search({_quote(_QUESTION)}, filters={_format_filters(agent)}))"
@@ -45,7 +45,7 @@ def _format_python(agent: Agent, host: str, token: str | None) -> str:
 
 def _format_javascript(agent: Agent, host: str, token: str | None) -> str:
     key = _quote(token) if token else "process.env.MEM0_API_KEY"
-    scope = default_scope.scope_of(agent, _SENDER)
+    scope = default_scope.get_scope_ids(agent, _SENDER)
     ids = ", ".join(f"{name.replace('_id', 'Id')}: {_quote(value)}" for name, value in scope.items())
     client = f"const client = new MemoryClient({{ apiKey: {key}, host: {_quote(host)} }});\n"
     add = f'await client.add([{{ role: "user", content: {_quote(_FACT)} }}], {{ {ids} }});\n'
@@ -67,7 +67,7 @@ def _format_eliza_env(agent: Agent, host: str, token: str | None) -> str:
 
 
 def _format_filters(agent: Agent) -> str:
-    ids = default_scope.scope_of(agent, _SENDER)
+    ids = default_scope.get_scope_ids(agent, _SENDER)
     owners = [{name: ids[name]} for name in ("user_id", "agent_id") if name in ids]
     where = {"OR": owners} if len(owners) > 1 else owners[0]
     return _quote({"AND": [where, {"run_id": ids["run_id"]}]} if "run_id" in ids else where)

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, UnreadablePostError
 
-from memadmin.agents.filters.error_names import quoted
+from memadmin.agents.filters.error_names import quote_name
 from memadmin.agents.filters.tenant_ids import TENANT_IDS, check_tenant_id
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
@@ -28,7 +28,7 @@ def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
         source.pop("project_id", None)
     for name in query.keys() & body.keys():
         if name not in _PAGING and query[name] != body[name]:
-            raise Invalid(f"The query and the body both give the option {quoted(name)}. Send it once.")
+            raise Invalid(f"The query and the body both give the option {quote_name(name)}. Send it once.")
     return body | query
 
 

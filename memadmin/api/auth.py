@@ -12,26 +12,26 @@ from django.utils.log import log_response
 from django.views.decorators.csrf import csrf_exempt
 
 from memadmin.agents.keys import rate_limits
-from memadmin.agents.keys.api_keys import access_for_key, find_key
+from memadmin.agents.keys.api_keys import find_key, get_key_access
 from memadmin.agents.models import Key
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.usage import activity
-from memadmin.agents.usage.daily_reads import Seen, subjects
+from memadmin.agents.usage.daily_reads import SeenPerson, identify_subjects
 from memadmin.api import notices
 from memadmin.api.arguments import read_arguments
-from memadmin.api.errors import MethodNotAllowed, Unauthorized, explained
+from memadmin.api.errors import MethodNotAllowed, Unauthorized, build_problem_response
 from memadmin.backends.memory import Memory
-from memadmin.core.access import STRANGER, Access
+from memadmin.core.access import ANONYMOUS, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 from memadmin.memories.traces import recorder
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question
 from memadmin.tenants import suspension
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import AccessAt
-from memadmin.tenants.security_events import STRANGER_INTERVAL_SECONDS, record_refusal
+from memadmin.tenants.permissions import TenantAccess
+from memadmin.tenants.security_events import ANONYMOUS_INTERVAL_SECONDS, record_refusal
 
 View = Callable[..., HttpResponse]
 
@@ -50,23 +50,27 @@ class AgentRequest(HttpRequest):
     arguments: dict[str, Any]  # The query and the body, without the org's and the project's ids.
     started_at: datetime
     sender: Sender | None  # Of the message that an action came in.
-    seen: set[Seen]  # A route adds everyone whose stored data it answers with.
+    seen: set[SeenPerson]  # A route adds everyone whose stored data it answers with.
     unapplied: dict[str, str]  # The options that the call goes on without, each with the reason.
 
 
 def note_read(request: AgentRequest, memories: Iterable[Memory]) -> None:
     """Note that the answer shows these memories, so that the call counts as a read of their people's data."""
-    request.seen.update(subjects(memories))
+    request.seen.update(identify_subjects(memories))
 
 
 def record_trace(
-    request: AgentRequest, kind: Trace.Kind, question: Question, found: recorder.Found, sender: Sender | None = None
+    request: AgentRequest,
+    kind: Trace.Kind,
+    question: Question,
+    found: recorder.ScoredMemories,
+    sender: Sender | None = None,
 ) -> None:
     """Record a search, a recall or a context that is about to be answered."""
     note_read(request, (memory for memory, _ in found))
     sender = sender or request.sender
     asked_by = [request.key.agent.user_id or sender.user_id] if sender else []
-    recorder.note(request.access, request.tenant, kind, question, found, by=asked_by)
+    recorder.record_trace(request.access, request.tenant, kind, question, found, by=asked_by)
 
 
 def guard_view(view: View) -> View:
@@ -76,7 +80,7 @@ def guard_view(view: View) -> View:
         try:
             return _run_view(request, view, path)
         except Exception as error:
-            response = explained(_to_problem(error), None)
+            response = build_problem_response(_to_problem(error), None)
             log_response("An API call failed.", response=response, request=request, exception=error)
             return response
 
@@ -87,7 +91,7 @@ def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpRe
     request.started_at = timezone.now()
     token = _get_token(request)
     key = find_key(token) if token else None
-    if key and not hosts.serves(request, key.agent.tenant):
+    if key and not hosts.serves_tenant(request, key.agent.tenant):
         key = None  # On a brand's host, another tenant's key is as unknown as a made-up one.
     try:
         _admit_request(request, key)
@@ -97,20 +101,20 @@ def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpRe
     except Problem as problem:
         _note_refusal(request, key, problem)
         _audit_refusal(request, key, problem)
-        return explained(problem, key.agent if key else None)
+        return build_problem_response(problem, key.agent if key else None)
     except Exception as error:
         _note_refusal(request, key, _to_problem(error))
         raise
     _report_unapplied(request, response)
-    activity.note_read(request.key, request.started_at, request.seen)
+    activity.count_read(request.key, request.started_at, request.seen)
     is_writing_post = request.method == "POST" and _get_url_name(request) in _WRITE_ROUTES
     if is_writing_post or request.method in ("PUT", "PATCH", "DELETE"):
-        activity.note_write(request.key, request.started_at)
+        activity.count_write(request.key, request.started_at)
     return response
 
 
 def _to_problem(error: Exception) -> Problem:
-    return outage(error) or Unavailable(_SERVER_ERROR, code="server_error", status=500)
+    return detect_outage(error) or Unavailable(_SERVER_ERROR, code="server_error", status=500)
 
 
 def _get_token(request: HttpRequest) -> str:
@@ -130,12 +134,12 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
         raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
     tenant = key.agent.tenant
     if tenant.stopped:
-        state = "being deleted" if tenant.closed else "suspended"
+        state = "being deleted" if tenant.deletion_started else "suspended"
         raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
-    rate_limits.pace(key, request.started_at)
-    counted = rate_limits.charge(tenant, request.started_at)
-    activity.note_call(key, request.started_at, counted=counted)
-    request.access = AccessAt.of(access_for_key(key), tenant, since=request.started_at)
+    rate_limits.enforce_rate_limit(key, request.started_at)
+    counted = rate_limits.enforce_call_quota(tenant, request.started_at)
+    activity.count_call(key, request.started_at, counted=counted)
+    request.access = TenantAccess.of(get_key_access(key), tenant, since=request.started_at)
     request.key = key
     request.tenant = tenant
     request.arguments = read_arguments(request, tenant)
@@ -155,7 +159,7 @@ def _get_url_name(request: HttpRequest) -> str | None:
 def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> None:
     if key:
         route = _get_route(request)
-        activity.note_refusal(key, request.started_at, route=route, status=error.status, message=str(error))
+        activity.count_refusal(key, request.started_at, route=route, status=error.status, message=str(error))
 
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
@@ -164,7 +168,7 @@ def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
     if messages:
         response.headers[notices.HEADER] = " ".join(messages)
     for message in messages:
-        activity.note_notice(request.key, request.started_at, route=_get_route(request), message=message)
+        activity.count_notice(request.key, request.started_at, route=_get_route(request), message=message)
 
 
 def _get_route(request: HttpRequest) -> str:
@@ -179,6 +183,6 @@ def _audit_refusal(request: HttpRequest, key: Key | None, problem: Problem) -> N
         return
     # A key that is dead, or past a limit, can no more fill the log than a stranger can.
     admitted = hasattr(request, "key")
-    if key and not admitted and not cache.add(f"refused:{key.ref}:{problem.code}", True, STRANGER_INTERVAL_SECONDS):
+    if key and not admitted and not cache.add(f"refused:{key.ref}:{problem.code}", True, ANONYMOUS_INTERVAL_SECONDS):
         return
-    record_refusal(access_for_key(key) if key else STRANGER, code=problem.code, route=request.resolver_match.view_name)
+    record_refusal(get_key_access(key) if key else ANONYMOUS, code=problem.code, route=request.resolver_match.view_name)

@@ -39,15 +39,15 @@ class NotOffered(NotFound):
         super().__init__("memadmin does not offer this route. /api/docs lists those that it does.")
 
 
-def error_response(message: str, code: str, status: int) -> JsonResponse:
+def build_error_response(message: str, code: str, status: int) -> JsonResponse:
     return JsonResponse(ErrorOut(detail=message, error=message, code=code), status=status)
 
 
-def explained(problem: Problem, agent: Agent | None) -> JsonResponse:
+def build_problem_response(problem: Problem, agent: Agent | None) -> JsonResponse:
     message = str(problem) + _get_remedy(problem, agent)
     if problem.changed:
         message += f" Memories changed before it stopped: {problem.changed}."
-    response = error_response(message, problem.code, problem.status)
+    response = build_error_response(message, problem.code, problem.status)
     if problem.retry_after is not None:
         response.headers["Retry-After"] = str(problem.retry_after)
     if isinstance(problem, Unauthorized):

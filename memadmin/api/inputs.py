@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from memadmin.agents import mem0_options
-from memadmin.agents.filters.error_names import quoted
+from memadmin.agents.filters.error_names import quote_name
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import convert_validation_error
@@ -104,10 +104,10 @@ class OptionsIn(BaseModel):
             raise Invalid("Each item must be a JSON object.")
         if len(sent) > limits.ITEMS:
             raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
-        rows = mem0_options.rows_of(cls.operation)
-        target = mem0_options.target_of(request.tenant)
+        rows = mem0_options.get_rules(cls.operation)
+        target = mem0_options.get_target(request.tenant)
         accepted = [field.alias or name for name, field in cls.model_fields.items()]
-        request.unapplied |= mem0_options.screen(cls.operation, target, sent)
+        request.unapplied |= mem0_options.check_options(cls.operation, target, sent)
         kept = {}
         for name, value in sent.items():
             is_own = name in accepted and cls.operation is Operation.ANY  # A record has a `source` and a `version`.
@@ -120,7 +120,7 @@ class OptionsIn(BaseModel):
             is_misspelled = has_effect and _resembles(name, (rows.keys() & accepted) | _PRIVACY_FILTERS)
             if cls.refuses_unknown or is_misspelled or _resembles(name, _NARROWING):
                 raise Invalid(
-                    f"This route cannot apply the option {quoted(name)}, and will not ignore it. "
+                    f"This route cannot apply the option {quote_name(name)}, and will not ignore it. "
                     f"It takes {', '.join(accepted)}.",
                     code="unknown_option",
                 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from memadmin.agents.filters.error_names import quoted
+from memadmin.agents.filters.error_names import quote_name
 from memadmin.agents.mem0_options import ATTACHMENTS
 
 HEADER = "Memadmin-Notice"
@@ -13,7 +13,9 @@ def format_notices(unapplied: Mapping[str, str]) -> list[str]:
     """Return one notice for each reason. `unapplied` gives the reason for each option."""
     names_by_reason: dict[str, list[str]] = {}
     for name, reason in unapplied.items():
-        names_by_reason.setdefault(reason, []).append("images and documents" if name == ATTACHMENTS else quoted(name))
+        names_by_reason.setdefault(reason, []).append(
+            "images and documents" if name == ATTACHMENTS else quote_name(name)
+        )
     return [f"Not applied: {_join_names(names)}. {reason}" for reason, names in names_by_reason.items()]
 
 

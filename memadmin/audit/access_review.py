@@ -15,7 +15,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.tenants import security_events
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.tenants.team import members
 from memadmin.trail.actions import READS, Action
@@ -39,8 +39,8 @@ class AccessReviewEntry:
 
 def review_access(access: Access) -> list[AccessReviewEntry]:
     """Return every role and live key in the tenants where `access` may audit."""
-    memberships = list(members.memberships(access, Permission.AUDIT))
-    tenants = covered(access, Permission.AUDIT)
+    memberships = list(members.list_memberships(access, Permission.AUDIT))
+    tenants = list_accessible_tenants(access, Permission.AUDIT)
     last_reads = _find_last_reads({membership.staff.actor.ref for membership in memberships}, tenants)
     entries = []
     for membership in memberships:
@@ -56,7 +56,7 @@ def review_access(access: Access) -> list[AccessReviewEntry]:
             name = f"{key.agent.name} ({key.prefix})"
             entry = AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at)
             entries.append(entry)
-    security_events.record(access, Action.STAFF_REVIEWED, count=len(entries))
+    security_events.record_event(access, Action.STAFF_REVIEWED, count=len(entries))
     return entries
 
 
@@ -68,7 +68,7 @@ def format_review_csv(entries: list[AccessReviewEntry]) -> Iterator[str]:
         return [entry.kind, entry.who, entry.role, path, entry.sees, two_step, *times]
 
     yield spreadsheets.BOM
-    yield from spreadsheets.write(COLUMNS, map(cells, entries))
+    yield from spreadsheets.write_csv(COLUMNS, map(cells, entries))
 
 
 def _find_last_reads(actors: set[str], tenants: list[Tenant]) -> dict[str, list[tuple[list[Tenant], datetime]]]:

@@ -9,14 +9,14 @@ from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import IsNull
 
 from memadmin.agents.models import Key
-from memadmin.core.access import COMMAND, STRANGER, SYSTEM
+from memadmin.core.access import ANONYMOUS, COMMAND, SYSTEM
 from memadmin.tenants.models import Staff
 from memadmin.trail.models import Event
 
-_BUILT_IN = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM, STRANGER)}
+_BUILT_IN = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM, ANONYMOUS)}
 
 
-def names_of(refs: Iterable[str]) -> dict[str, str]:
+def get_actor_names(refs: Iterable[str]) -> dict[str, str]:
     """Return a name for each reference. An actor who is no longer known goes by their reference."""
     unique_refs = set(refs)
 

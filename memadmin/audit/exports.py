@@ -11,10 +11,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.audit import verification
-from memadmin.audit.actors import names_of
+from memadmin.audit.actors import get_actor_names
 from memadmin.audit.log import AuditLog, AuditQuery, filter_events
 from memadmin.audit.offline import checkpoints
-from memadmin.audit.offline.checkpoints import Checkpoint, Span
+from memadmin.audit.offline.checkpoints import ChainSpan, Checkpoint
 from memadmin.core import signatures, spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
@@ -30,30 +30,32 @@ from memadmin.trail.models import Chain, Event
 def export_jsonl(access: Access) -> Iterator[str]:
     """Return the log as JSON Lines, chain after chain. It includes the export's own event."""
     log = AuditLog(access)
-    security_events.record(access, Action.AUDIT_EXPORTED)
-    return lines(_get_spans(log))
+    security_events.record_event(access, Action.AUDIT_EXPORTED)
+    return format_jsonl(_get_spans(log))
 
 
-def lines(spans: Iterable[Span]) -> Iterator[str]:
+def format_jsonl(spans: Iterable[ChainSpan]) -> Iterator[str]:
     for span in spans:
-        for event in chains.events(span.chain, after=span.first - 1, until=span.length, mentions=False):
+        for event in chains.iter_events(span.chain, after=span.first - 1, until=span.length, mentions=False):
             yield rfc8785.dumps(event.body() | {"hash": event.hash}).decode() + "\n"
 
 
 def issue_checkpoint(access: Access) -> dict[str, Any]:
     """Return a signed checkpoint. Its own event comes after it, so it also matches an export made just before."""
     paths = sorted({"/".join(path) for path in access.paths(Permission.AUDIT)})
-    document = signed(None if "" in paths else ", ".join(paths), _get_spans(AuditLog(access)))
-    security_events.record(access, Action.AUDIT_SIGNED, Event.Outcome.DONE, sha256=signatures.digest(document))
+    document = sign_checkpoint(None if "" in paths else ", ".join(paths), _get_spans(AuditLog(access)))
+    security_events.record_event(
+        access, Action.AUDIT_SIGNED, Event.Outcome.DONE, sha256=signatures.hash_document(document)
+    )
     return document
 
 
-def signed(tenant: str | None, spans: Iterable[Span]) -> dict[str, Any]:
+def sign_checkpoint(tenant: str | None, spans: Iterable[ChainSpan]) -> dict[str, Any]:
     body = {"v": 1, "tenant": tenant, "at": to_iso(timezone.now()), "chains": [asdict(span) for span in spans]}
     return signatures.sign(checkpoints.KIND, body)
 
 
-def verify_chains(access: Access, against: Checkpoint | None = None) -> list[tuple[Tenant | None, chains.Verdict]]:
+def verify_chains(access: Access, against: Checkpoint | None = None) -> list[tuple[Tenant | None, chains.ChainVerdict]]:
     tenants = AuditLog(access).chains
     spans = {span.chain: span for span in against.chains} if against else {}
     if against and not set(spans) & set(tenants):
@@ -62,28 +64,28 @@ def verify_chains(access: Access, against: Checkpoint | None = None) -> list[tup
         tenants = dict.fromkeys(spans) | tenants
     verdicts = []
     for name, tenant in tenants.items():
-        verdict = chains.verify(name)
+        verdict = chains.verify_chain(name)
         verification.save_verdict(verdict, from_the_start=True)
         verdicts.append((tenant, _compare_with_span(spans[name], verdict) if name in spans else verdict))
     # A broken chain is evidence, and is left exactly as it was found.
     if not any(verdict.fault for _, verdict in verdicts):
         count = sum(verdict.whole for _, verdict in verdicts)
-        security_events.record(access, Action.AUDIT_VERIFIED, Event.Outcome.DONE, events=count)
+        security_events.record_event(access, Action.AUDIT_VERIFIED, Event.Outcome.DONE, events=count)
     return verdicts
 
 
-def _get_spans(log: AuditLog) -> list[Span]:
+def _get_spans(log: AuditLog) -> list[ChainSpan]:
     """Return a span for each whole chain. They are sorted here, because databases order text differently."""
     tips = sorted(Chain.objects.filter(name__in=log.chains), key=lambda tip: tip.name)
-    return [Span(tip.name, tip.length, tip.head, log.get_path(tip.name)) for tip in tips]
+    return [ChainSpan(tip.name, tip.length, tip.head, log.get_path(tip.name)) for tip in tips]
 
 
-def _compare_with_span(span: Span, verdict: chains.Verdict) -> chains.Verdict:
+def _compare_with_span(span: ChainSpan, verdict: chains.ChainVerdict) -> chains.ChainVerdict:
     if verdict.fault or Event.objects.filter(chain=span.chain, seq=span.length, hash=span.head).exists():
         return verdict
     if verdict.whole < span.length:
-        return chains.Verdict(span.chain, verdict.whole, "is missing")
-    return chains.Verdict(span.chain, span.length - 1, "is not the one that was signed")
+        return chains.ChainVerdict(span.chain, verdict.whole, "is missing")
+    return chains.ChainVerdict(span.chain, span.length - 1, "is not the one that was signed")
 
 
 CSV_COLUMNS = (
@@ -95,8 +97,8 @@ def export_csv(access: Access, query: AuditQuery) -> Iterator[str]:
     """Return the matching events, newest first. People stay hashes, so the file is as safe to pass on as the log."""
     log = AuditLog(access)
     events = filter_events(log, query)
-    security_events.record(access, Action.AUDIT_EXPORTED, Event.Outcome.DONE, format="csv")
-    return spreadsheets.write(CSV_COLUMNS, _read_csv_rows(log, events))
+    security_events.record_event(access, Action.AUDIT_EXPORTED, Event.Outcome.DONE, format="csv")
+    return spreadsheets.write_csv(CSV_COLUMNS, _read_csv_rows(log, events))
 
 
 def _read_csv_rows(log: AuditLog, events: QuerySet[Event]) -> Iterator[list[object]]:
@@ -104,7 +106,7 @@ def _read_csv_rows(log: AuditLog, events: QuerySet[Event]) -> Iterator[list[obje
     pks = array("q", events.order_by("-pk").values_list("pk", flat=True).iterator())
     for chunk_pks in chunks(pks):
         chunk = list(Event.objects.filter(pk__in=chunk_pks).order_by("-pk"))
-        names = names_of(event.actor for event in chunk)
+        names = get_actor_names(event.actor for event in chunk)
         for event in chunk:
             yield [
                 *(to_iso(event.at), log.get_path(event.chain_id), event.actor, names[event.actor]),

@@ -9,24 +9,24 @@ from django.db import connection
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
-from memadmin.audit.actors import find_actors, names_of
+from memadmin.audit.actors import find_actors, get_actor_names
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
-from memadmin.backends.querysets import capped, in_scopes, unindexed
+from memadmin.backends.querysets import count_up_to, hide_from_planner, in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import EPOCH
 from memadmin.core.web.links import is_row_number
-from memadmin.core.web.pagination import damaged_cursor, take_page
+from memadmin.core.web.pagination import make_cursor_error, take_page
 from memadmin.memories import audit_events
 from memadmin.memories.models import Forward
-from memadmin.memories.read.search import spellings
-from memadmin.memories.stores import Gap, Stores
-from memadmin.memories.write.trash import in_trash
+from memadmin.memories.read.search import list_id_spellings
+from memadmin.memories.stores import ListingGap, Stores
+from memadmin.memories.write.trash import list_trashed
 from memadmin.people import directory
 from memadmin.people.models import Marker, Person, person_digests
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach, covered
+from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event, Mention
@@ -72,7 +72,7 @@ class AuditLogEntry:
 class AuditLogPage:
     entries: list[AuditLogEntry]
     next_cursor: str
-    gaps: list[Gap]  # Where a record's id could not be looked up.
+    gaps: list[ListingGap]  # Where a record's id could not be looked up.
 
 
 class AuditLog(Stores):
@@ -80,12 +80,14 @@ class AuditLog(Stores):
         super().__init__(access, Permission.AUDIT, brief=True)
         everything = access.allows(Permission.AUDIT, ())
         self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if everything else {}
-        self.chains |= {tenant.chain: tenant for tenant in covered(access, Permission.AUDIT, deleted=True)}
+        self.chains |= {
+            tenant.chain: tenant for tenant in list_accessible_tenants(access, Permission.AUDIT, deleted=True)
+        }
         if everything:  # Also the chains that have outlived their tenants.
             self.chains |= {name: self.chains.get(name) for name in Chain.objects.values_list("name", flat=True)}
         self.events = Event.objects.all() if everything else Event.objects.filter(chain__in=self.chains)
         # Only where they may both audit and read is a hash turned back into a person.
-        self.readable = Reach(access, Permission.READ) if access.allows(Permission.READ) else None
+        self.readable = AccessibleTenants(access, Permission.READ) if access.allows(Permission.READ) else None
 
     def get_path(self, chain: str) -> str | None:
         tenant = self.chains.get(chain)
@@ -98,7 +100,7 @@ class AuditLog(Stores):
         return self.events.filter(chain=chain, seq=int(seq)).first() if known else None
 
     def filter_readable(self, people: QuerySet[Person]) -> QuerySet[Person]:
-        return people & directory.visible(self.readable) if self.readable else people.none()
+        return people & directory.select_visible_people(self.readable) if self.readable else people.none()
 
 
 def get_page(access: Access, query: AuditQuery, *, before: str = "") -> AuditLogPage:
@@ -111,7 +113,7 @@ def get_page(access: Access, query: AuditQuery, *, before: str = "") -> AuditLog
     if not before:
         rows = filter_events(log, query)
     elif not last:
-        raise damaged_cursor()
+        raise make_cursor_error()
     elif dated:
         until = min(query.until or last.at, last.at)
         rows = filter_events(log, replace(query, until=until)).exclude(at=last.at, pk__gte=last.pk)
@@ -125,12 +127,12 @@ def get_page(access: Access, query: AuditQuery, *, before: str = "") -> AuditLog
 
 
 def count_events(access: Access, query: AuditQuery) -> Count:
-    return capped(filter_events(AuditLog(access), query))
+    return count_up_to(filter_events(AuditLog(access), query))
 
 
 def list_bypassed_projects(access: Access) -> list[Tenant]:
     """Return the reader's projects whose agents also call Mem0 directly. No event covers those calls."""
-    return Reach(access, Permission.AUDIT).bypassed
+    return AccessibleTenants(access, Permission.AUDIT).direct_projects
 
 
 def get_entry(access: Access, address: str) -> AuditLogEntry:
@@ -151,8 +153,8 @@ def filter_events(log: AuditLog, query: AuditQuery) -> QuerySet[Event]:
     if len(conditions) > 1 and connection.vendor == "sqlite":
         # SQLite cannot tell which condition is rare, and might read the whole log by the index of a common one.
         for candidates in map(log.events.filter, conditions):
-            if capped(candidates.values("pk")).exact:
-                return Event.objects.filter(unindexed(Q(*conditions)), pk__in=candidates.values("pk"))
+            if count_up_to(candidates.values("pk")).exact:
+                return Event.objects.filter(hide_from_planner(Q(*conditions)), pk__in=candidates.values("pk"))
     return log.events.filter(*conditions)
 
 
@@ -179,7 +181,11 @@ def find_person_refs(log: AuditLog, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
     scopes = list_hash_scopes(log)
     refs = {digest for project_id, app_id in scopes for digest in person_digests(project_id, app_id, text)}
-    refs.update(directory.digests(log.filter_readable(directory.exactly(log, text))).values_list("digest", flat=True))
+    refs.update(
+        directory.select_digests(log.filter_readable(directory.find_exact_matches(log, text))).values_list(
+            "digest", flat=True
+        )
+    )
     return add_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 
 
@@ -189,14 +195,14 @@ def add_aliases(log: AuditLog, digests: Collection[str]) -> set[str]:
 
 
 def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
-    ids = spellings(text)
-    refs = {log.handle_for(pk, app, None, memory_id) for pk, app in list_hash_scopes(log) for memory_id in ids}
+    ids = list_id_spellings(text)
+    refs = {log.build_handle(pk, app, None, memory_id) for pk, app in list_hash_scopes(log) for memory_id in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
     if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
         # A record's key also needs its namespace, which only the record knows.
         refs.update(log.find_handles(equals(Field.ID, *ids)))
-    refs.update(in_trash(log).filter(public_id__in=ids).values_list("handle", flat=True))
+    refs.update(list_trashed(log).filter(public_id__in=ids).values_list("handle", flat=True))
     # Mem0 gives a memory a new key each time that it is restored, and its events are under them all.
     forwards = Forward.objects.filter(in_scopes(log.scopes))
     refs.update(forwards.filter(former__in=refs).values_list("handle", flat=True))
@@ -206,7 +212,7 @@ def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
 def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
     """Return each project and app that a hash could have been made in."""
     registered = {(tenant.project.pk, tenant.app_id) for tenant in log.tenants if tenant.parent}
-    seen = directory.visible(log).order_by().values_list("project_id", "app_id").distinct()
+    seen = directory.select_visible_people(log).order_by().values_list("project_id", "app_id").distinct()
     suppressed = Marker.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
     return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *suppressed)}
 
@@ -214,9 +220,10 @@ def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
 def _build_entries(log: AuditLog, events: list[Event], people_per_event: int) -> list[AuditLogEntry]:
     digests = {digest for event in events for digest in event.people[:people_per_event]}
     people = {
-        person.digest: person for person in log.filter_readable(directory.visible(log)).filter(digest__in=digests)
+        person.digest: person
+        for person in log.filter_readable(directory.select_visible_people(log)).filter(digest__in=digests)
     }
-    names = names_of(event.actor for event in events)
+    names = get_actor_names(event.actor for event in events)
     audit_events.record(log, Action.AUDIT_VIEWED, (), people.values())
     return [
         AuditLogEntry(

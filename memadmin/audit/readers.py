@@ -9,7 +9,7 @@ from django.db.models.functions import TruncDate
 
 from memadmin.agents.models import DailyRead
 from memadmin.agents.usage import activity
-from memadmin.audit.actors import names_of
+from memadmin.audit.actors import get_actor_names
 from memadmin.audit.log import AuditLog, add_aliases, find_person_refs, list_hash_scopes
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access
@@ -50,7 +50,7 @@ class PersonMatch:
     listed: bool = True  # If not, only the log and the counts know them now.
 
 
-def readers_of(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[ReaderDay]:
+def list_readers(access: Access, digests: Collection[str], *, limit: int | None = None) -> list[ReaderDay]:
     """Return who read these people or their aliases, newest day first, in the tenants where `access` may audit."""
     log = AuditLog(access)
     activity.flush()
@@ -66,18 +66,18 @@ def readers_of(access: Access, digests: Collection[str], *, limit: int | None = 
         *((day, f"key:{key}", "", max(count, 1)) for day, key, count in keys[:limit]),
     ]
     rows = sorted(rows, key=lambda row: row[0], reverse=True)[:limit]
-    names = names_of(actor for _, actor, _, _ in rows)
+    names = get_actor_names(actor for _, actor, _, _ in rows)
     return [ReaderDay(day, actor, names[actor], action, count) for day, actor, action, count in rows]
 
 
-def look_up(access: Access, text: str, *, limit: int) -> tuple[list[PersonMatch], list[ReaderDay]]:
+def look_up_readers(access: Access, text: str, *, limit: int) -> tuple[list[PersonMatch], list[ReaderDay]]:
     """Find people by an id or a hash, or by a name or address for those who may read. An erased person is found too.
 
     Readers come only with a single match, so that one person's are never shown as another's.
     """
     log = AuditLog(access)
     digests = find_person_refs(log, text)
-    people = directory.listed(log).filter(digest__in=digests)
+    people = directory.select_main_people(log).filter(digest__in=digests)
     labels = {person: person.label for person in log.filter_readable(people)}
     if labels:
         audit_events.record(log, Action.AUDIT_VIEWED, (), labels)
@@ -86,12 +86,14 @@ def look_up(access: Access, text: str, *, limit: int) -> tuple[list[PersonMatch]
         for person in people
     ]
     matches += _find_unlisted_people(log, text, digests)
-    return matches, readers_of(access, digests, limit=limit) if len(matches) < 2 else []
+    return matches, list_readers(access, digests, limit=limit) if len(matches) < 2 else []
 
 
 def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) -> list[PersonMatch]:
     """Return those who were erased, and those whose data was read before the last of it was deleted."""
-    gone = set(digests) - set(directory.visible(log).filter(digest__in=digests).values_list("digest", flat=True))
+    gone = set(digests) - set(
+        directory.select_visible_people(log).filter(digest__in=digests).values_list("digest", flat=True)
+    )
     suppressions = Marker.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
     erased = {row.digest: (row.project_id, row.app_id) for row in suppressions}
     mentions = Mention.objects.filter(ref__in=gone, event__chain__in=log.chains, event__action__in=READS)

@@ -70,13 +70,13 @@ def restart_verification(access: Access) -> None:
     _verify_next_events(access)
 
 
-def inspect_due() -> int:
+def verify_due_chains() -> int:
     """Verify the next events that are due, and return how many."""
     _rewind(Inspection.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
     return _verify_next_events(SYSTEM)
 
 
-def save_verdict(verdict: chains.Verdict, *, from_the_start: bool = False) -> None:
+def save_verdict(verdict: chains.ChainVerdict, *, from_the_start: bool = False) -> None:
     fields: dict[str, object] = {"whole": verdict.whole, "head": verdict.head, "checked_at": timezone.now()}
     if verdict.fault or not verdict.partial:
         fields["stopped"] = bool(verdict.fault)
@@ -99,7 +99,7 @@ def _verify_next_events(access: Access) -> int:
         last = Inspection.objects.filter(chain=state.chain).first() or Inspection()
         if last.stopped:
             continue
-        verdict = chains.verify(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
+        verdict = chains.verify_chain(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
         with transaction.atomic():
             current = Inspection.objects.select_for_update().filter(chain=state.chain).first()
             if current is None or current.whole == last.whole:  # Else someone has started it over in the meantime.

@@ -12,35 +12,35 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.audit import exports, log, verification
 from memadmin.audit.access_review import format_review_csv, review_access
 from memadmin.audit.forms import AuditFilters, ReadersForm
-from memadmin.audit.readers import look_up, readers_of
+from memadmin.audit.readers import list_readers, look_up_readers
 from memadmin.backends.contract import Count
 from memadmin.core import signatures, spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
-from memadmin.core.web.downloads import download
+from memadmin.core.web.downloads import stream_download
 from memadmin.core.web.forms import form_view
 from memadmin.core.web.pagination import PAGE_SIZE, build_pager, get_cursor, get_number_cursor, paginate
-from memadmin.core.web.responses import wants
-from memadmin.memories.views.empty_states import for_filters, helpful, in_all_tenants
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.core.web.responses import is_htmx_target
+from memadmin.memories.views.empty_states import pick_remedies, suggest_all_tenants, suggest_remedies
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 
 @require_safe
-@needs(Permission.AUDIT)
+@requires_permission(Permission.AUDIT)
 def audit(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {}
     address = request.GET.get("open")
     if address:
         context["opened"] = log.get_entry(request.access, address)
-        if wants(request, "detail"):
+        if is_htmx_target(request, "detail"):
             return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
     if form.is_valid():
         page = log.get_page(request.access, form.to_query(), before=get_cursor(request))
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": build_pager(request, page.next_cursor)}
         if not page.entries:
-            context["remedies"] = for_filters(
+            context["remedies"] = suggest_remedies(
                 request, form, lambda access, other: log.count_events(access, other.to_query())
             )
     context["bypassed"] = log.list_bypassed_projects(request.access)
@@ -49,59 +49,59 @@ def audit(request: StaffRequest) -> HttpResponse:
 
 
 @require_POST
-@needs(Permission.AUDIT)
+@requires_permission(Permission.AUDIT)
 def export(request: StaffRequest) -> StreamingHttpResponse:
     """Download the log. It takes a POST, so that no link can export in someone's name. Only the CSV is filtered."""
     stamp = f"{timezone.now():%Y-%m-%d-%H%M%S}"
     match request.POST.get("format"):
         case "csv":
             rows = exports.export_csv(request.access, AuditFilters(request).required().to_query())
-            return download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
+            return stream_download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
         case "jsonl":
-            return download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export_jsonl(request.access))
+            return stream_download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export_jsonl(request.access))
         case "checkpoint":
             document = json.dumps(exports.issue_checkpoint(request.access), indent=2)
-            return download(f"checkpoint-{stamp}.json", "application/json", [document, "\n"])
+            return stream_download(f"checkpoint-{stamp}.json", "application/json", [document, "\n"])
     raise Invalid("Choose CSV, JSON Lines or a checkpoint.")
 
 
 @form_view
-@needs(Permission.AUDIT)
+@requires_permission(Permission.AUDIT)
 def chains(request: StaffRequest) -> HttpResponse:
     if request.method == "POST":
         verification.restart_verification(request.access)
-        return redirect(links.href(request, "audit:audit_chains"))
+        return redirect(links.build_url(request, "audit:audit_chains"))
     overview = verification.get_overview(request.access)
-    fingerprint = signatures.fingerprint(signatures.public_key())
+    fingerprint = signatures.get_fingerprint(signatures.get_public_key())
     return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
 
 
 @require_safe
-@needs(Permission.AUDIT)
+@requires_permission(Permission.AUDIT)
 def readers(request: StaffRequest) -> HttpResponse:
     form = ReadersForm(request)
     context: dict[str, Any] = {"form": form}
     text = form.cleaned_data["person"] if form.is_valid() else ""
     if text:
         start = get_number_cursor(request) or 0
-        matches, reads = look_up(request.access, text, limit=start + PAGE_SIZE + 1)
+        matches, reads = look_up_readers(request.access, text, limit=start + PAGE_SIZE + 1)
         page, pager = paginate(request, reads)
         context |= {"asked": True, "matches": matches, "reads": page, "pager": pager}
         if not reads and len(matches) < 2:
-            context["remedies"] = helpful(in_all_tenants(request, lambda access: _count_reads(access, text)))
+            context["remedies"] = pick_remedies(suggest_all_tenants(request, lambda access: _count_reads(access, text)))
     return render(request, "audit/readers.html", context | {"bypassed": log.list_bypassed_projects(request.access)})
 
 
-@needs(Permission.AUDIT)
+@requires_permission(Permission.AUDIT)
 @form_view
 def access_review(request: StaffRequest) -> HttpResponseBase:
     entries = review_access(request.access)
     if request.method == "POST":
-        return download("access-review.csv", "text/csv; charset=utf-8", format_review_csv(entries))
+        return stream_download("access-review.csv", "text/csv; charset=utf-8", format_review_csv(entries))
     context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
     return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
 
 
 def _count_reads(access: Access, text: str) -> Count:
-    found = len(readers_of(access, log.find_person_refs(log.AuditLog(access), text), limit=PAGE_SIZE + 1))
+    found = len(list_readers(access, log.find_person_refs(log.AuditLog(access), text), limit=PAGE_SIZE + 1))
     return Count(min(found, PAGE_SIZE), exact=found <= PAGE_SIZE)

@@ -12,7 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.options import SearchOptions
 
 # The score that a good match reaches and unrelated text does not. Mem0's CLI sends it as its threshold.
-RELEVANT = 0.3
+RELEVANT_SCORE = 0.3
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class Hit:
         return make_tiebreak(self.memory.created_at, self.memory.handle)
 
 
-def rank_order(hit: Hit) -> tuple[float, str]:
+def get_rank_key(hit: Hit) -> tuple[float, str]:
     """Return the key that sorts hits best first."""
     return -hit.score, hit.tiebreak
 

@@ -64,7 +64,7 @@ class Embedder:
         return np.round(vector * (127 / np.abs(vector).max())).astype(np.int8).tobytes()
 
 
-def unpack(packed: Sequence[bytes | None], size: int) -> np.ndarray:
+def unpack_vectors(packed: Sequence[bytes | None], size: int) -> np.ndarray:
     """Return stored vectors as unit vectors, with zeros for a missing one."""
     blank = bytes(size)
     floats = np.frombuffer(b"".join(vector or blank for vector in packed), np.int8).reshape(-1, size).astype(np.float32)

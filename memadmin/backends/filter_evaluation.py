@@ -33,7 +33,7 @@ def _matches(where: Filter, memory: Memory) -> bool:
             return _meets_condition(where, getattr(memory, where.field))
 
 
-def canonical(value: Any) -> str:
+def to_canonical_json(value: Any) -> str:
     """Return a value's JSON in one spelling, so that 1 equals 1.0 but neither true nor "1"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -68,9 +68,9 @@ def _meets_metadata_condition(condition: Condition, actual: Any) -> bool:
     if actual is None or op is Op.PRESENT:
         return actual is not None
     if op is Op.IN:
-        return canonical(actual) in map(canonical, wanted)
+        return to_canonical_json(actual) in map(to_canonical_json, wanted)
     if isinstance(actual, list) and op is Op.CONTAINS:
-        return canonical(wanted) in map(canonical, actual)
+        return to_canonical_json(wanted) in map(to_canonical_json, actual)
     if isinstance(actual, list) and op is Op.ICONTAINS:
         texts = [item for item in actual if isinstance(item, str)]
         return isinstance(wanted, str) and any(_meets_condition(condition, text) for text in texts)

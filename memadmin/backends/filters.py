@@ -95,19 +95,19 @@ def present(field: Field) -> Condition:
     return Condition(field, Op.PRESENT)
 
 
-def exactly(field: Field, value: str | None) -> Filter:
+def equals_or_absent(field: Field, value: str | None) -> Filter:
     """Match this value or, for None, the memories that have no value in the field."""
     return equals(field, value) if value else Not(present(field))
 
 
-def conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condition, bool]]:
+def iter_conditions(where: Filter, *, negated: bool = False) -> Iterator[tuple[Condition, bool]]:
     """Yield each condition, and whether it is negated."""
     match where:
         case And(items) | Or(items):
             for item in items:
-                yield from conditions(item, negated=negated)
+                yield from iter_conditions(item, negated=negated)
         case Not(item):
-            yield from conditions(item, negated=not negated)
+            yield from iter_conditions(item, negated=not negated)
         case _:
             yield where, negated
 
@@ -121,12 +121,12 @@ def iter_conjuncts(where: Filter) -> Iterator[Filter]:
         yield where
 
 
-def required(where: Filter) -> Iterator[Condition]:
+def iter_required_conditions(where: Filter) -> Iterator[Condition]:
     """Yield the conditions that every match meets."""
     return (part for part in iter_conjuncts(where) if isinstance(part, Condition))
 
 
-def expired() -> Filter:
+def build_expired_filter() -> Filter:
     """Match expired memories. Mem0's expiration date lasts to the end of its day in UTC, unlike a record's time."""
     now = timezone.now()
     return any_of(Condition(Field.EXPIRATION_DATE, Op.LT, now.date()), Condition(Field.EXPIRES_AT, Op.LTE, now))

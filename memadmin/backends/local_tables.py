@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from memadmin.backends.embedder import get_embedder, get_model_name
 from memadmin.backends.local.approximate_index import sqlite
-from memadmin.backends.local.approximate_index.quantization import sketch_of
+from memadmin.backends.local.approximate_index.quantization import build_sketch
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory
 from memadmin.core import limits
@@ -37,7 +37,7 @@ def fill_vectors(limit: int = limits.CHUNK) -> int:
             unchanged = StoredMemory.objects.filter(pk=row.pk, content_hash=row.content_hash)
             if unchanged.update(vector=vector, vector_model=embedder.name):
                 Sketch.objects.filter(row=row).delete()
-                sketch_of(StoredMemory.objects.get(pk=row.pk)).save()
+                build_sketch(StoredMemory.objects.get(pk=row.pk)).save()
     return len(vectors)
 
 
@@ -48,6 +48,6 @@ def compact_text_index() -> None:
             cursor.execute("INSERT INTO local_tokens(local_tokens) VALUES ('optimize')")
 
 
-def start_cache_tidying() -> None:
+def start_cache_pruning() -> None:
     """Start the thread that drops deleted memories from this process's search cache."""
     threading.Thread(target=sqlite.prune_cache_forever, daemon=True).start()

@@ -10,12 +10,12 @@ from django.utils import timezone
 
 from memadmin.core.secrets import keyed_hash
 
-CLASSES = ("episodic", "semantic", "procedural", "working")
+MEMORY_CLASSES = ("episodic", "semantic", "procedural", "working")
 SUPERSEDED = "superseded"  # A newer memory contradicts it.
 MERGED = "merged"  # A fuller memory says the same.
 
 # What an edit can change, and so what a revision keeps.
-EDITABLE = (
+EDITABLE_FIELDS = (
     *("text", "categories", "metadata", "expiration_date", "created_at"),
     *("memory_class", "kind", "content", "tags", "source", "observed_at", "expires_at", "embedding", "version"),
 )
@@ -77,7 +77,7 @@ class Memory:
         return tuple(dict.fromkeys([*self.categories, *named]))
 
     @property
-    def dated(self) -> datetime:
+    def earliest_time(self) -> datetime:
         """The earliest time that it claims."""
         return min(filter(None, [self.created_at, self.observed_at, self.sent_at]))
 
@@ -95,7 +95,7 @@ class Memory:
     @property
     def fingerprint(self) -> str:
         """A hash that differs after any edit. An edit carries the one that it saw, which reveals a conflict."""
-        state = [self.updated_at, *(getattr(self, name) for name in EDITABLE)]
+        state = [self.updated_at, *(getattr(self, name) for name in EDITABLE_FIELDS)]
         return hashlib.sha256(json.dumps(state, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 

@@ -23,12 +23,12 @@ def in_scopes(scopes: Iterable[Scope]) -> Q:
     return reduce(or_, only_apps + other_apps, whole)
 
 
-def unindexed(condition: Q | Exists) -> Q:
+def hide_from_planner(condition: Q | Exists) -> Q:
     """Return the same condition, in a form that a planner only tests rows by, and never starts from."""
     return Q(Func(condition, template="(%(expressions)s) IS TRUE", output_field=BooleanField()))
 
 
-def capped(rows: QuerySet[Any], limit: int | None = None) -> Count:
+def count_up_to(rows: QuerySet[Any], limit: int | None = None) -> Count:
     """Count rows up to `limit`. The default is `COUNT_LIMIT`, which is quick enough for a page."""
     limit = limit or COUNT_LIMIT
     count = rows.order_by()[: limit + 1].count()

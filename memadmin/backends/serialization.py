@@ -8,15 +8,15 @@ from typing import Any
 
 from django.utils import timezone
 
-from memadmin.backends.memory import CLASSES, MERGED, SUPERSEDED, Memory
+from memadmin.backends.memory import MEMORY_CLASSES, MERGED, SUPERSEDED, Memory
 from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
 
 
 def _clean_class(value: object, field: str) -> str:
     name = validation.clean_label(value, field).lower()
-    if name not in CLASSES:
-        raise Invalid(f"`{field}` must be one of {', '.join(CLASSES)}.", field=field)
+    if name not in MEMORY_CLASSES:
+        raise Invalid(f"`{field}` must be one of {', '.join(MEMORY_CLASSES)}.", field=field)
     return name
 
 
@@ -90,7 +90,7 @@ def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:
     fields.setdefault("updated_at", fields["created_at"])
     if "user_id" in fields and fields.setdefault("subject", fields["user_id"]) != fields["user_id"]:
         raise Invalid("`subject` must be the same as `user_id`, where there is one.", field="subject")
-    return checked(Memory(project_id=project_id, **fields))
+    return validate_memory(Memory(project_id=project_id, **fields))
 
 
 def load_row(project_id: int, row: Mapping[str, Any]) -> Memory:
@@ -102,7 +102,7 @@ def load_row(project_id: int, row: Mapping[str, Any]) -> Memory:
     return Memory(project_id=project_id, categories=categories, **fields, **clean_fields(others))
 
 
-def checked(memory: Memory) -> Memory:
+def validate_memory(memory: Memory) -> Memory:
     """Enforce the rules that span fields, and give a record its defaults. Adds and edits both end here."""
     if memory.created_at is None:
         raise Invalid("`created_at` cannot be empty.", field="created_at")

@@ -57,7 +57,7 @@ def build_index_text(memory: Memory) -> str:
     return "".join([*(f" {stem} " for stem in stems), *(f"\t{word}" for word in shortened)])
 
 
-def query_terms(text: str, *, typing: bool = False, limit: int = 64) -> list[Term]:
+def parse_query(text: str, *, typing: bool = False, limit: int = 64) -> list[Term]:
     words = _split_words(text)
     keywords = [word for word in words if word not in _STOP_WORDS] or words
     stems = list(dict.fromkeys(_stem_words(keywords)))[:limit]
@@ -65,11 +65,11 @@ def query_terms(text: str, *, typing: bool = False, limit: int = 64) -> list[Ter
     return [Term(stem, prefix=stem in unfinished) for stem in stems]
 
 
-def stems(text: str) -> list[str]:
+def list_stems(text: str) -> list[str]:
     return _stem_words(_split_words(text))
 
 
-def spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
+def find_spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each place where a term occurs in `text`, in order. Spans may overlap."""
     pieces = (
         (match.start() + offset, piece)

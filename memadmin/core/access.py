@@ -114,9 +114,9 @@ _EVERYTHING = (Grant((), frozenset(Permission)),)
 # Whoever can run a command can already read the database.
 COMMAND = Access(Actor("command", "Command line"), _EVERYTHING)
 SYSTEM = Access(Actor("system", "The system"), _EVERYTHING)
-STRANGER = Access(Actor("stranger", "Not signed in"), ())
+ANONYMOUS = Access(Actor("stranger", "Not signed in"), ())
 
 
-def on_behalf(ref: str, label: str) -> Access:
+def on_behalf_of(ref: str, label: str) -> Access:
     """Return the access for work that was authorised when it began. It goes on even if the actor loses their role."""
     return replace(SYSTEM, actor=Actor(ref, label), authorised_earlier=True)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from django_tasks import task
 
 from memadmin.core.errors import Problem
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 
 logger = logging.getLogger(__name__)
 
@@ -57,35 +57,35 @@ class Job(models.Model):
             return
         self.refresh_from_db()
         if self.attempts > MAX_ATTEMPTS:  # Each worker that took it died.
-            self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
+            self._save_if_leased(state=self.State.FAILED, error=_UNEXPECTED)
             return
         try:
             for position in self.steps():
-                if not self._save_if_held(position=position, attempts=1, leased_until=timezone.now() + LEASE):
+                if not self._save_if_leased(position=position, attempts=1, leased_until=timezone.now() + LEASE):
                     return
         except Problem as problem:
-            self._save_if_held(state=self.State.FAILED, error=str(problem))
+            self._save_if_leased(state=self.State.FAILED, error=str(problem))
         except Exception as error:
             # Caught here because django-tasks would store the message. The lease runs out, and the job is tried again.
             logger.exception("%s %s failed", self._meta.label, self.pk)
-            cause = outage(error)
+            cause = detect_outage(error)
             if cause and not cause.passing:
-                self._save_if_held(state=self.State.FAILED, error=str(cause))
+                self._save_if_leased(state=self.State.FAILED, error=str(cause))
             elif cause:  # An outage is not the job's fault, so the attempt does not count.
                 with suppress(DatabaseError):
-                    self._save_if_held(attempts=0)
+                    self._save_if_leased(attempts=0)
             elif self.attempts >= MAX_ATTEMPTS:
-                self._save_if_held(state=self.State.FAILED, error=_UNEXPECTED)
+                self._save_if_leased(state=self.State.FAILED, error=_UNEXPECTED)
         else:
-            self._save_if_held(state=self.State.DONE, leased_until=None)
+            self._save_if_leased(state=self.State.DONE, leased_until=None)
 
-    def give_way(self) -> None:
+    def requeue(self) -> None:
         """Go to the back of the queue, so that other work gets its turn. The next yield ends this run."""
         with transaction.atomic():
             if self._row().filter(leased_until=self.leased_until).update(leased_until=None, attempts=0):
                 run_job.using(priority=-20).enqueue(self._meta.label, self.pk)
 
-    def _save_if_held(self, **fields: object) -> bool:
+    def _save_if_leased(self, **fields: object) -> bool:
         """Save the fields unless another worker has the job now, so that a slow one cannot overwrite its progress."""
         if not self._row().filter(leased_until=self.leased_until).update(**fields):
             return False
@@ -121,7 +121,7 @@ def run_job(model: str, pk: int) -> None:
         job.run()
 
 
-def resume_stalled() -> None:
+def resume_stalled_jobs() -> None:
     """Queue every running job again whose lease is missing or has run out."""
     for model in apps.get_models():
         if issubclass(model, Job):

@@ -7,13 +7,13 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 from memadmin.core.web.routes import get_route_name
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 
 
-class DiscreetFormatter(logging.Formatter):
+class TextFormatter(logging.Formatter):
     """Logs a route's name in place of its path, and an exception's type and frames without its message."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -50,6 +50,6 @@ def _build_entry(record: logging.LogRecord) -> dict[str, Any]:
     error = record.exc_info[1] if record.exc_info else None
     if error:
         entry |= {"error": type(error).__qualname__, "frames": "".join(traceback.format_tb(error.__traceback__))}
-        if cause := outage(error):
+        if cause := detect_outage(error):
             entry["outage"] = cause.code
     return entry

@@ -23,7 +23,7 @@ _S3_CLIENT = ("boto3", "botocore", "s3transfer")  # By name, since they are inst
 RETRY_SECONDS = 5
 
 
-def outage(error: BaseException | None) -> Unavailable | None:
+def detect_outage(error: BaseException | None) -> Unavailable | None:
     if type(error).__module__.partition(".")[0] in _S3_CLIENT:  # It has already tried again, where that might help.
         response = getattr(error, "response", None) or {}
         reason = response.get("Error", {}).get("Code") or type(error).__name__

@@ -32,7 +32,7 @@ QUEUED_FOR_ALL = 40
 STALLED_SECONDS = 30
 
 # Each is told of every request that may have reached a service, so of each retry too.
-OBSERVERS: list[Callable[["Service", httpx.Request], None]] = []
+OBSERVERS: list[Callable[["ExternalService", httpx.Request], None]] = []
 
 _all_slots = threading.BoundedSemaphore(CALLS_TO_ALL)
 _all_queue_places = threading.BoundedSemaphore(QUEUED_FOR_ALL)
@@ -45,11 +45,11 @@ class _CallLimiter:
     stalled_until: float = 0.0
 
 
-_lanes: dict["Service", _CallLimiter] = {}
+_limiters: dict["ExternalService", _CallLimiter] = {}
 
 
 @dataclass(frozen=True)
-class Service:
+class ExternalService:
     name: str  # As messages call it.
     url: str
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
@@ -59,7 +59,7 @@ class Service:
     is_refusal: Callable[[httpx.Response], bool] | None = field(default=None, compare=False)
 
     @property
-    def stalled(self) -> bool:
+    def is_stalled(self) -> bool:
         """Whether it has just timed out, so that a page with other things to show need not wait for it again."""
         return time.monotonic() < self._limiter.stalled_until
 
@@ -102,9 +102,9 @@ class Service:
         try:
             return response.json()
         except (ValueError, RecursionError):
-            raise self.garbled() from None
+            raise self.make_garbled_error() from None
 
-    def garbled(self) -> Unavailable:
+    def make_garbled_error(self) -> Unavailable:
         message = f"{self.name} answered with something other than its API. Check the URL and the kind of service."
         return Unavailable(message, code="backend_garbled", in_doubt=True)
 
@@ -115,7 +115,7 @@ class Service:
             if not isinstance(error, httpx.ConnectTimeout):
                 self._notify_observers(request)
             self._limiter.stalled_until = time.monotonic() + STALLED_SECONDS
-            raise self.timed_out() from None
+            raise self.make_timeout_error() from None
         except httpx.ProxyError:
             raise self._make_proxy_error() from None
         except httpx.RequestError as error:
@@ -147,13 +147,13 @@ class Service:
             for part in response.iter_bytes():
                 content += part
                 if len(content) > MAX_RESPONSE_BYTES:
-                    raise self.garbled()
+                    raise self.make_garbled_error()
                 if time.monotonic() > deadline:
                     raise httpx.ReadTimeout("The answer took too long.")
         response.headers.pop("Content-Encoding", None)  # It is decoded by now.
         return httpx.Response(response.status_code, headers=response.headers, content=bytes(content), request=request)
 
-    def timed_out(self) -> Unavailable:
+    def make_timeout_error(self) -> Unavailable:
         return Unavailable(f"{self.name} took too long to answer.", code="backend_timeout", status=504, in_doubt=True)
 
     def _raise_for_status(self, response: httpx.Response) -> None:
@@ -202,7 +202,7 @@ class Service:
 
     @property
     def _limiter(self) -> _CallLimiter:
-        return _lanes.setdefault(self, _CallLimiter())
+        return _limiters.setdefault(self, _CallLimiter())
 
 
 @cache

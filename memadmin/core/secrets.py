@@ -26,7 +26,7 @@ SECRET_SETTINGS = {
 }
 
 
-def private_folder(name: str | Path) -> Path:
+def make_private_folder(name: str | Path) -> Path:
     folder = Path(name).expanduser().resolve()
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ def private_folder(name: str | Path) -> Path:
 
 def load_secret(data_dir: Path, name: str) -> str:
     """Read a secret from the data folder, making it on the first run."""
-    path = private_folder(data_dir / "secrets") / name
+    path = make_private_folder(data_dir / "secrets") / name
     if not path.exists():
         # Linking a finished file (mode 0600) means that two processes that start together agree on one secret.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
@@ -63,7 +63,7 @@ def _get_hmac(secret: str) -> hmac.HMAC:
     return hmac.new(secret.encode(), digestmod="sha256")
 
 
-def token_digest(token: str) -> str:
+def hash_token(token: str) -> str:
     """Return what is stored in place of a random token. Tokens are too long to guess, so a plain hash is enough."""
     return hashlib.sha256(token.encode()).hexdigest()
 
@@ -80,7 +80,7 @@ def decrypt(token: str) -> str:
         raise Unavailable(message, code="unreadable_key") from None
 
 
-def ledger_cipher(hash_secret: str) -> Fernet:
+def get_ledger_cipher(hash_secret: str) -> Fernet:
     """Return the ledger's cipher. The hash secret is the only one that all backups of an installation agree on."""
     return Fernet(base64.urlsafe_b64encode(hmac.digest(hash_secret.encode(), b"ledger", "sha256")))
 

@@ -14,7 +14,7 @@ from memadmin.core.errors import Invalid
 
 def sign(kind: str, body: Mapping[str, Any]) -> dict[str, Any]:
     """Return a document signed as canonical JSON. `kind` is signed too, so that no kind passes for another."""
-    document = {"kind": kind, **body, "public_key": public_key()}
+    document = {"kind": kind, **body, "public_key": get_public_key()}
     return document | {"signature": _get_private_key().sign(rfc8785.dumps(document)).hex()}
 
 
@@ -31,16 +31,16 @@ def verify(kind: str, document: object) -> dict[str, Any]:
     return document
 
 
-def public_key() -> str:
+def get_public_key() -> str:
     return _get_private_key().public_key().public_bytes_raw().hex()
 
 
-def fingerprint(key: str) -> str:
+def get_fingerprint(key: str) -> str:
     """Return the SHA-256 of a public key's 32 bytes."""
     return hashlib.sha256(bytes.fromhex(key)).hexdigest()
 
 
-def digest(document: Mapping[str, Any]) -> str:
+def hash_document(document: Mapping[str, Any]) -> str:
     return hashlib.sha256(rfc8785.dumps(dict(document))).hexdigest()
 
 

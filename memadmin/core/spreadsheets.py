@@ -10,7 +10,7 @@ BOM = "\ufeff"  # Without it, Excel does not read a file as UTF-8.
 FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@＝＋－＠])")
 
 
-def write(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+def write_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)
     for cells in chain([header], rows):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def for_good() -> Iterator[None]:
+def exempt_from_gc() -> Iterator[None]:
     """Never collect what the block loads. Scanning it would slow the start, and stall a request now and then."""
     gc.disable()
     try:

@@ -16,8 +16,8 @@ from memadmin.insights.review.models import HAS_WRITE, Bookmark, Item, Scan
 from memadmin.insights.surveys.models import Survey
 from memadmin.insights.undo.models import Entry, Rollback
 from memadmin.memories.models import Trashed
-from memadmin.memories.write.loose_text import rewrite_row
-from memadmin.people.data_registry import Holding, Loose, Rewrite, Store
+from memadmin.memories.write.loose_text import rewrite_fields
+from memadmin.people.data_registry import DataSource, LooseText, Rewrite, TableOrStorage
 
 
 def _export_retraction(row: Retraction) -> dict[str, Any]:
@@ -43,11 +43,11 @@ def _purge(handles: Sequence[str]) -> None:
 
 def _redact(handle: str, rewrite: Rewrite) -> None:
     for item in Item.objects.filter(Q(handle=handle) | Q(other=handle), HAS_WRITE):
-        Item.objects.filter(pk=item.pk).update(snapshot=rewrite_row(item.snapshot or {}, rewrite))
+        Item.objects.filter(pk=item.pk).update(snapshot=rewrite_fields(item.snapshot or {}, rewrite))
 
 
-HOLDINGS: list[Holding] = [
-    Holding(
+HOLDINGS: list[DataSource] = [
+    DataSource(
         "Review items and held writes",
         (Item,),
         lambda subject: subject.rows(Item),
@@ -55,10 +55,10 @@ HOLDINGS: list[Holding] = [
         purge=_purge,
         redact=_redact,
         outlives_memories=True,
-        loose=Loose(("snapshot",)),
+        loose=LooseText(("snapshot",)),
         unlink=unlinks.separate_people,
     ),
-    Holding(
+    DataSource(
         "Retracted facts",
         (Retraction,),
         lambda subject: subject.rows(Retraction),
@@ -69,7 +69,7 @@ HOLDINGS: list[Holding] = [
     ),
     rollups.HOLDING,
 ]
-OTHERWISE: dict[str, tuple[Store, ...]] = {
+OTHERWISE: dict[str, tuple[TableOrStorage, ...]] = {
     "They only say how far the review queue has read.": (Bookmark, Scan),
     "They hold only private keys, times and codes.": (Entry, Rollback),
     "They only say when a project was counted.": (Stocktake, Survey),

@@ -13,10 +13,10 @@ from memadmin.backends.filters import (
     Not,
     Op,
     all_of,
-    conditions,
+    build_expired_filter,
     equals,
-    exactly,
-    expired,
+    equals_or_absent,
+    iter_conditions,
     present,
 )
 from memadmin.backends.memory import Memory
@@ -26,7 +26,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.read import history, replacements, scopes
-from memadmin.memories.stores import MISSING, Stores
+from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import memory_locks, trash
 from memadmin.memories.write.revisions import Act
@@ -46,32 +46,32 @@ class MemoryListing:
 def search(
     access: Access, query: str, where: Filter, *, limit: int, threshold: float = 0.0, show_expired: bool = False
 ) -> list[Hit]:
-    return ranking(access, Question(query, where, limit, threshold, show_expired)).hits
+    return rank_memories(access, Question(query, where, limit, threshold, show_expired)).hits
 
 
-def ranking(access: Access, question: Question, *, exact: bool = False, brief: bool = False) -> Ranking:
+def rank_memories(access: Access, question: Question, *, exact: bool = False, brief: bool = False) -> Ranking:
     """Run the search behind every route that has one. With `brief`, as much as Mem0 gives is enough."""
     stores = Stores(access, brief=brief)
     query = validation.clean_text(question.query, "query")
     request = Search(query, question.limit, question.threshold, exact=exact, options=question.options)
-    states = by_state(latest_only=question.latest_only, include_merged=question.include_merged)
+    states = build_state_filter(latest_only=question.latest_only, include_merged=question.include_merged)
     where = _build_served_filter(stores, question.where, show_expired=question.show_expired)
     return stores.project_backend.search(all_of(where, states), request)
 
 
-def by_state(*, latest_only: bool, include_merged: bool) -> Filter:
+def build_state_filter(*, latest_only: bool, include_merged: bool) -> Filter:
     """Return the filter for Mem0's two flags. With neither, superseded memories are served and merged ones are not."""
     if latest_only:
         return CURRENT
     return all_of() if include_merged else NOT_MERGED
 
 
-def as_applied(stores: Stores, where: Filter) -> Filter:
+def expand_filter(stores: Stores, where: Filter) -> Filter:
     """Return an agent's filter with people kept apart and their aliases added."""
-    return aliases.widen(stores.scopes, scopes.keep_people_apart(where))
+    return aliases.add_aliases_to_filter(stores.scopes, scopes.keep_people_apart(where))
 
 
-def listing(
+def list_memories(
     access: Access,
     where: Filter,
     *,
@@ -83,7 +83,7 @@ def listing(
 ) -> MemoryListing:
     """Return a page of memories, newest first, and their total."""
     stores = Stores(access)
-    states = by_state(latest_only=latest_only, include_merged=include_merged)
+    states = build_state_filter(latest_only=latest_only, include_merged=include_merged)
     where = all_of(_build_served_filter(stores, where, show_expired=show_expired), states)
     count = stores.project_backend.count(where)
     memories = stores.project_backend.page(where, limit=limit, offset=offset).memories if offset < count.value else []
@@ -96,8 +96,8 @@ def get(access: Access, memory_id: str, *, app_id: str | None = None) -> Memory:
 
 def require_within(access: Access, memory: Memory, where: Filter) -> None:
     """Treat a memory that a filter does not match as a missing one."""
-    if not matches(as_applied(Stores(access), where), memory):
-        raise NotFound(MISSING)
+    if not matches(expand_filter(Stores(access), where), memory):
+        raise NotFound(NO_SUCH_MEMORY)
 
 
 def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = None) -> list[Memory]:
@@ -105,58 +105,60 @@ def get_many(access: Access, memory_ids: Sequence[str], *, app_id: str | None = 
     stores = Stores(access)
     memory_ids = [validation.clean_id(memory_id, "memory_id") for memory_id in memory_ids]
     found = _find_by_id(stores.project_backend, memory_ids, app_id)
-    moved = stores.new_ids([memory_id for memory_id in memory_ids if memory_id not in found])
+    moved = stores.find_new_ids([memory_id for memory_id in memory_ids if memory_id not in found])
     if moved:
         current = _find_by_id(stores.project_backend, list(moved.values()), app_id)
         found |= {old: current[new] for old, new in moved.items() if new in current}
     missing = [number for number, memory_id in enumerate(memory_ids, start=1) if memory_id not in found]
     if missing:
-        raise NotFound(MISSING if len(memory_ids) == 1 else f"There is no such memory here: item {missing[0]}.")
+        raise NotFound(NO_SUCH_MEMORY if len(memory_ids) == 1 else f"There is no such memory here: item {missing[0]}.")
     return [found[memory_id] for memory_id in memory_ids]
 
 
-def by_handle(access: Access, handles: Sequence[str]) -> dict[str, Memory]:
+def find_by_handle(access: Access, handles: Sequence[str]) -> dict[str, Memory]:
     """Return those of the memories that still exist, by handle."""
     return {memory.handle: memory for memory in Stores(access).get_many(handles) if not memory.namespace}
 
 
-def versions(access: Access, memory_id: str, *, app_id: str | None = None) -> tuple[Memory, list[history.Version]]:
+def get_with_versions(
+    access: Access, memory_id: str, *, app_id: str | None = None
+) -> tuple[Memory, list[history.MemoryVersion]]:
     """Return a memory and its revisions. One in the trash still has them, until it is deleted for good."""
     memory_id = validation.clean_id(memory_id, "memory_id")
     try:
         memory = get(access, memory_id, app_id=app_id)
     except NotFound:
-        trashed = (row.memory for row in trash.in_trash(Stores(access)).filter(public_id=memory_id))
+        trashed = (row.memory for row in trash.list_trashed(Stores(access)).filter(public_id=memory_id))
         found = [candidate for candidate in trashed if not candidate.namespace and app_id in (None, candidate.app_id)]
         if not found:
             raise
         if len(found) > 1:
             raise Conflict(_AMBIGUOUS, code="ambiguous_id") from None
         [memory] = found
-    return memory, history.versions(memory)
+    return memory, history.list_versions(memory)
 
 
-def own_history(access: Access, memory: Memory) -> list[HistoryEntry]:
+def read_backend_history(access: Access, memory: Memory) -> list[HistoryEntry]:
     """Return the backend's history of a memory that was just read, which includes what was done there directly."""
     return Stores(access).project_backend.history(memory)
 
 
-def changes(
+def list_changes(
     access: Access, *, limit: int, offset: int = 0, app_id: str | None = None
-) -> tuple[list[tuple[Memory, history.Version]], int]:
+) -> tuple[list[tuple[Memory, history.MemoryVersion]], int]:
     """Return a page of revisions, newest first, and their total. Those of records are counted, but left out."""
     stores = Stores(access)
     revisions = Revision.objects.filter(in_scopes(stores.scopes))
     if app_id:
         revisions = revisions.filter(app_id=app_id)
     handles = dict(revisions.order_by("-pk").values_list("pk", "handle")[offset : offset + limit])
-    trashed = [row.memory for row in trash.in_trash(stores).filter(handle__in=set(handles.values()))]
+    trashed = [row.memory for row in trash.list_trashed(stores).filter(handle__in=set(handles.values()))]
     memories = [memory for memory in [*trashed, *stores.get_many(handles.values())] if not memory.namespace]
-    found = {version.revision.pk: (memory, version) for memory in memories for version in history.versions(memory)}
+    found = {version.revision.pk: (memory, version) for memory in memories for version in history.list_versions(memory)}
     return [found[pk] for pk in handles if pk in found], revisions.count()
 
 
-def entities(access: Access, field: Field) -> list[Group]:
+def list_entities(access: Access, field: Field) -> list[Group]:
     return Stores(access).project_backend.groups(_NOT_A_RECORD, field)
 
 
@@ -178,11 +180,11 @@ def find_replaced(access: Access, memory: Memory) -> list[Memory]:
     """Return the same owner's memories that this one replaced, and those that they replaced in turn."""
     stores = Stores(access)
     owners = [Field.SUBJECT] if memory.subject else [Field.SUBJECT, Field.AGENT_ID]
-    same_owner = all_of(*(exactly(field, getattr(memory, field)) for field in [*owners, Field.APP_ID]))
-    where = all_of(aliases.widen(stores.scopes, same_owner), _NOT_A_RECORD)
+    same_owner = all_of(*(equals_or_absent(field, getattr(memory, field)) for field in [*owners, Field.APP_ID]))
+    where = all_of(aliases.add_aliases_to_filter(stores.scopes, same_owner), _NOT_A_RECORD)
     by_replacement: dict[str, list[Memory]] = {}
     for page in stores.project_backend.walk(where):
-        handles = replacements.locate(stores, page)
+        handles = replacements.find_handles(stores, page)
         for found in page:
             if found.replaced_by and found.handle != memory.handle:
                 by_replacement.setdefault(handles[found.handle], []).append(found)
@@ -192,47 +194,47 @@ def find_replaced(access: Access, memory: Memory) -> list[Memory]:
     return chain[1:]
 
 
-def delete(access: Access, memories: list[Memory]) -> trash.Tally:
-    return trash.discard(Stores(access), Act(Action.MEMORY_DELETED), memories)
+def delete(access: Access, memories: list[Memory]) -> trash.DeleteCounts:
+    return trash.trash_memories(Stores(access), Act(Action.MEMORY_DELETED), memories)
 
 
-def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.Tally:
+def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.DeleteCounts:
     """Move to the trash all that the list of entities counts for one. For an agent, that is people's memories too."""
     access.require(Permission.DELETE)
     if wide:
         access.require(Permission.WIPE)
     stores = Stores(access)
-    where = all_of(aliases.widen(stores.scopes, where), _NOT_A_RECORD)
+    where = all_of(aliases.add_aliases_to_filter(stores.scopes, where), _NOT_A_RECORD)
     return _trash_matching(stores, where)
 
 
-def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.Tally:
+def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.DeleteCounts:
     """Move every match to the trash, expired ones too. `ids` is an AND of owners, and `narrowing` is ANDed with it."""
     access.require(Permission.DELETE)
     stores = Stores(access)
     backend = stores.project_backend
     requested = all_of(ids, *narrowing)
     # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
-    if set(scopes.stated(ids)) == set(map(present, scopes.OWNERS)):
-        where = all_of(_NOT_A_RECORD, *(aliases.widen(stores.scopes, part) for part in narrowing))
+    if set(scopes.list_owner_conditions(ids)) == set(map(present, scopes.OWNER_FIELDS)):
+        where = all_of(_NOT_A_RECORD, *(aliases.add_aliases_to_filter(stores.scopes, part) for part in narrowing))
     else:
         where = _build_served_filter(stores, requested, show_expired=True)
     # An app's own id, said again by its key, narrows nothing.
     one_app = stores.scopes[0].apps is not None
-    owners = [owner for owner in scopes.OWNERS if not (one_app and owner is Field.APP_ID)]
-    stated = scopes.stated(requested)
+    owners = [owner for owner in scopes.OWNER_FIELDS if not (one_app and owner is Field.APP_ID)]
+    stated = scopes.list_owner_conditions(requested)
     has_wildcard = any(condition.op is Op.PRESENT and condition.field in owners for condition in stated)
     if has_wildcard or not scopes.is_confined(requested, owners):
         access.require(Permission.WIPE)
     # A filter on more than ids can single out a memory, which must be no way round its lock.
-    wholesale = all(condition.field in scopes.OWNERS for condition, _ in conditions(requested))
+    wholesale = all(condition.field in scopes.OWNER_FIELDS for condition, _ in iter_conditions(requested))
     if not wholesale:
         for memories in backend.walk(where):  # Checked first, so that a refusal comes before any delete.
             memory_locks.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
     return _trash_matching(stores, where, wholesale=wholesale)
 
 
-def _trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> trash.Tally:
+def _trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> trash.DeleteCounts:
     counts = trash.trash_matching(stores, Act(Action.MEMORY_DELETED), where, wholesale=wholesale)
     return replace(counts, skipped_suspended=stores.skips_suspended)
 
@@ -247,6 +249,6 @@ def _find_by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> 
 
 
 def _build_served_filter(stores: Stores, where: Filter, *, show_expired: bool) -> Filter:
-    if not scopes.stated(where):
+    if not scopes.list_owner_conditions(where):
         raise Invalid("Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
-    return all_of(as_applied(stores, where), _NOT_A_RECORD, *([] if show_expired else [Not(expired())]))
+    return all_of(expand_filter(stores, where), _NOT_A_RECORD, *([] if show_expired else [Not(build_expired_filter())]))

@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from memadmin.backends.memory import Memory
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Person
 from memadmin.tenants import security_events
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 
 def record(
-    tenants: Reach,
+    tenants: AccessibleTenants,
     action: Action,
     memories: Iterable[Memory] = (),
     people: Iterable[Person] = (),
@@ -25,13 +25,13 @@ def record(
     """Record one event for each tenant touched. A read that showed nothing goes on the chain of the actor's tenant."""
     events = build_events(tenants, action, memories, people, outcome, **details)
     if events:
-        chains.extend(events)
+        chains.append_drafts(events)
     else:
-        security_events.record(tenants.access, action, outcome, **details)
+        security_events.record_event(tenants.access, action, outcome, **details)
 
 
 def build_events(
-    tenants: Reach,
+    tenants: AccessibleTenants,
     action: Action,
     memories: Iterable[Memory] = (),
     people: Iterable[Person] = (),
@@ -44,11 +44,13 @@ def build_events(
     for memory in memories:
         chain = tenants.home(memory.project_id, memory.app_id).chain
         handles[chain].update([memory.handle] if memory.key else [])  # One that Mem0 has yet to store has none.
-        digests[chain].update(filter(None, [digest_of(memory)]))
+        digests[chain].update(filter(None, [get_subject_digest(memory)]))
     for person in people:
         digests[tenants.home(person.project_id, person.app_id).chain].add(person.digest)
     actor = tenants.access.actor
     return [
-        chains.draft(chain, actor, action, outcome=outcome, people=digests[chain], memories=handles[chain], **details)
+        chains.draft_event(
+            chain, actor, action, outcome=outcome, people=digests[chain], memories=handles[chain], **details
+        )
         for chain in sorted(digests)
     ]

@@ -16,7 +16,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem
 from memadmin.memories import hooks
-from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
@@ -59,9 +59,9 @@ class ProjectCounter(ListingReader, ABC):
     @classmethod
     def register(cls) -> None:
         """Have surveys, writes to Mem0 and changes of backend reach this counter."""
-        OPENERS.append(lambda stores, project: [cls(stores, project)])
-        hooks.ADJUSTERS.append(cls._adjust_projects)
-        connections.RESETTERS.append(lambda project: cls.model.objects.filter(project=project).delete())
+        READER_FACTORIES.append(lambda stores, project: [cls(stores, project)])
+        hooks.COUNT_HOOKS.append(cls._adjust_projects)
+        connections.RESET_HOOKS.append(lambda project: cls.model.objects.filter(project=project).delete())
 
     @classmethod
     def count_due(cls) -> int:

@@ -8,12 +8,24 @@ from itertools import permutations
 
 from django import forms
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, all_of, any_of, equals, expired, present
-from memadmin.backends.memory import CLASSES
+from memadmin.backends.filters import (
+    And,
+    Condition,
+    Field,
+    Filter,
+    Not,
+    Op,
+    all_of,
+    any_of,
+    build_expired_filter,
+    equals,
+    present,
+)
+from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.core.errors import Invalid
 from memadmin.core.validation import clean_json, load_json
 from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
-from memadmin.memories.read.search import Query
+from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.views.empty_states import FilterChange
 
 NO_CLASS = "none"  # Only a record has one.
@@ -49,7 +61,7 @@ class MemoryFilters(SearchBoxForm):
     tag = text_filter("Tag")
     category = text_filter("Category")
     namespace = text_filter("Namespace", placeholder="agent:planner")
-    memory_class = choice_filter("Class", [*((name, name.title()) for name in CLASSES), (NO_CLASS, "No class")])
+    memory_class = choice_filter("Class", [*((name, name.title()) for name in MEMORY_CLASSES), (NO_CLASS, "No class")])
     kind = text_filter("Kind")
     created_from = day_filter("Created from")
     created_to = day_filter("Created to")
@@ -83,11 +95,13 @@ class MemoryFilters(SearchBoxForm):
         same = Condition(Field.METADATA, Op.IN, (text, typed), name)
         return Not(same) if sign == "!=" else same
 
-    def build_query(self) -> Query:
+    def build_query(self) -> SearchQuery:
         data = self.cleaned_data
         where = And(tuple(self._build_conditions()))
         oldest_first = data["sort"] == "oldest"
-        return Query(data["q"], where, data["person"], data["words"], oldest_first=oldest_first, exact=data["exact"])
+        return SearchQuery(
+            data["q"], where, data["person"], data["words"], oldest_first=oldest_first, exact=data["exact"]
+        )
 
     def suggest_changes(self) -> Iterator[FilterChange]:
         """Yield the changes that would move an id that was typed into the wrong filter."""
@@ -114,9 +128,9 @@ class MemoryFilters(SearchBoxForm):
         if data["expiry"]:
             dated = any_of(present(Field.EXPIRATION_DATE), present(Field.EXPIRES_AT))
             by_expiry: dict[str, Filter] = {
-                "live": Not(expired()),
-                "expired": expired(),
-                "expiring": all_of(dated, Not(expired())),
+                "live": Not(build_expired_filter()),
+                "expired": build_expired_filter(),
+                "expiring": all_of(dated, Not(build_expired_filter())),
                 "never": Not(dated),
             }
             yield by_expiry[data["expiry"]]

@@ -14,7 +14,7 @@ from memadmin.core.errors import Invalid
 from memadmin.core.limits import ID_LENGTH
 from memadmin.core.validation import clean_json, load_json
 from memadmin.memories.write.reasons import Reason, ReasonCode
-from memadmin.tenants.forms import TenantField, offer_tenants
+from memadmin.tenants.forms import TenantField, set_tenant_choices
 
 RETRACT = "This was untrue, so keep agents from storing it again"
 RETRACT_MANY = "These were untrue, so keep agents from storing them again"
@@ -96,7 +96,7 @@ class AddMemoryForm(MemoryFields):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        offer_tenants(self, access, Permission.WRITE)
+        set_tenant_choices(self, access, Permission.WRITE)
 
     def build_row(self) -> dict[str, Any]:
         return {name: value for name, value in self.cleaned_data.items() if value != "" and name != "tenant"}

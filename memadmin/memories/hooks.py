@@ -10,47 +10,47 @@ from memadmin.backends.memory import Memory
 from memadmin.memories.stores import Stores
 from memadmin.tenants.models import Tenant
 
-Narrow = Callable[[list[Memory]], list[Memory]]
+MemorySelector = Callable[[list[Memory]], list[Memory]]
 
 
-FINISHERS: list[Callable[[Sequence[str]], None]] = []
-REPORTERS: list[Callable[[str], str]] = []
-SWEEPERS: list[Callable[[Stores, Filter, Narrow], None]] = []
-EXPIRERS: list[Callable[[], None]] = []
-MOVERS: list[Callable[[str, str], None]] = []
-ADJUSTERS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
-ESTIMATORS: list[Callable[[Tenant], int | None]] = []
+FOLLOW_UP_HOOKS: list[Callable[[Sequence[str]], None]] = []
+REPORT_HOOKS: list[Callable[[str], str]] = []
+DELETE_ALL_HOOKS: list[Callable[[Stores, Filter, MemorySelector], None]] = []
+EXPIRY_HOOKS: list[Callable[[], None]] = []
+MOVE_HOOKS: list[Callable[[str, str], None]] = []
+COUNT_HOOKS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
+ESTIMATE_HOOKS: list[Callable[[Tenant], int | None]] = []
 
 
-def finish(handles: Sequence[str]) -> None:
+def run_follow_ups(handles: Sequence[str]) -> None:
     """Do what follows from correcting, retracting or restoring these memories, such as removing their other copies.
 
     It may call Mem0, so call it outside any transaction. What it cannot do now, a periodic task does later.
     """
-    for hook in FINISHERS:
+    for hook in FOLLOW_UP_HOOKS:
         hook(handles)
 
 
-def report(handle: str) -> str:
+def describe_follow_ups(handle: str) -> str:
     """Return sentences for staff on what `run_follow_ups` did about this memory, or else a blank."""
-    return " ".join(filter(None, (hook(handle) for hook in REPORTERS)))
+    return " ".join(filter(None, (hook(handle) for hook in REPORT_HOOKS)))
 
 
-def sweep(stores: Stores, where: Filter, narrow: Narrow = list) -> None:
+def drop_matching_writes(stores: Stores, where: Filter, narrow: MemorySelector = list) -> None:
     """Drop the writes that wait outside the store, and that a delete of all that matches would have taken."""
-    for hook in SWEEPERS:
+    for hook in DELETE_ALL_HOOKS:
         hook(stores, where, narrow)
 
 
 def drop_expired_writes() -> None:
     """Drop the writes that have waited outside the store for longer than the trash would keep them."""
-    for hook in EXPIRERS:
+    for hook in EXPIRY_HOOKS:
         hook()
 
 
 def move_to_handle(former: str, handle: str) -> None:
     """Give a restored memory what was kept under its former handle. Call it inside a transaction."""
-    for hook in MOVERS:
+    for hook in MOVE_HOOKS:
         hook(former, handle)
 
 
@@ -62,11 +62,11 @@ def adjust_counts(stores: Stores, *, left: list[Memory], arrived: list[Memory]) 
     left = [memory for memory in left if stores.projects[memory.project_id].remote]
     arrived = [memory for memory in arrived if stores.projects[memory.project_id].remote]
     if left or arrived:
-        for hook in ADJUSTERS:
+        for hook in COUNT_HOOKS:
             hook(stores, left, arrived)
 
 
 def estimate_count(tenant: Tenant) -> int | None:
     """Return the stored count of an app's memories, or of a project's that are in no app. None if there is none."""
-    estimates = (hook(tenant) for hook in ESTIMATORS)
+    estimates = (hook(tenant) for hook in ESTIMATE_HOOKS)
     return next((estimate for estimate in estimates if estimate is not None), None)

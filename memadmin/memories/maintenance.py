@@ -8,7 +8,7 @@ from memadmin.backends.embedder import get_embedder
 
 def prepare_search() -> None:
     """Make a web process ready to search, so that its first request does not wait for the model."""
-    local_tables.start_cache_tidying()
+    local_tables.start_cache_pruning()
     get_embedder()
 
 

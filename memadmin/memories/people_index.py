@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from memadmin.backends import local_tables
 from memadmin.backends.contract import Backend
-from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly, present
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, equals_or_absent, present
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
@@ -21,7 +21,7 @@ from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories import audit_events
 from memadmin.memories.models import PeopleScan, Redaction, Revision
-from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.people import data_registry, directory, discovery, legal_holds
 from memadmin.people.models import Marker, Person
@@ -39,7 +39,7 @@ _NOTHING_LEFT = Q(
 )
 
 
-def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> PeopleScan | None:
+def configure_tenant(access: Access, tenant: Tenant, values: Mapping[str, object]) -> PeopleScan | None:
     """Change a tenant's settings. A new metadata key starts a scan, so that it applies to what is stored too."""
     with transaction.atomic():
         if not {"name_key", "email_key"} & set(tree.configure(access, tenant, values)):
@@ -80,9 +80,9 @@ def _restart_scans(project: Tenant) -> None:
     scans.update(leased_until=None, attempts=0)
 
 
-OPENERS.append(lambda stores, project: [PeopleReader(stores, project)] if project.connection.direct else [])
-OPENERS.append(lambda stores, project: [ScanRetrier(stores, project)])
-connections.RESETTERS.append(_restart_scans)
+READER_FACTORIES.append(lambda stores, project: [PeopleReader(stores, project)] if project.connection.direct else [])
+READER_FACTORIES.append(lambda stores, project: [ScanRetrier(stores, project)])
+connections.RESET_HOOKS.append(_restart_scans)
 
 
 @job_handler(PeopleScan)
@@ -92,12 +92,12 @@ def scan_people(job: PeopleScan) -> Iterator[int]:
     position = 0
     if job.clears:
         _clear_found_details(stores)
-    unseen = set() if job.clears else set(directory.visible(stores).values_list("digest", flat=True))
+    unseen = set() if job.clears else set(directory.select_visible_people(stores).values_list("digest", flat=True))
     read_at = timezone.now()
     listings = (backend.walk(present(Field.SUBJECT), with_states=False) for backend in stores.backends)
     for memories in chain.from_iterable(listings):
         _index_people(stores, memories, read_at)
-        unseen.difference_update(map(directory.digest_of, memories))
+        unseen.difference_update(map(directory.get_subject_digest, memories))
         position += len(memories)
         yield position
         read_at = timezone.now()
@@ -106,34 +106,38 @@ def scan_people(job: PeopleScan) -> Iterator[int]:
         _drop_absent(digests, unseen)
 
 
-def glance(stores: Stores) -> None:
+def index_newest(stores: Stores) -> None:
     """List the people of the newest memories at Mem0, so that the list need not wait for a scan."""
 
     def read_newest(backend: Backend) -> list[Memory]:
         return backend.page(EVERYTHING, limit=limits.CHUNK).memories if backend.capabilities.remote else []
 
     for memories in filter(None, stores.ask_backends(read_newest)):
-        discovery.notice(stores, memories)
+        discovery.discover_people(stores, memories)
 
 
-def look_up(stores: Stores, text: str) -> None:
+def index_user_id(stores: Stores, text: str) -> None:
     """List the person with this id, who may have reached Mem0 directly since its people were last read."""
 
     def read_one_memory(backend: Backend) -> list[Memory]:
         return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
 
-    if stores.remotes and " " not in text and not directory.exactly(stores, text).exists():
-        discovery.notice(stores, [memory for found in stores.ask_backends(read_one_memory) for memory in found])
+    if stores.remotes and " " not in text and not directory.find_exact_matches(stores, text).exists():
+        discovery.discover_people(
+            stores, [memory for found in stores.ask_backends(read_one_memory) for memory in found]
+        )
 
 
-def forget(stores: Stores, purged: list[Memory]) -> None:
+def remove_details(stores: Stores, purged: list[Memory]) -> None:
     """Drop the details that these memories gave, and the people of whom nothing is left, unless staff typed theirs."""
-    sources = {(directory.digest_of(memory), memory.created_at) for memory in purged}
+    sources = {(directory.get_subject_digest(memory), memory.created_at) for memory in purged}
     at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
-    digests = directory.with_spellings({digest for digest, _ in sources if digest})
-    listed = Person.objects.filter(digest__in=digests - legal_holds.held(digests)).annotate(gone=_NOTHING_LEFT)
+    digests = directory.include_spellings({digest for digest, _ in sources if digest})
+    listed = Person.objects.filter(digest__in=digests - legal_holds.find_held_digests(digests)).annotate(
+        gone=_NOTHING_LEFT
+    )
     for person in listed.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
-        nothing_left = person.gone and not any(map(data_registry.outlive, [person, *person.spellings.all()]))
+        nothing_left = person.gone and not any(map(data_registry.must_stay_listed, [person, *person.spellings.all()]))
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if nothing_left:
             person.delete()
@@ -145,10 +149,10 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
                 at_mem0[project].append(person)
         elif gave_details and not nothing_left:
             their_memories = _build_person_filter(person)
-            for memories in stores.backend_of(project.pk).walk(
+            for memories in stores.get_backend(project.pk).walk(
                 all_of(equals(Field.PROJECT_ID, project.pk), their_memories)
             ):
-                discovery.notice(stores, memories)
+                discovery.discover_people(stores, memories)
     for project, people in at_mem0.items():  # Mem0 may have more of them, and is not called inside a transaction.
         if len(people) > FEW_PEOPLE:
             rescan(project)
@@ -156,7 +160,7 @@ def forget(stores: Stores, purged: list[Memory]) -> None:
             transaction.on_commit(partial(_reindex_at_mem0, project, people))
 
 
-def drop_unremembered(digests: Iterable[str]) -> None:
+def drop_people_without_data(digests: Iterable[str]) -> None:
     Person.objects.filter(_NOTHING_LEFT, digest__in=digests).delete()
 
 
@@ -171,16 +175,16 @@ def _drop_absent(digests: list[str], unseen: set[str]) -> None:
 
 def _is_kept(spellings: list[Person]) -> bool:
     """Return whether a privacy officer may still need to find this person."""
-    subject = data_registry.Subject(spellings)
+    subject = data_registry.DataSubject(spellings)
     ids = [spelling.user_id for spelling in spellings]
     if local_tables.has_memories_of(spellings[0].project_id, ids):  # They are unseen while the project is at Mem0.
         return True
-    kept = [source.find(subject) for source in data_registry.everything() if Person not in source.stores]
+    kept = [source.find(subject) for source in data_registry.list_data_sources() if Person not in source.stores]
     kept.append(Marker.objects.filter(digest__in=subject.digests))
     return (
         any(rows.exists() for rows in kept)
-        or bool(legal_holds.on(spellings))
-        or any(map(data_registry.outlive, spellings))
+        or bool(legal_holds.find_holds(spellings))
+        or any(map(data_registry.must_stay_listed, spellings))
     )
 
 
@@ -189,7 +193,7 @@ def _index_people(stores: Stores, memories: list[Memory], read_at: datetime) -> 
     """List these memories' people, but skip any memory that was redacted or destroyed after `read_at`."""
     since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
     outdated = set(since.values_list("handle", flat=True))
-    changed = discovery.notice(stores, [memory for memory in memories if memory.handle not in outdated])
+    changed = discovery.discover_people(stores, [memory for memory in memories if memory.handle not in outdated])
     if changed:
         audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
 
@@ -200,23 +204,23 @@ def _reindex_at_mem0(project: Tenant, people: list[Person]) -> None:
     read_at = timezone.now()
     their_memories = any_of(*map(_build_person_filter, people))
     try:
-        for memories in stores.backend_of(project.pk).walk(their_memories, with_states=False):
+        for memories in stores.get_backend(project.pk).walk(their_memories, with_states=False):
             _index_people(stores, memories, read_at)
     except Problem:
         rescan(project)
 
 
 def _build_person_filter(person: Person) -> Filter:
-    return all_of(exactly(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
+    return all_of(equals_or_absent(Field.APP_ID, person.app_id), equals(Field.SUBJECT, person.user_id))
 
 
 def _clear_found_details(stores: Stores) -> None:
     """Clear the names and addresses that an earlier metadata key found, unless a legal hold keeps them."""
-    described = directory.visible(stores).exclude(found_name="", found_email="")
+    described = directory.select_visible_people(stores).exclude(found_name="", found_email="")
     for keys in chunks(list(described.values_list("pk", flat=True))):
         with transaction.atomic():
             people = list(Person.objects.filter(pk__in=keys))
-            held = legal_holds.on(people)
+            held = legal_holds.find_holds(people)
             people = [person for person in people if person.digest not in held]
             for person in people:
                 person.clear_found()

@@ -27,10 +27,10 @@ from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
 from memadmin.memories.write.loose_text import rewrite_columns
-from memadmin.people.data_registry import Export, Holding, Rewrite, Subject
+from memadmin.people.data_registry import DataSource, DataSubject, Rewrite, RowExporter
 
 
-def _build_source(label: str, model: type[Model], export: Export, *text_columns: str) -> Holding:
+def _build_source(label: str, model: type[Model], export: RowExporter, *text_columns: str) -> DataSource:
     """Return the data source of an `AboutMemory` model. A redaction rewrites its `text_columns`."""
     manager = model._default_manager
 
@@ -40,7 +40,7 @@ def _build_source(label: str, model: type[Model], export: Export, *text_columns:
             rewrite_columns(row, text_columns, rewrite)
         manager.bulk_update(rows, text_columns)
 
-    source = Holding(label, (model,), lambda subject: subject.rows(model), export, purge=partial(_purge_rows, model))
+    source = DataSource(label, (model,), lambda subject: subject.rows(model), export, purge=partial(_purge_rows, model))
     return replace(source, redact=redact) if text_columns else source
 
 
@@ -77,23 +77,23 @@ def _purge_pending(handles: Sequence[str]) -> None:
     rows.update(notice_at=None)
 
 
-def _find_forwards(subject: Subject) -> QuerySet[Forward]:
+def _find_forwards(subject: DataSubject) -> QuerySet[Forward]:
     return Forward.objects.filter(handle__in=subject.rows(Revision).values("handle"))
 
 
 HOLDINGS = [
-    Holding(  # This comes first, because it finds a memory's person through the revisions.
+    DataSource(  # This comes first, because it finds a memory's person through the revisions.
         "Traces of what agents asked",
         (Trace, TraceRef),
-        erasure.about,
+        erasure.find_traces,
         None,
-        export_part=access_export.exporter,
-        erase_part=erasure.erase,
-        purge=erasure.purge,
+        export_part=access_export.build_exporter,
+        erase_part=erasure.erase_people,
+        purge=erasure.purge_memories,
         redact=erasure.drop_checksums,
     ),
     _build_source("Memories in the trash", Trashed, _export_trashed, "snapshot"),
-    Holding("Former ids of memories", (Forward,), _find_forwards, None, purge=partial(_purge_rows, Forward)),
+    DataSource("Former ids of memories", (Forward,), _find_forwards, None, purge=partial(_purge_rows, Forward)),
     _build_source("Revisions and notes", Revision, _export_revision, "before", "after", "note"),
     _build_source("Feedback", Feedback, _export_feedback, "reason"),
     _build_source("Locks", Lock, _export_lock),
@@ -101,7 +101,7 @@ HOLDINGS = [
         _build_source("Changes pending at Mem0", Pending, _export_pending, "snapshot", "before", "after", "note"),
         purge=_purge_pending,
     ),
-    Holding("Uploaded files", (Upload, "uploads"), uploads.naming, None, erase=uploads.withdraw),
+    DataSource("Uploaded files", (Upload, "uploads"), uploads.find_mentioning, None, erase=uploads.withdraw),
 ]
 OTHERWISE = {
     "It counts each agent's questions by day, and names nobody.": (DailyRecall,),

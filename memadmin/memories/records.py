@@ -10,8 +10,19 @@ from itertools import islice
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Backend, Hit, Search, Status
-from memadmin.backends.filter_evaluation import canonical
-from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, equals, exactly, expired, present
+from memadmin.backends.filter_evaluation import to_canonical_json
+from memadmin.backends.filters import (
+    Condition,
+    Field,
+    Filter,
+    Not,
+    Op,
+    all_of,
+    build_expired_filter,
+    equals,
+    equals_or_absent,
+    present,
+)
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core.access import Access, Permission
@@ -23,7 +34,7 @@ from memadmin.memories.read import scopes
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import edits, trash
-from memadmin.memories.write.admission import admitted
+from memadmin.memories.write.admission import check_adds
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.people import aliases, suppression
@@ -31,14 +42,14 @@ from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 # What a caller writes, as attributes of `Memory`. Writing an id again replaces them all.
-PAYLOAD = (
+PAYLOAD_FIELDS = (
     *("memory_class", "kind", "text", "content", "metadata", "tags", "source"),
     *("observed_at", "expires_at", "embedding", "version"),
 )
 
 
 @dataclass(frozen=True, repr=False)
-class Shelf:
+class RecordNamespace:
     """Names a namespace of one app, or of the project itself. The same name in another app is another namespace."""
 
     app_id: str | None
@@ -46,7 +57,7 @@ class Shelf:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Query:
+class RecordQuery:
     classes: Sequence[str] = ()
     kinds: Sequence[str] = ()
     tags_any: Sequence[str] = ()
@@ -62,20 +73,20 @@ class Query:
 
 
 def derive_id(*parts: object) -> str:
-    return f"mem_{hashlib.sha256(canonical(parts).encode()).hexdigest()[:24]}"
+    return f"mem_{hashlib.sha256(to_canonical_json(parts).encode()).hexdigest()[:24]}"
 
 
-def draft(tenant: Tenant, row: edits.MemoryFields) -> Memory:
+def build_record(tenant: Tenant, row: edits.MemoryFields) -> Memory:
     """Return a valid, unsaved record. With no id of its own, it gets one from its other fields."""
-    record = edits.placed(tenant, row)
-    return replace(record, id=row.get("id") or derive_id(to_row(record, (*PAYLOAD, "namespace", "subject"))))
+    record = edits.build_memory(tenant, row)
+    return replace(record, id=row.get("id") or derive_id(to_row(record, (*PAYLOAD_FIELDS, "namespace", "subject"))))
 
 
-def check(access: Access, records: Sequence[Memory]) -> None:
+def check_records(access: Access, records: Sequence[Memory]) -> None:
     """Refuse now what `remember` would refuse later, for a caller that has several writes to make."""
     stores = Stores(access)
     stores.require(Permission.WRITE, records)
-    records = aliases.resolved(_respell(stores, records))
+    records = aliases.use_main_ids(_respell(stores, records))
     suppression.require_storable(records)
     stores.require_fit_for_mem0(records)
     stored = stores.get_many(stores.places(records))
@@ -93,22 +104,22 @@ def remember(access: Access, record: Memory) -> Memory:
     [record] = _respell(stores, [record])
     trashed = _find_trashed(stores, [record])
     if trashed:
-        if not admitted(stores, [record])[0]:
+        if not check_adds(stores, [record])[0]:
             return record
         # Its id leads to its revisions, so it comes back, and what it said becomes one of them.
         _replace_payload(trashed[0].memory, record)  # It raises if the replacement would be refused.
-        trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trashed)
+        trash.restore_rows(stores, Act(Action.MEMORY_RESTORED), trashed)
     [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [Add(record)])
     if outcome.status in (Status.DONE, Status.WITHHELD):
         return outcome.memory
     act = Act(Action.MEMORY_UPDATED)
-    latest = edits.apply(stores, act, [outcome.memory], lambda old: _replace_payload(old, record))
+    latest = edits.apply_edit(stores, act, [outcome.memory], lambda old: _replace_payload(old, record))
     if not latest:
         raise Conflict("This record was forgotten while it was being replaced. Try again.")
     return latest[outcome.memory.handle]
 
 
-def keep_once(access: Access, records: Sequence[Memory]) -> None:
+def store_new(access: Access, records: Sequence[Memory]) -> None:
     """Store the records that are new. One that has since been corrected or deleted stays so."""
     if not records:
         return
@@ -127,23 +138,23 @@ def is_known(access: Access, record: Memory) -> bool:
     return bool(_find_trashed(stores, records) or stores.get_many(stores.places(records)))
 
 
-def get(access: Access, location: Shelf, record_id: str) -> Memory:
+def get(access: Access, location: RecordNamespace, record_id: str) -> Memory:
     found = _find_by_id(Stores(access), location, record_id)
     if found:
         return min(found, key=lambda record: record.namespace != location.namespace)
     raise NotFound("There is no such record in this namespace. It may have expired, or been forgotten.")
 
 
-def forget(access: Access, location: Shelf, record_id: str) -> bool:
+def forget(access: Access, location: RecordNamespace, record_id: str) -> bool:
     """Move a record to the trash, and return whether there was one."""
     access.require(Permission.DELETE)
     stores = Stores(access)
-    stores.require_not_shut(location.app_id)  # It would otherwise say that there is no such record.
+    stores.require_active_app(location.app_id)  # It would otherwise say that there is no such record.
     found = _find_by_id(stores, location, record_id)
-    return bool(found and trash.discard(stores, Act(Action.MEMORY_DELETED), found).count)
+    return bool(found and trash.trash_memories(stores, Act(Action.MEMORY_DELETED), found).count)
 
 
-def question(location: Shelf, query: Query) -> Question:
+def build_question(location: RecordNamespace, query: RecordQuery) -> Question:
     return Question(
         query.query or "",
         all_of(*_build_namespace_filters(location), *_build_conditions(query)),
@@ -167,11 +178,11 @@ def recall(access: Access, request: Question, *, brief: bool = False) -> list[Hi
     else:
         found = (Hit(record, 0) for record in backend.timeline(where, oldest_first=request.oldest_first))
     if request.text_contains:
-        found = (hit for hit in found if contains(hit.memory, request.text_contains))
+        found = (hit for hit in found if contains_text(hit.memory, request.text_contains))
     return list(islice(found, request.offset, end))
 
 
-def contains(record: Memory, words: str) -> bool:
+def contains_text(record: Memory, words: str) -> bool:
     texts = [record.wording]
     if not record.text:
         texts += _walk_strings(record.content)  # As JSON spells them, their quotes and line breaks would not be found.
@@ -179,7 +190,7 @@ def contains(record: Memory, words: str) -> bool:
     return any(folded_words in _fold_case(text) for text in texts)
 
 
-def _build_conditions(query: Query) -> Iterator[Filter]:
+def _build_conditions(query: RecordQuery) -> Iterator[Filter]:
     listed = {Field.MEMORY_CLASS: query.classes, Field.KIND: query.kinds, Field.TAGS: query.tags_any}
     yield from (equals(field, *values) for field, values in listed.items() if values)
     yield from (equals(Field.TAGS, tag) for tag in query.tags_all)
@@ -215,15 +226,15 @@ def _fold_case(text: str) -> str:
 
 def _replace_payload(old: Memory, new: Memory) -> Memory:
     """Return `old` with `new`'s payload, or the very same object if that changes nothing."""
-    resolved, new = aliases.resolved([old, new])
+    resolved, new = aliases.use_main_ids([old, new])
     if resolved.subject and new.subject and compose(resolved.subject) != compose(new.subject):
         # Its revisions would hand one person's words to the other, and hide them from the first one's erasure.
         raise Conflict("This `id` belongs to another person's record. Use another.", code="other_person", field="id")
-    after = edits.edited(old, to_row(new, PAYLOAD))
+    after = edits.with_fields(old, to_row(new, PAYLOAD_FIELDS))
     return replace(after, subject=new.subject, updated_at=timezone.now()) if new.subject and not old.subject else after
 
 
-def _find_by_id(stores: Stores, location: Shelf, record_id: str) -> list[Memory]:
+def _find_by_id(stores: Stores, location: RecordNamespace, record_id: str) -> list[Memory]:
     """Return the record with this id. There may be one under each spelling of the namespace."""
     where = _build_served_filter(stores, all_of(*_build_namespace_filters(location), equals(Field.ID, record_id)))
     return stores.project_backend.page(where, limit=len(list_spellings(location.namespace))).memories
@@ -243,18 +254,20 @@ def _respell(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
     return respelled
 
 
-def _build_namespace_filters(location: Shelf) -> tuple[Filter, Filter]:
-    return exactly(Field.APP_ID, location.app_id), equals(Field.NAMESPACE, location.namespace)
+def _build_namespace_filters(location: RecordNamespace) -> tuple[Filter, Filter]:
+    return equals_or_absent(Field.APP_ID, location.app_id), equals(Field.NAMESPACE, location.namespace)
 
 
 def _build_served_filter(stores: Stores, where: Filter) -> Filter:
-    expanded = aliases.widen(stores.scopes, scopes.keep_people_apart(where))
+    expanded = aliases.add_aliases_to_filter(stores.scopes, scopes.keep_people_apart(where))
     # Every record has a time. Saying so lets the database use the index that has only records.
-    return all_of(expanded, present(Field.OBSERVED_AT), Not(expired()))
+    return all_of(expanded, present(Field.OBSERVED_AT), Not(build_expired_filter()))
 
 
 def _find_trashed(stores: Stores, records: Sequence[Memory]) -> list[Trashed]:
-    return [row for chunk in chunks(stores.places(records)) for row in trash.in_trash(stores).filter(handle__in=chunk)]
+    return [
+        row for chunk in chunks(stores.places(records)) for row in trash.list_trashed(stores).filter(handle__in=chunk)
+    ]
 
 
 def _get_identity(record: Memory) -> tuple[str | None, ...]:

@@ -21,21 +21,21 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, NotFound, Unavailable
-from memadmin.memories.masking.policy import Veil, masked
+from memadmin.memories.masking.policy import MaskingPolicy, mask_memory
 from memadmin.memories.models import Forward, Pending
 from memadmin.people import directory, discovery
 from memadmin.people.models import Person
 from memadmin.tenants import suspension
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 T = TypeVar("T")
 
-MISSING = "There is no such memory here."
+NO_SUCH_MEMORY = "There is no such memory here."
 
 
 @dataclass(frozen=True)
-class Shown:
+class DisplayedMemory:
     """Pairs a memory with what a page says about it."""
 
     memory: Memory
@@ -47,14 +47,14 @@ class Shown:
 
 
 @dataclass(frozen=True)
-class Gap:
+class ListingGap:
     """Names a project whose memories a page does not show in full."""
 
     project: Tenant
     fault: str  # Why it shows none of them. Blank if the listing only hit a cap.
 
 
-class Stores(Reach):
+class Stores(AccessibleTenants):
     def __init__(self, access: Access, permission: Permission = Permission.READ, *, brief: bool = False) -> None:
         """Pass `brief` for a page, which shows what it can get quickly, and says in `gaps` what is missing."""
         super().__init__(access, permission)
@@ -87,14 +87,14 @@ class Stores(Reach):
     def project_backend(self) -> Backend:
         """Return the backend of a key's project. A key belongs to exactly one."""
         [scope] = self.scopes
-        return self.backend_of(scope.project_id)
+        return self.get_backend(scope.project_id)
 
     @property
     def title(self) -> str:
         return self.only_backend.capabilities.title
 
     def narrow_to_project(self, project_id: int) -> "Stores":
-        backend = self.backend_of(project_id)
+        backend = self.get_backend(project_id)
         if not backend.capabilities.remote:
             backend = LocalStore([scope for scope in self.scopes if scope.project_id == project_id], brief=self.brief)
         return self._narrow_to(backend)
@@ -118,8 +118,8 @@ class Stores(Reach):
         return narrowed
 
     @cached_property
-    def veil(self) -> Veil:
-        return Veil(self)
+    def masking_policy(self) -> MaskingPolicy:
+        return MaskingPolicy(self)
 
     def ask_backends(self, question: Callable[[Backend], T]) -> list[T]:
         """Return each backend's answer. For a page, one that fails leaves a gap, and the others still answer."""
@@ -129,8 +129,8 @@ class Stores(Reach):
                 answers.append(question(backend))
             elif backend.client.project_id not in self._faults:
                 try:
-                    if len(self.backends) > 1 and backend.client.service.stalled:
-                        raise backend.client.service.timed_out()
+                    if len(self.backends) > 1 and backend.client.service.is_stalled:
+                        raise backend.client.service.make_timeout_error()
                     answers.append(question(backend))
                 except (Unavailable, Invalid) as failure:
                     if not failure.code.startswith("backend_") and isinstance(failure, Invalid):
@@ -139,41 +139,43 @@ class Stores(Reach):
         return answers
 
     @property
-    def gaps(self) -> list[Gap]:
+    def gaps(self) -> list[ListingGap]:
         capped = (remote.client.project_id for remote in self.remotes if remote.cut_short)
-        return [Gap(self.projects[pk], self._faults.get(pk, "")) for pk in dict.fromkeys([*self._faults, *capped])]
+        return [
+            ListingGap(self.projects[pk], self._faults.get(pk, "")) for pk in dict.fromkeys([*self._faults, *capped])
+        ]
 
     @property
     def chunk(self) -> int:
         """Return how many changes make one step of long work."""
         return limits.REMOTE_CHUNK if self.remotes else limits.CHUNK
 
-    def backend_of(self, project_id: int) -> Backend:
+    def get_backend(self, project_id: int) -> Backend:
         return next(backend for backend in self.backends for scope in backend.scopes if scope.project_id == project_id)
 
     def get_remote(self, project_id: int) -> RemoteStore:
         [remote] = [remote for remote in self.remotes if remote.client.project_id == project_id]
         return remote
 
-    def home_of(self, memory: Memory) -> Tenant:
+    def get_tenant_of(self, memory: Memory) -> Tenant:
         return self.home(memory.project_id, memory.app_id)
 
     def require_writable(self, memories: Iterable[Memory]) -> None:
         """Refuse memories whose tenant has been deleted, or suspended if a key acts, since these stores were opened."""
-        suspension.require_writable(self.access, *((self.home_of(memory), memory.app_id) for memory in memories))
+        suspension.require_writable(self.access, *((self.get_tenant_of(memory), memory.app_id) for memory in memories))
 
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
         for memory in memories:
-            self.require_not_shut(memory.app_id)
+            self.require_active_app(memory.app_id)
             if not self.covers(memory.project_id, memory.app_id):
-                raise NotFound(MISSING)
-            self.access.require(permission, self.home_of(memory).parts)
+                raise NotFound(NO_SUCH_MEMORY)
+            self.access.require(permission, self.get_tenant_of(memory).parts)
 
     def get_many(self, handles: Iterable[str]) -> list[Memory]:
         """Return the accessible memories with these handles, each once. A handle that has moved is followed."""
         handles = list(dict.fromkeys(handles))
         found = {memory.handle: memory for memory in self._fetch(handles)}
-        moved = self.forwards([handle for handle in handles if handle not in found])
+        moved = self.find_forwards([handle for handle in handles if handle not in found])
         return [*found.values(), *self._fetch(set(moved.values()) - set(found))]
 
     def _fetch(self, handles: Iterable[str]) -> list[Memory]:
@@ -185,7 +187,7 @@ class Stores(Reach):
                 keys[project_ids[project]].append(key)
         memories = []
         for project_id, project_keys in keys.items():
-            found = self.backend_of(project_id).get(project_keys)
+            found = self.get_backend(project_id).get(project_keys)
             memories += [memory for memory in found if memory.project_id == project_id]
         return memories
 
@@ -196,30 +198,30 @@ class Stores(Reach):
         moved = {(row.former, row.app_id): row.handle for row in rows}
         return [moved.get((handle, app_id), handle) for handle, app_id in names]
 
-    def forwards(self, handles: list[str]) -> dict[str, str]:
+    def find_forwards(self, handles: list[str]) -> dict[str, str]:
         """Return the new handle of each of these that has a new key at Mem0."""
         rows = Forward.objects.filter(in_scopes(scope for remote in self.remotes for scope in remote.scopes))
         handle_chunks = chunks(handle for handle in handles if self.remotes and handle.isprintable())
         return {row.former: row.handle for chunk in handle_chunks for row in rows.filter(former__in=chunk)}
 
-    def handle_for(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
+    def build_handle(self, project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
         """Return the handle that this public id has, or would have. It may have moved since: see `find_forwards`."""
-        return f"{project_id}.{self.backend_of(project_id).key_for(project_id, app_id, namespace, memory_id)}"
+        return f"{project_id}.{self.get_backend(project_id).key_for(project_id, app_id, namespace, memory_id)}"
 
     def build_own_handle(self, memory: Memory) -> str:
-        return self.handle_for(memory.project_id, memory.app_id, memory.namespace, memory.id)
+        return self.build_handle(memory.project_id, memory.app_id, memory.namespace, memory.id)
 
-    def new_ids(self, memory_ids: Sequence[str]) -> dict[str, str]:
+    def find_new_ids(self, memory_ids: Sequence[str]) -> dict[str, str]:
         """Return the ids that Mem0 gave to memories that were restored or imported under these ids."""
         projects = [remote.client.project_id for remote in self.remotes]
-        old = {self.handle_for(pk, None, None, memory_id): memory_id for pk in projects for memory_id in memory_ids}
-        return {old[former]: handle.partition(".")[2] for former, handle in self.forwards(list(old)).items()}
+        old = {self.build_handle(pk, None, None, memory_id): memory_id for pk in projects for memory_id in memory_ids}
+        return {old[former]: handle.partition(".")[2] for former, handle in self.find_forwards(list(old)).items()}
 
     def get(self, handle: str, permission: Permission = Permission.READ) -> Memory:
         """Fetch a memory and authorise it, in one step."""
         found = self.get_many([handle])
         if not found:
-            raise NotFound(MISSING)
+            raise NotFound(NO_SUCH_MEMORY)
         self.require(permission, found)
         return found[0]
 
@@ -238,7 +240,7 @@ class Stores(Reach):
 
     def read_vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
         """Return, by key, the comparable vectors of one project's memories."""
-        return self.backend_of(memories[0].project_id).vectors(memories) if memories else {}
+        return self.get_backend(memories[0].project_id).vectors(memories) if memories else {}
 
     def find_handles(self, where: Filter) -> list[str]:
         answers = self.ask_backends(lambda backend: list(backend.keys(where)))
@@ -265,23 +267,23 @@ class Stores(Reach):
         exact = all(count.exact for count in counts) and not self._faults
         return Count(sum(count.value for count in counts), exact=exact)
 
-    def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[Shown]:
+    def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[DisplayedMemory]:
         leaving: set[str] = set()
         at_mem0 = [memory for memory in memories if self.projects[memory.project_id].remote]
         if at_mem0:
-            discovery.notice(self, at_mem0)  # Whoever wrote them may have gone straight to Mem0.
+            discovery.discover_people(self, at_mem0)  # Whoever wrote them may have gone straight to Mem0.
             deletes = Pending.objects.filter(kind=Pending.Kind.DELETE, state=Pending.State.PENDING)
             waiting = deletes.filter(handle__in=[memory.handle for memory in at_mem0])
             leaving.update(waiting.values_list("handle", flat=True))
-        people = {digest: person.main for digest, person in directory.people_of(memories).items()}
+        people = {digest: person.main for digest, person in directory.find_subjects(memories).items()}
         return [
-            Shown(
-                masked(memory) if self.veil.hides(memory) else memory,
-                self.home_of(memory),
-                people.get(directory.digest_of(memory)),
+            DisplayedMemory(
+                mask_memory(memory) if self.masking_policy.hides(memory) else memory,
+                self.get_tenant_of(memory),
+                people.get(directory.get_subject_digest(memory)),
                 (scores or {}).get(memory.handle),
                 leaving=memory.handle in leaving,
-                masked=self.veil.hides(memory),
+                masked=self.masking_policy.hides(memory),
             )
             for memory in memories
         ]

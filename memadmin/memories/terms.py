@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from memadmin.core.secrets import keyed_hash
 
-BLANK = "[redacted]"
+REDACTED = "[redacted]"
 MIN_DIGITS = 7  # A term with this many, and no more letters than digits, is a number: a card, an IBAN or a phone.
 MAX_GAP = 3  # Characters between two groups of a number, as in " - ".
 Mark = tuple[int, str]
@@ -19,7 +19,7 @@ _ALPHANUMERIC = re.compile(r"[^\W_]")
 _INSIDE_A_WORD = re.compile(f"(?<={_WORD})(?={_WORD})")
 
 
-class Search(Protocol):
+class TermFinder(Protocol):
     def occur_in(self, value: Any) -> bool: ...
 
 
@@ -39,7 +39,7 @@ class Terms:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         """Return the pattern of all terms. It matches the placeholder first, so that a term inside it is left alone."""
-        return re.compile("|".join([re.escape(BLANK), *map(_build_pattern, self._terms)]), re.IGNORECASE)
+        return re.compile("|".join([re.escape(REDACTED), *map(_build_pattern, self._terms)]), re.IGNORECASE)
 
     @property
     def marks(self) -> list[Mark]:
@@ -54,15 +54,15 @@ class Terms:
         """Return whether a term may be in the text. It is far quicker than the pattern, and misses no match."""
         return any(map(_fold(text).__contains__, self._keywords)) or self._may_contain_number(text)
 
-    def take_out(self, value: Any) -> Any:
+    def redact(self, value: Any) -> Any:
         match value:
             case str():
                 return self._redact_text(value)
             case dict():
-                return {self.take_out(name): self.take_out(item) for name, item in value.items()}
+                return {self.redact(name): self.redact(item) for name, item in value.items()}
             case list() | tuple():
-                return type(value)(map(self.take_out, value))
-        return self.take_out(str(value)) if self.occur_in(value) else value
+                return type(value)(map(self.redact, value))
+        return self.redact(str(value)) if self.occur_in(value) else value
 
     def _may_contain_number(self, text: str) -> bool:
         digits = _extract_digits(text) if self._numbers else ""
@@ -70,7 +70,7 @@ class Terms:
 
     def _find_spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Yield where the terms stand. Spans may overlap."""
-        yield from (found.span() for found in self._pattern.finditer(text) if found[0] != BLANK)
+        yield from (found.span() for found in self._pattern.finditer(text) if found[0] != REDACTED)
         if self._may_contain_number(text):
             ungrouped = _UngroupedText(text)
             for number in self._numbers:
@@ -82,12 +82,12 @@ class Terms:
         for start, end in sorted(self._find_spans(text)):
             self.taken.add(text[start:end])
             if start >= done:
-                parts += [text[done:start], BLANK]
+                parts += [text[done:start], REDACTED]
             done = max(done, end)
         return "".join([*parts, text[done:]])
 
 
-class Marked:
+class HashedTerms:
     """Finds terms that are known only by their marks: their lengths and keyed hashes."""
 
     def __init__(self, marks: Iterable[Iterable[Any]]) -> None:

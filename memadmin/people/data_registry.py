@@ -16,13 +16,13 @@ from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
 from memadmin.people.models import Person
 
-Store = type[Model] | str  # A table, or the name of a file storage.
+TableOrStorage = type[Model] | str  # A table, or the name of a file storage.
 Rewrite = Callable[[Any], Any]  # Takes some terms out of a text, or out of any JSON value.
-Export = Callable[[Any], dict[str, Any]]
+RowExporter = Callable[[Any], dict[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
-class Subject:
+class DataSubject:
     """Whose data is meant: some people with their aliases or, when a tenant is deleted, everyone in some scopes."""
 
     people: Sequence[Person] = ()
@@ -38,7 +38,7 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Loose:
+class LooseText:
     """Text that can be stored without a memory, so that a redaction has to look for it by its person."""
 
     columns: tuple[str, ...]  # Each contains free text, or a memory's fields.
@@ -46,31 +46,31 @@ class Loose:
 
 
 @dataclass(frozen=True)
-class Holding:
+class DataSource:
     """One kind of personal data that memadmin keeps beside the memories themselves."""
 
     label: str
-    stores: tuple[Store, ...]
-    find: Callable[[Subject], QuerySet[Any]]  # After `remove`, it must find nothing.
-    export: Export | None  # Returns a row as its person may see it. None if the rows are not for them.
+    stores: tuple[TableOrStorage, ...]
+    find: Callable[[DataSubject], QuerySet[Any]]  # After `remove`, it must find nothing.
+    export: RowExporter | None  # Returns a row as its person may see it. None if the rows are not for them.
     erase: Callable[[QuerySet[Any]], object] = methodcaller("delete")
     # These two treat data that is attached to a memory, whoever it is about. They get handles, inside a transaction.
     purge: Callable[[Sequence[str]], object] | None = None
     redact: Callable[[str, Rewrite], None] | None = None
     outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
     awaits: Callable[[Person], bool] | None = None  # Whether work on this person is open, which keeps them listed too.
-    loose: Loose | None = None
+    loose: LooseText | None = None
     is_snapshot: bool = False  # It copies all that was stored on its people, so it goes when any of that is redacted.
     unlink: Callable[[Sequence[str]], None] | None = None  # It gets all the digests of a person subject was just split.
     # For rows that several people share, these replace `export` and `erase`. They are told whose part is meant.
-    export_part: Callable[[Subject], Export] | None = None
-    erase_part: Callable[[Subject], None] | None = None
+    export_part: Callable[[DataSubject], RowExporter] | None = None
+    erase_part: Callable[[DataSubject], None] | None = None
 
-    def exporter(self, subject: Subject) -> Export | None:
+    def get_exporter(self, subject: DataSubject) -> RowExporter | None:
         """Return what turns a row into what these people may see of it, or None if the rows are not for them."""
         return self.export_part(subject) if self.export_part else self.export
 
-    def remove(self, subject: Subject) -> None:
+    def remove(self, subject: DataSubject) -> None:
         """Erase these people's data. Call it inside a transaction."""
         if self.erase_part:
             self.erase_part(subject)
@@ -79,24 +79,24 @@ class Holding:
 
 
 @cache
-def everything() -> list[Holding]:
+def list_data_sources() -> list[DataSource]:
     """Return every data source, those of higher packages first, so that a person's own row is erased last."""
     return [source for module in _import_modules() for source in module.HOLDINGS]
 
 
-def outlive(person: Person) -> bool:
+def must_stay_listed(person: Person) -> bool:
     """Return whether a person must stay listed although their last memory is gone."""
-    kept = (source.find(Subject([person])).exists() for source in everything() if source.outlives_memories)
-    return any(kept) or any(source.awaits(person) for source in everything() if source.awaits)
+    kept = (source.find(DataSubject([person])).exists() for source in list_data_sources() if source.outlives_memories)
+    return any(kept) or any(source.awaits(person) for source in list_data_sources() if source.awaits)
 
 
-def drop_snapshots(subject: Subject) -> None:
-    for source in everything():
+def drop_snapshots(subject: DataSubject) -> None:
+    for source in list_data_sources():
         if source.is_snapshot:
             source.remove(subject)
 
 
-def otherwise() -> dict[Store, str]:
+def list_exempt_stores() -> dict[TableOrStorage, str]:
     """Return the tables and file storages that are in no data source, each with the reason why erasure skips it."""
     return {
         store: reason for module in _import_modules() for reason, stores in module.OTHERWISE.items() for store in stores

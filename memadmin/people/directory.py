@@ -11,48 +11,48 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
-from memadmin.core.db.sql import placeholders
+from memadmin.core.db.sql import make_placeholders
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.people.models import Person, fold, person_digest
+from memadmin.people.models import Person, fold_text, person_digest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
-def digest_of(memory: Memory) -> str | None:
+def get_subject_digest(memory: Memory) -> str | None:
     return person_digest(memory.project_id, memory.app_id, memory.subject) if memory.subject else None
 
 
-def visible(reach: Reach) -> QuerySet[Person]:
+def select_visible_people(reach: AccessibleTenants) -> QuerySet[Person]:
     return Person.objects.filter(in_scopes(reach.scopes)).order_by("folded_label", "pk")
 
 
-def listed(reach: Reach) -> QuerySet[Person]:
+def select_main_people(reach: AccessibleTenants) -> QuerySet[Person]:
     """Return each visible person once, under their main id."""
-    return visible(reach).filter(alias_of=None)
+    return select_visible_people(reach).filter(alias_of=None)
 
 
-def with_aliases(people: Sequence[Person]) -> list[Person]:
+def include_aliases(people: Sequence[Person]) -> list[Person]:
     return [*people, *Person.objects.filter(alias_of__in=people).order_by("user_id")]
 
 
-def with_spellings(digests: Collection[str]) -> set[str]:
+def include_spellings(digests: Collection[str]) -> set[str]:
     """Return these digests, and those of the other spellings of the same ids."""
     shown = Person.objects.filter(digest__in=digests).values(shown=Coalesce("spelling_of", "pk"))
     spellings = Person.objects.filter(Q(pk__in=shown) | Q(spelling_of__in=shown))
     return {*digests, *spellings.values_list("digest", flat=True)}
 
 
-def digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
+def select_digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
     """Return a subquery for the digests of these people and of their aliases."""
     return Person.objects.filter(Q(pk__in=people.values("pk")) | Q(alias_of__in=people.values("pk"))).values("digest")
 
 
-def get_person(reach: Reach, digest: str) -> Person:
-    person = visible(reach).filter(digest=digest).select_related("alias_of").first()
+def get_person(reach: AccessibleTenants, digest: str) -> Person:
+    person = select_visible_people(reach).filter(digest=digest).select_related("alias_of").first()
     if not person:
         raise NotFound("There is no such person here.")
     return person.main
@@ -60,38 +60,38 @@ def get_person(reach: Reach, digest: str) -> Person:
 
 def get_writable_person(access: Access, digest: str) -> tuple[Person, Tenant]:
     """Return a person whom the caller may change, and their tenant."""
-    reach = Reach(access, Permission.READ)
+    reach = AccessibleTenants(access, Permission.READ)
     person = get_person(reach, digest)
     home = reach.home(person.project_id, person.app_id)
     access.require(Permission.WRITE, home.parts)
     return person, home
 
 
-def with_id(reach: Reach, user_id: str) -> list[Person]:
+def find_by_id(reach: AccessibleTenants, user_id: str) -> list[Person]:
     """Return the people, one in each app at most, who have exactly this id or alias."""
-    return list(filter_people(reach, Q(folded_id=fold(user_id), user_id__in=list_spellings(user_id))))
+    return list(filter_people(reach, Q(folded_id=fold_text(user_id), user_id__in=list_spellings(user_id))))
 
 
-def mains_of(reach: Reach, digests: Collection[str]) -> list[Person]:
+def find_by_digests(reach: AccessibleTenants, digests: Collection[str]) -> list[Person]:
     """Return the people whom these digests now lead to."""
     return list(filter_people(reach, Q(digest__in=digests)))
 
 
-def exactly(reach: Reach, text: str) -> QuerySet[Person]:
+def find_exact_matches(reach: AccessibleTenants, text: str) -> QuerySet[Person]:
     """Return the people whose whole id, name or email address is `text`, in any letter case."""
-    folded = fold(text)
+    folded = fold_text(text)
     return filter_people(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
 
 
-def resembling(reach: Reach, text: str) -> QuerySet[Person]:
+def find_by_prefix(reach: AccessibleTenants, text: str) -> QuerySet[Person]:
     """Return the people whose id or address starts with `text`, or whose name's words start with its words."""
-    folded = fold(text)
+    folded = fold_text(text)
     in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
     return filter_people(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
 
 
-def people_of(memories: Iterable[Memory]) -> dict[str | None, Person]:
-    return {person.digest: person for person in _load_people(set(filter(None, map(digest_of, memories))))}
+def find_subjects(memories: Iterable[Memory]) -> dict[str | None, Person]:
+    return {person.digest: person for person in _load_people(set(filter(None, map(get_subject_digest, memories))))}
 
 
 def find_main_people(memories: Sequence[Memory]) -> list[Person | None]:
@@ -105,15 +105,15 @@ def find_main_people(memories: Sequence[Memory]) -> list[Person | None]:
 
 
 def _load_people(digests: set[str]) -> list[Person]:
-    sql = f"SELECT * FROM people_person WHERE digest IN ({placeholders(digests)})"
+    sql = f"SELECT * FROM people_person WHERE digest IN ({make_placeholders(digests)})"
     people = list(Person.objects.raw(sql, list(digests)))
     prefetch_related_objects([person for person in people if person.alias_of_id], "alias_of")
     return people
 
 
-def enter(project_id: int, app_id: str | None, user_id: str) -> Person:
+def get_or_create_person(project_id: int, app_id: str | None, user_id: str) -> Person:
     """Return the row that shows this id, and not its main id's. It is made if nothing has been stored under it yet."""
-    insert_people([draft(project_id, app_id, user_id)])
+    insert_people([draft_person(project_id, app_id, user_id)])
     person = Person.objects.get(digest=person_digest(project_id, app_id, user_id))
     return person.spelling_of or person
 
@@ -131,13 +131,13 @@ def _link_spellings(person: Person) -> None:
     """List an id under each of its spellings, as one person. The one that came first is shown."""
     spellings = [spelling for spelling in draft_spellings(person) if len(spelling.user_id) <= limits.ID_LENGTH]
     Person.objects.bulk_create(spellings, ignore_conflicts=True)
-    rows = Person.objects.filter(digest__in=with_spellings([spelling.digest for spelling in spellings]))
+    rows = Person.objects.filter(digest__in=include_spellings([spelling.digest for spelling in spellings]))
     shown = rows.filter(spelling_of=None).order_by("pk").first()
     if shown:
         rows.exclude(pk=shown.pk).update(spelling_of=shown, alias_of=shown.main)
 
 
-def draft(project_id: int, app_id: str | None, user_id: str) -> Person:
+def draft_person(project_id: int, app_id: str | None, user_id: str) -> Person:
     digest = person_digest(project_id, app_id, user_id)
     person = Person(digest=digest, project_id=project_id, app_id=app_id or "", user_id=user_id)
     person.refold()
@@ -145,32 +145,34 @@ def draft(project_id: int, app_id: str | None, user_id: str) -> Person:
 
 
 def draft_spellings(person: Person) -> list[Person]:
-    return [draft(person.project_id, person.app_id, spelling) for spelling in list_spellings(person.user_id)]
+    return [draft_person(person.project_id, person.app_id, spelling) for spelling in list_spellings(person.user_id)]
 
 
-def drafts(reach: Reach, user_id: str) -> list[Person]:
+def draft_in_each_app(reach: AccessibleTenants, user_id: str) -> list[Person]:
     """Return the id as it would be in each project and app, without storing it."""
-    return [draft(home.project.pk, home.app_id, user_id) for home in reach.tenants if home.parent]
+    return [draft_person(home.project.pk, home.app_id, user_id) for home in reach.tenants if home.parent]
 
 
-def details_fingerprint(person: Person) -> str:
+def hash_details(person: Person) -> str:
     return keyed_hash("details", person.typed_name, person.typed_email)
 
 
 @transaction.atomic
-def describe(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
+def save_details(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
     """Set the name and email address that a person is found by. A blank one falls back to the metadata's."""
     person, home = get_writable_person(access, digest)
-    if seen is not None and seen != details_fingerprint(person):
+    if seen is not None and seen != hash_details(person):
         raise Conflict("Someone changed these details while you were editing. Save again to replace theirs.")
     person.typed_name = validation.clean_label(name, "name") if name.strip() else ""
     person.typed_email = validation.clean_email(email, "email") if email.strip() else ""
     person.refold()
     person.save(update_fields=Person.DETAILS)
-    chains.append(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])
+    chains.append_event(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])
     return person
 
 
-def filter_people(reach: Reach, condition: Q) -> QuerySet[Person]:
+def filter_people(reach: AccessibleTenants, condition: Q) -> QuerySet[Person]:
     """Return the visible people who meet the condition, either themselves or through an alias."""
-    return visible(reach).filter(pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk")))
+    return select_visible_people(reach).filter(
+        pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk"))
+    )

@@ -7,10 +7,10 @@ from memadmin.core import limits
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Marker, Person, person_digest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 
-def notice(reach: Reach, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
+def discover_people(reach: AccessibleTenants, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
     """List the memories' subjects, with the details in their metadata. Return those whose details changed.
 
     Unless this transaction has `just_written` the memories, an erasure may have run since they were read.
@@ -23,26 +23,32 @@ def notice(reach: Reach, memories: list[Memory], *, just_written: bool = False) 
         return _save_changes(*_find_changes(reach, _drop_erased(reach, memories)))
 
 
-def _drop_erased(reach: Reach, memories: list[Memory]) -> list[Memory]:
+def _drop_erased(reach: AccessibleTenants, memories: list[Memory]) -> list[Memory]:
     """Leave out the memories that an erasure, of their person or of their tenant, has removed or will remove."""
     homes = [reach.home(memory.project_id, memory.app_id) for memory in memories]
     lineages = {tenant.pk for home in set(homes) for tenant in home.lineage}
     deleted = set(Tenant.objects.filter(pk__in=lineages, closed_at__isnull=False).values_list("pk", flat=True))
-    erased = Marker.objects.filter(digest__in=set(map(directory.digest_of, memories)) - {None}, erased_at__isnull=False)
+    erased = Marker.objects.filter(
+        digest__in=set(map(directory.get_subject_digest, memories)) - {None}, erased_at__isnull=False
+    )
     suppressions: dict[str | None, Marker] = {suppression.digest: suppression for suppression in erased}
     kept = []
     for memory, home in zip(memories, homes, strict=True):
-        suppression = suppressions.get(directory.digest_of(memory))
-        if suppression and suppression.erased_at and (suppression.erasing or memory.dated < suppression.erased_at):
+        suppression = suppressions.get(directory.get_subject_digest(memory))
+        if (
+            suppression
+            and suppression.erased_at
+            and (suppression.erasing or memory.earliest_time < suppression.erased_at)
+        ):
             continue
         if deleted.isdisjoint(tenant.pk for tenant in home.lineage):
             kept.append(memory)
     return kept
 
 
-def _find_changes(reach: Reach, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
+def _find_changes(reach: AccessibleTenants, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
     """Return, unsaved, the people who are new, those whose row differs, and those whose name or address does."""
-    known = directory.people_of(memories)
+    known = directory.find_subjects(memories)
     new = []
     touched = {}
     changed = {}
@@ -51,7 +57,7 @@ def _find_changes(reach: Reach, memories: list[Memory]) -> tuple[list[Person], l
             continue
         digest = person_digest(memory.project_id, memory.app_id, memory.subject)
         if digest not in known:
-            known[digest] = directory.draft(memory.project_id, memory.app_id, memory.subject)
+            known[digest] = directory.draft_person(memory.project_id, memory.app_id, memory.subject)
             new.append(known[digest])
         person = known[digest]
         home = reach.home(memory.project_id, memory.app_id)
@@ -61,7 +67,7 @@ def _find_changes(reach: Reach, memories: list[Memory]) -> tuple[list[Person], l
             since = getattr(person, f"{attribute}_at")
             if not detail or (since and memory.created_at < since):
                 continue
-            if getattr(person, attribute) not in ("", detail) and person.pk and legal_holds.on([person]):
+            if getattr(person, attribute) not in ("", detail) and person.pk and legal_holds.find_holds([person]):
                 continue
             if detail != getattr(person, attribute):
                 changed[digest] = person

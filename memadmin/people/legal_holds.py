@@ -14,7 +14,7 @@ from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Marker, Person, id_digest, person_digest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach, covered
+from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -25,13 +25,13 @@ FROM_ABOVE = "Someone with a higher role placed this hold, so only a role as hig
 DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."
 
 
-def standing() -> QuerySet[Hold]:
+def select_active_holds() -> QuerySet[Hold]:
     return Hold.objects.filter(released_at=None).select_related("tenant__parent__parent").order_by("pk")
 
 
-def on(people: Sequence[Person]) -> dict[str, list[Hold]]:
+def find_holds(people: Sequence[Person]) -> dict[str, list[Hold]]:
     """Return, by digest, the holds on each of these people who has any. A hold on one id covers all their ids."""
-    holds = list(standing()) if people else []
+    holds = list(select_active_holds()) if people else []
     if not holds:
         return {}
     mains = {person.alias_of_id or person.pk for person in people} - {None}
@@ -49,39 +49,41 @@ def on(people: Sequence[Person]) -> dict[str, list[Hold]]:
     return {digest: covering for digest, covering in found.items() if covering}
 
 
-def held(digests: Iterable[str]) -> set[str]:
-    return set(on(list(Person.objects.filter(digest__in=digests))))
+def find_held_digests(digests: Iterable[str]) -> set[str]:
+    return set(find_holds(list(Person.objects.filter(digest__in=digests))))
 
 
-def free(memories: Sequence[Memory]) -> list[Memory]:
+def exclude_held(memories: Sequence[Memory]) -> list[Memory]:
     """Return those of the memories that no hold covers."""
-    if not standing().exists():
+    if not select_active_holds().exists():
         return list(memories)
     # Someone who has only ever reached Mem0 directly has no row yet.
     owners = {(memory.project_id, memory.app_id, memory.subject) for memory in memories if memory.subject}
-    drafts = [directory.draft(*owner) for owner in owners]
-    known = directory.people_of(memories)
-    holds = on([known.get(draft.digest, draft) for draft in drafts])
-    return [memory for memory in memories if directory.digest_of(memory) not in holds]
+    drafts = [directory.draft_person(*owner) for owner in owners]
+    known = directory.find_subjects(memories)
+    holds = find_holds([known.get(draft.digest, draft) for draft in drafts])
+    return [memory for memory in memories if directory.get_subject_digest(memory) not in holds]
 
 
-def require_free(memories: Sequence[Memory]) -> None:
-    if len(free(memories)) < len(memories):
+def require_no_hold(memories: Sequence[Memory]) -> None:
+    if len(exclude_held(memories)) < len(memories):
         raise Conflict(HELD, code="held")
 
 
-def is_too_late(people: Sequence[Person]) -> bool:
+def is_being_erased(people: Sequence[Person]) -> bool:
     """Return whether an erasure of any of these people is under way."""
     return Marker.objects.filter(digest__in=[person.digest for person in people], erasing=True).exists()
 
 
-def visible(access: Access) -> QuerySet[Hold]:
+def select_visible_holds(access: Access) -> QuerySet[Hold]:
     access.require(Permission.PRIVACY)
-    return Hold.objects.filter(tenant__in=covered(access, Permission.PRIVACY)).select_related("tenant__parent__parent")
+    return Hold.objects.filter(tenant__in=list_accessible_tenants(access, Permission.PRIVACY)).select_related(
+        "tenant__parent__parent"
+    )
 
 
 @transaction.atomic
-def place(
+def place_hold(
     access: Access,
     tenant: Tenant,
     text: str,
@@ -90,15 +92,15 @@ def place(
     ticked: Collection[str] = (),
     all_apps: bool = False,
     allow_unknown: bool = False,
-) -> tuple[lookup.Candidates, list[Person]]:
+) -> tuple[lookup.PersonCandidates, list[Person]]:
     """Hold the people whom an id or an email address means. Return the candidates, and those of them who are held.
 
     People who were ticked, or found by address, are held alone. An exact id is also held wherever it turns up later.
     """
     access.require(Permission.PRIVACY, tenant.parts)
     reference = validation.clean_reference(reference, "reference")
-    found = lookup.look_up(Reach(access.within(tenant.parts), Permission.PRIVACY), text)
-    people = lookup.decide(found, ticked=ticked, all_apps=all_apps, allow_unknown=allow_unknown)
+    found = lookup.find_candidates(AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY), text)
+    people = lookup.choose_people(found, ticked=ticked, all_apps=all_apps, allow_unknown=allow_unknown)
     if not ticked and (found.by_id or not people):
         place_on_id(access, tenant, text, reference=reference)
     for person in people:
@@ -112,36 +114,36 @@ def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str)
     """Hold whoever has this id anywhere in the tenant, now or later."""
     access.require(Permission.PRIVACY, tenant.parts)
     user_id = compose(validation.clean_id(user_id, "user_id"))
-    reach = Reach(access.within(tenant.parts), Permission.PRIVACY)
-    known = [person.digest for person in directory.with_id(reach, user_id)]
+    reach = AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY)
+    known = [person.digest for person in directory.find_by_id(reach, user_id)]
     here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
     return _place_hold(access, tenant, id_digest(user_id), known or here, reference)
 
 
 @transaction.atomic
 def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
-    reach = Reach(access, Permission.PRIVACY)
+    reach = AccessibleTenants(access, Permission.PRIVACY)
     person = directory.get_person(reach, digest)
     return _place_hold(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
 
 
 @transaction.atomic
-def release_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, all_apps: bool = False) -> int:
+def release_by_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, all_apps: bool = False) -> int:
     """Release the holds with this reference on the person with an id or address, and return how many there were."""
     access.require(Permission.PRIVACY, tenant.parts)
     access = access.within(tenant.parts)
     reference = validation.clean_reference(reference, "reference")
-    found = lookup.look_up(Reach(access, Permission.PRIVACY), user_id)
-    named = list(visible(access).filter(reference=reference, released_at=None))
-    covering = {person: set(named).intersection(on([person]).get(person.digest, [])) for person in found.best}
+    found = lookup.find_candidates(AccessibleTenants(access, Permission.PRIVACY), user_id)
+    named = list(select_visible_holds(access).filter(reference=reference, released_at=None))
+    covering = {person: set(named).intersection(find_holds([person]).get(person.digest, [])) for person in found.best}
     if len({frozenset(holds) for holds in covering.values() if holds}) > 1:  # They are held apart, so may be strangers.
-        lookup.decide(found, all_apps=all_apps)
+        lookup.choose_people(found, all_apps=all_apps)
     on_the_id = set(map(id_digest, list_spellings(found.text)))
     holds = {hold for hold in named if hold.digest in on_the_id}.union(*covering.values())
     if not holds:
         raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
     for hold in sorted(holds, key=lambda hold: hold.pk):
-        release(access, hold.pk)
+        release_hold(access, hold.pk)
     return len(holds)
 
 
@@ -150,13 +152,13 @@ def may_release(access: Access, hold: Hold) -> bool:
 
 
 @transaction.atomic
-def release(access: Access, pk: int) -> None:
-    hold = visible(access).filter(pk=pk).first()
+def release_hold(access: Access, pk: int) -> None:
+    hold = select_visible_holds(access).filter(pk=pk).first()
     if not hold:
         raise NotFound("There is no such hold here.")
     if not may_release(access, hold):
         raise Forbidden(FROM_ABOVE, code="set_from_above")
-    if standing().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
+    if select_active_holds().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
         _record_event(access, hold, Action.HOLD_RELEASED)
 
 
@@ -164,7 +166,7 @@ def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], 
     fields = {"tenant": tenant, "digest": digest, "reference": validation.clean_reference(reference, "reference")}
     depth = access.depth(Permission.PRIVACY, tenant.parts)
     # The same hold from a lower role does not stand in for this one, since that role could release it.
-    hold = standing().filter(**fields, placed_depth__lte=depth).first()
+    hold = select_active_holds().filter(**fields, placed_depth__lte=depth).first()
     if not hold:
         hold = Hold.objects.create(**fields, people=people, placed_by=access.actor.ref, placed_depth=depth)
         _record_event(access, hold, Action.HOLD_PLACED)
@@ -172,4 +174,6 @@ def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], 
 
 
 def _record_event(access: Access, hold: Hold, action: Action) -> None:
-    chains.append(hold.tenant.chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference)
+    chains.append_event(
+        hold.tenant.chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference
+    )

@@ -13,8 +13,8 @@ from django.db.models.lookups import Exact, Range
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.people import directory
-from memadmin.people.models import Person, fold
-from memadmin.tenants.permissions import Reach
+from memadmin.people.models import Person, fold_text
+from memadmin.tenants.permissions import AccessibleTenants
 
 NOBODY = "Nobody is held here under that id or email address."
 SEVERAL = "Several people match, so choose who is meant."
@@ -27,7 +27,7 @@ _LONGEST_MISSPELT = 80
 
 
 @dataclass(frozen=True, repr=False)
-class Candidates:
+class PersonCandidates:
     """The people whom some text may mean. Each is listed once, under their main id."""
 
     text: str
@@ -58,24 +58,26 @@ class Candidates:
 class ChoiceNeeded(Invalid):
     """Nobody matched, or several did. A page or a command offers the candidates."""
 
-    def __init__(self, candidates: Candidates) -> None:
+    def __init__(self, candidates: PersonCandidates) -> None:
         message, code = (SEVERAL, "several_people") if candidates.matches else (NOBODY, "unknown_person")
         super().__init__(message, code=code)
         self.candidates = candidates
 
 
-def look_up(reach: Reach, text: str) -> Candidates:
+def find_candidates(reach: AccessibleTenants, text: str) -> PersonCandidates:
     """Find people by id or address, and suggest near spellings if there are none."""
     text = validation.clean_id(text, "user_id")
-    by_id = directory.with_id(reach, text)
-    by_address = [other for other in directory.filter_people(reach, Q(folded_email=fold(text))) if other not in by_id]
+    by_id = directory.find_by_id(reach, text)
+    by_address = [
+        other for other in directory.filter_people(reach, Q(folded_email=fold_text(text))) if other not in by_id
+    ]
     if not (by_id or by_address):
-        return Candidates(text, similar=similar_to(reach, text))
-    return Candidates(text, by_id, by_address, sharing_an_address(reach, [*by_id, *by_address]))
+        return PersonCandidates(text, similar=find_similar_people(reach, text))
+    return PersonCandidates(text, by_id, by_address, find_sharing_address(reach, [*by_id, *by_address]))
 
 
-def decide(
-    found: Candidates, *, ticked: Collection[str] = (), all_apps: bool = False, allow_unknown: bool = False
+def choose_people(
+    found: PersonCandidates, *, ticked: Collection[str] = (), all_apps: bool = False, allow_unknown: bool = False
 ) -> list[Person]:
     """Return the people who are meant, which is nobody only with `allow_unknown`. `ticked` are digests."""
     chosen = [person for person in found.everyone if person.digest in ticked]
@@ -87,25 +89,25 @@ def decide(
     return found.best
 
 
-def sharing_an_address(reach: Reach, people: Sequence[Person]) -> list[Person]:
+def find_sharing_address(reach: AccessibleTenants, people: Sequence[Person]) -> list[Person]:
     """Return the others who have the email address of one of these people, and so may be the same person."""
-    addresses = {person.folded_email for person in directory.with_aliases(people)} - {""}
+    addresses = {person.folded_email for person in directory.include_aliases(people)} - {""}
     others = directory.filter_people(reach, Q(folded_email__in=addresses))
     found = list(others.exclude(pk__in=[person.pk for person in people])[: MOST_SHARING + 1])
     return found if len(found) <= MOST_SHARING else []
 
 
-def similar_to(reach: Reach, text: str) -> list[Person]:
+def find_similar_people(reach: AccessibleTenants, text: str) -> list[Person]:
     """Return the few people whose id, address or name is closest to `text`, the closest first."""
-    folded = fold(text)
+    folded = fold_text(text)
     mailbox, at, _ = folded.partition("@")
     near = _match_one_typo("folded_id", folded) | _match_one_typo("folded_email", folded)
     if mailbox:  # The same mailbox at another domain, or as an id.
         near |= Q(folded_email__startswith=f"{mailbox}@") | Q(folded_id=mailbox)
-    found = [*directory.exactly(reach, text)[:MOST_SUGGESTED]]
+    found = [*directory.find_exact_matches(reach, text)[:MOST_SUGGESTED]]
     others = [*directory.filter_people(reach, near)[:_MOST_COMPARED]]
     if not at and len(folded) >= _SHORTEST_MISSPELT:
-        others += directory.resembling(reach, text)[:MOST_SUGGESTED]
+        others += directory.find_by_prefix(reach, text)[:MOST_SUGGESTED]
     found += sorted(others, key=lambda person: -_measure_similarity(folded, person))
     return list(dict.fromkeys(found))[:MOST_SUGGESTED]
 

@@ -26,7 +26,7 @@ def id_digest(user_id: str) -> str:
     return keyed_hash("id", user_id)
 
 
-def fold(text: str) -> str:
+def fold_text(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
@@ -87,9 +87,9 @@ class Person(models.Model):
         self.refold()
 
     def refold(self) -> None:
-        self.folded_id = fold(self.user_id)
-        self.folded_email = fold(self.email)
-        self.folded_label = fold(self.label)
+        self.folded_id = fold_text(self.user_id)
+        self.folded_email = fold_text(self.email)
+        self.folded_label = fold_text(self.label)
 
 
 class Hold(models.Model):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memadmin.people.data_registry import Holding
+from memadmin.people.data_registry import DataSource
 from memadmin.people.models import Hold, Marker, Person
 
 
@@ -12,5 +12,5 @@ def _export_person(person: Person) -> dict[str, Any]:
 
 
 _LABEL = "Ids, aliases, names and addresses"
-HOLDINGS = [Holding(_LABEL, (Person,), lambda subject: subject.rows(Person, "digest"), _export_person)]
+HOLDINGS = [DataSource(_LABEL, (Person,), lambda subject: subject.rows(Person, "digest"), _export_person)]
 OTHERWISE = {"They name a person only by a keyed hash.": (Hold, Marker)}

@@ -11,13 +11,13 @@ from memadmin.people import aliases, directory, legal_holds, suppression
 from memadmin.people.models import Person
 from memadmin.tenants import suspension
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 HELD = "This person is under a legal hold, so their name and email address stay as they are until it is released."
 
 
 @transaction.atomic
-def introduce(
+def save_profile(
     access: Access,
     tenant: Tenant,
     user_id: str,
@@ -30,8 +30,8 @@ def introduce(
     """Set a person's details, except those that are None. Return the person, and then their aliases."""
     access.require(Permission.WRITE, tenant.parts)
     suspension.require_writable(access, (tenant, app_id))
-    person = directory.enter(tenant.project.pk, tenant.app_id or app_id, user_id).main
-    suppression.require_not_suppressed(directory.with_spellings([person.digest]))
+    person = directory.get_or_create_person(tenant.project.pk, tenant.app_id or app_id, user_id).main
+    suppression.require_not_suppressed(directory.include_spellings([person.digest]))
     if other_ids is not None:
         if compose(person.user_id) not in map(compose, [user_id, *other_ids]):
             message = "This id is another person's alias. Set `aliases` on their main id, or list that id among them."
@@ -39,19 +39,19 @@ def introduce(
         aliases.set_aliases(access, person.digest, [user_id, *other_ids])
     name = person.typed_name if name is None else name
     email = person.typed_email if email is None else email
-    person = describe(access, person.digest, name=name, email=email)
+    person = update_details(access, person.digest, name=name, email=email)
     return [person, *person.shown_aliases]
 
 
 @transaction.atomic
-def describe(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
+def update_details(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
     """Set a person's name and email address. Under a legal hold, one that is there already cannot be replaced."""
-    before = directory.get_person(Reach(access, Permission.READ), digest)
-    after = directory.describe(access, digest, name=name, email=email, seen=seen)
+    before = directory.get_person(AccessibleTenants(access, Permission.READ), digest)
+    after = directory.save_details(access, digest, name=name, email=email, seen=seen)
     # What metadata gave stays in its memory, so staff may type over it.
     for detail in ("name", "email"):
         kept = [f"typed_{detail}", detail] if access.actor.is_agent else [f"typed_{detail}"]
         replaced = any(getattr(before, attribute) not in ("", getattr(after, attribute)) for attribute in kept)
-        if replaced and legal_holds.on([before]):
+        if replaced and legal_holds.find_holds([before]):
             raise Conflict(HELD, code="held", field=detail)
     return after

@@ -19,13 +19,13 @@ STOPPED = "not_remembered"
 _BLOCK_LIFETIME = timedelta(minutes=15)
 
 
-def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
+def find_refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
     """Return why each memory may not be stored, or None. `undated` flags those whose time came from the clock."""
     digests = [
         person_digests(memory.project_id, memory.app_id, memory.subject) if memory.subject else []
         for memory in memories
     ]
-    blocks = [fence_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
+    blocks = [make_block_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
     wanted = set(chain(*digests, blocks)) - {""}
     stored = {row.digest: row for chunk in chunks(wanted) for row in Marker.objects.filter(digest__in=chunk)}
     by_digest = {digest: _find_refusal(stored[digest]) for digest in stored.keys() & set(chain(*digests))}
@@ -34,7 +34,7 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
     for memory, spellings, block in zip(memories, digests, blocks, strict=True):
         rows = [stored[digest] for digest in spellings if digest in stored]
         is_undated = next(flags, False)
-        if any(row.erased_at and (is_undated or memory.dated < row.erased_at) for row in rows):
+        if any(row.erased_at and (is_undated or memory.earliest_time < row.erased_at) for row in rows):
             message = "This person has been erased, so data from before then, or with no date, is not stored."
             problems.append(Conflict(message, code=ERASED))
         else:
@@ -44,16 +44,16 @@ def refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[P
 
 
 def require_storable(memories: Sequence[Memory]) -> None:
-    for problem in filter(None, refusals(memories)):
+    for problem in filter(None, find_refusals(memories)):
         raise problem
 
 
 def find_erasures(memories: Sequence[Memory]) -> list[Problem | None]:
     """Return, for each memory, its refusal if it is older than its person's erasure."""
-    return [problem if problem and problem.code == ERASED else None for problem in refusals(memories)]
+    return [problem if problem and problem.code == ERASED else None for problem in find_refusals(memories)]
 
 
-def predating_erasure(memories: Sequence[Memory]) -> set[str]:
+def find_erased_handles(memories: Sequence[Memory]) -> set[str]:
     """Return the handles of the memories that are older than their person's erasure, which will yet remove them."""
     return {memory.handle for memory, problem in zip(memories, find_erasures(memories), strict=True) if problem}
 
@@ -75,25 +75,25 @@ def is_stopped(person: Person) -> bool:
     return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False).exists()
 
 
-def mark(people: Iterable[Person], **fields: object) -> None:
+def update_suppressions(people: Iterable[Person], **fields: object) -> None:
     for person in people:
         place = {"project_id": person.project_id, "app_id": person.app_id}
         Marker.objects.update_or_create(digest=person.digest, defaults=place | fields)
 
 
-def fence_digest(project_id: int, user_id: str) -> str:
+def make_block_digest(project_id: int, user_id: str) -> str:
     return keyed_hash("fence", project_id, user_id)
 
 
-def raise_fence(project_ids: Iterable[int], user_id: str) -> None:
+def block_writes(project_ids: Iterable[int], user_id: str) -> None:
     """Keep writes under an id out of every app of these projects, while Mem0 deletes all that has the id."""
     for project_id in project_ids:
         fields = {"project_id": project_id, "erasing": True, "erased_at": timezone.now()}
-        Marker.objects.update_or_create(digest=fence_digest(project_id, user_id), defaults=fields)
+        Marker.objects.update_or_create(digest=make_block_digest(project_id, user_id), defaults=fields)
 
 
-def lower_fence(project_ids: Iterable[int], user_id: str) -> None:
-    Marker.objects.filter(digest__in=[fence_digest(project_id, user_id) for project_id in project_ids]).delete()
+def unblock_writes(project_ids: Iterable[int], user_id: str) -> None:
+    Marker.objects.filter(digest__in=[make_block_digest(project_id, user_id) for project_id in project_ids]).delete()
 
 
 def _find_block_refusal(block: Marker | None) -> Problem | None:
@@ -109,7 +109,7 @@ def _make_erasing_error(message: str = "This person is being erased.") -> Unavai
 def _find_refusal(suppression: Marker) -> Problem | None:
     if suppression.stopped_at:
         return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
-    if suppression.erasing and not legal_holds.held(
+    if suppression.erasing and not legal_holds.find_held_digests(
         [suppression.digest]
     ):  # A hold stops the erasure, perhaps for years.
         return _make_erasing_error()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memadmin.people.data_registry import Holding
+from memadmin.people.data_registry import DataSource
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
@@ -20,7 +20,7 @@ def _export_request(row: Request) -> dict[str, Any]:
 
 
 HOLDINGS = [
-    Holding(
+    DataSource(
         "Access exports",
         (AccessExport, "exports"),
         exports.find_exports,
@@ -31,7 +31,7 @@ HOLDINGS = [
         is_snapshot=True,
         unlink=exports.delete_after_unlink,
     ),
-    Holding(
+    DataSource(
         anonymization.LABEL,
         (Request,),
         anonymization.find_own_requests,

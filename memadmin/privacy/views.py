@@ -6,11 +6,11 @@ from django.views.decorators.http import require_safe
 
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 
 @require_safe
-@needs(Permission.AUDIT)
+@requires_permission(Permission.AUDIT)
 def privacy(request: StaffRequest) -> HttpResponse:
     first_tab = "requests:requests" if request.access.allows(Permission.PRIVACY) else "erasure:receipts"
-    return redirect(links.href(request, first_tab))
+    return redirect(links.build_url(request, first_tab))

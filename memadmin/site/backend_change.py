@@ -11,16 +11,16 @@ from memadmin.core.errors import Invalid
 from memadmin.memories import people_index
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections, tree
-from memadmin.tenants.connections import LOCAL, Wanted
+from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from memadmin.tenants.models import Connection, Tenant
 
 
-def connect(access: Access, project: Tenant, wanted: Wanted) -> None:
+def connect_project(access: Access, project: Tenant, wanted: ConnectionSettings) -> None:
     """Test the connection, and store it only if it works."""
     if wanted.kind == LOCAL:
-        connections.store(access, project, None, Account())
+        connections.save_connection(access, project, None, Account())
     else:
-        connections.store(access, project, *connections.try_out(access, project, wanted))
+        connections.save_connection(access, project, *connections.verify_connection(access, project, wanted))
     people_index.rescan(project)
 
 
@@ -28,7 +28,7 @@ def list_warnings(access: Access, project: Tenant, connection: Connection | None
     """Yield what someone who connects a project should know."""
     if connection is None:
         return
-    others = connections.sharing(connection)
+    others = connections.find_sharing_projects(connection)
     if others:
         names = {other.path if access.allows(Permission.MANAGE, other.parts) else "another project" for other in others}
         yield (
@@ -54,9 +54,9 @@ def connect_from_env(access: Access, project: Tenant, *, kind: str, direct: bool
     app_id = settings.MEM0["APP_ID"]
     if app_id and not tree.SLUG.fullmatch(app_id):
         raise Invalid("MEM0_APP_ID cannot name an app: use up to 64 letters, digits, dots, dashes and underscores.")
-    wanted = Wanted(kind, settings.MEM0["BASE_URL"], settings.MEM0["API_KEY"], direct=direct, trusted=True)
-    connection, account = connections.try_out(access, project, wanted)
+    wanted = ConnectionSettings(kind, settings.MEM0["BASE_URL"], settings.MEM0["API_KEY"], direct=direct, trusted=True)
+    connection, account = connections.verify_connection(access, project, wanted)
     given = Account(settings.MEM0["ORG_ID"] or account.org_id, settings.MEM0["PROJECT_ID"] or account.project_id)
-    connections.store(access, project, connection, given)
+    connections.save_connection(access, project, connection, given)
     people_index.rescan(project)
     return tree.add_tenant(access, f"{project.path}/{app_id}") if app_id else project

@@ -7,21 +7,21 @@ from django.core import checks
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 
-from memadmin.core.outages import outage
-from memadmin.core.storage.files import names_in
+from memadmin.core.outages import detect_outage
+from memadmin.core.storage.files import list_file_names
 
 
 @checks.register(checks.Tags.files, deploy=True)
-def bucket_works(**_: Any) -> list[checks.CheckMessage]:
+def check_bucket(**_: Any) -> list[checks.CheckMessage]:
     if settings.FILES.startswith("s3://"):
         storage = storages["uploads"]
         try:
-            names_in(storage)
+            list_file_names(storage)
             name = storage.save("check", ContentFile(b""))
             storage.open(name).close()
             storage.delete(name)
         except Exception as error:
-            cause = outage(error)
+            cause = detect_outage(error)
             if not cause:
                 raise
             return [checks.Error(str(cause), id="memadmin.E001")]

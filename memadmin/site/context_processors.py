@@ -12,7 +12,7 @@ from memadmin.core.web import links
 from memadmin.tenants.brands import appearance
 from memadmin.tenants.middleware import StaffRequest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,12 @@ def list_sections(access: Access) -> list[SidebarSection]:
     return [section for section in SECTIONS if access.allows(section.permission)]
 
 
-def shell(request: StaffRequest) -> dict[str, Any]:
+def page_layout(request: StaffRequest) -> dict[str, Any]:
     """Return the layout's context. Fragments and error pages use little of it, so what needs a query is lazy."""
-    context: dict[str, Any] = {"demo": settings.DEMO, "brand": SimpleLazyObject(lambda: appearance.of_request(request))}
+    context: dict[str, Any] = {
+        "demo": settings.DEMO,
+        "brand": SimpleLazyObject(lambda: appearance.get_request_brand(request)),
+    }
     access = getattr(request, "access", None)
     if not access:
         return context
@@ -99,9 +102,9 @@ def _build_switcher(request: StaffRequest, section: SidebarSection | None) -> li
 
     def build_url(tenant: Tenant | None) -> str:
         stays = section and access.within(tenant.parts if tenant else ()).allows(section.permission)
-        return links.href(request, section.route if section and stays else "site:home", at=tenant and tenant.path)
+        return links.build_url(request, section.route if section and stays else "site:home", at=tenant and tenant.path)
 
-    tenants = covered(access)
+    tenants = list_accessible_tenants(access)
     visible = set(tenants)
     rows = [
         {"tenant": tenant, "depth": len(visible.intersection(tenant.lineage)) - 1, "url": build_url(tenant)}

@@ -21,8 +21,8 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.upgrades import is_from_newer_release
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.models import require_same_secrets
-from memadmin.core.storage.files import names_in
-from memadmin.site.backup.archive import stores
+from memadmin.core.storage.files import list_file_names
+from memadmin.site.backup.archive import list_storages
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -63,7 +63,7 @@ def move_database(access: Access, file: Path, say: Say) -> int:
         cursor.execute(f"ANALYZE {', '.join(tables)}")
         _copy_files()
         require_same_secrets()
-        chains.append(chains.INSTALLATION, access.actor, Action.DATABASE_MOVED, rows=rows)
+        chains.append_event(chains.INSTALLATION, access.actor, Action.DATABASE_MOVED, rows=rows)
     return rows
 
 
@@ -131,10 +131,10 @@ def _copy_table(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[
 
 
 def _copy_files() -> None:
-    for store in stores():
+    for store in list_storages():
         old = FileSystemStorage(settings.DATA_DIR / store)
         new = storages[store]
-        for name in names_in(old):
+        for name in list_file_names(old):
             if not (new.exists(name) and new.size(name) == old.size(name)):
                 new.delete(name)  # What a move that was cut short left of it.
                 with old.open(name) as file:
@@ -142,4 +142,4 @@ def _copy_files() -> None:
 
 
 def find_broken_chains() -> list[str]:
-    return [name for name in Chain.objects.values_list("name", flat=True) if chains.verify(name).fault]
+    return [name for name in Chain.objects.values_list("name", flat=True) if chains.verify_chain(name).fault]

@@ -10,9 +10,9 @@ from memadmin.core.errors import Invalid
 from memadmin.core.private_network import MEM0_URL
 from memadmin.tenants import tree
 from memadmin.tenants.connections import LOCAL
-from memadmin.tenants.forms import TenantField, offer_tenants
+from memadmin.tenants.forms import TenantField, set_tenant_choices
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 class BackendForm(forms.Form):
@@ -42,7 +42,7 @@ class ProjectForm(forms.Form):
 
     @transaction.atomic
     def save(self, access: Access) -> Tenant:
-        known = {tenant for managed in covered(access, Permission.MANAGE) for tenant in managed.lineage}
+        known = {tenant for managed in list_accessible_tenants(access, Permission.MANAGE) for tenant in managed.lineage}
         parts: TenantPath = ()
         for field in ("org", "project"):
             siblings = sorted((tenant for tenant in known if tenant.parts[:-1] == parts), key=lambda tenant: tenant.pk)
@@ -69,7 +69,7 @@ class AgentForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        offer_tenants(self, access, Permission.MANAGE)
+        set_tenant_choices(self, access, Permission.MANAGE)
 
 
 def _choose_slug(siblings: list[Tenant], name: str, field: str) -> str:
@@ -78,7 +78,7 @@ def _choose_slug(siblings: list[Tenant], name: str, field: str) -> str:
         for sibling in siblings:
             if getattr(sibling, attribute).casefold() == name.casefold():
                 return sibling.slug
-    slug = name.lower() if tree.SLUG.fullmatch(name) else tree.slug_for(name)
+    slug = name.lower() if tree.SLUG.fullmatch(name) else tree.make_slug(name)
     taken = [sibling for sibling in siblings if sibling.slug.lower() == slug]
     if taken:
         message = f"“{taken[0].name}” already has the short form “{slug}”. Type that name to use it, or choose another."

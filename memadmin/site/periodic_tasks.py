@@ -15,28 +15,28 @@ from django_tasks_db.models import DBTaskResult
 
 from memadmin.agents.events import prune_events
 from memadmin.agents.extraction import sources
-from memadmin.audit.verification import inspect_due
-from memadmin.core.db.locks import exclusive
+from memadmin.audit.verification import verify_due_chains
+from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.db.vacuum import empty_write_ahead_log
-from memadmin.core.jobs import resume_stalled
+from memadmin.core.jobs import resume_stalled_jobs
 from memadmin.insights.corrections import copies, upgrade
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.insights.review import change_feed, scans
 from memadmin.insights.surveys import schedule
 from memadmin.insights.undo import rollbacks
 from memadmin.memories.maintenance import fill_vectors
-from memadmin.memories.masking.unmask import drop_lapsed
+from memadmin.memories.masking.unmask import delete_expired_unmaskings
 from memadmin.memories.remote import reconciliation
 from memadmin.memories.traces import erasure
-from memadmin.memories.transfer.uploads import drop_abandoned
+from memadmin.memories.transfer.uploads import delete_abandoned_uploads
 from memadmin.memories.write import expiry
 from memadmin.memories.write.bulk import drop_old_drafts
 from memadmin.memories.write.trash import purge_due
-from memadmin.privacy.access.exports import drop_expired
-from memadmin.privacy.erasure.jobs import repeat_due
+from memadmin.privacy.access.exports import delete_expired
+from memadmin.privacy.erasure.jobs import start_due_rounds
 from memadmin.privacy.requests.reminders import send_reminders
-from memadmin.privacy.retention.runs import start_due
-from memadmin.site.backup.restores import drop_unfinished
+from memadmin.privacy.retention.runs import start_due_runs
+from memadmin.site.backup.restores import drop_unfinished_restore
 from memadmin.site.models import TaskSchedule
 from memadmin.site.tenant_admin import deletion
 from memadmin.site.tenant_admin.counts import CensusCounter
@@ -65,33 +65,33 @@ def prune_tasks() -> None:
 
 
 PERIODIC_TASKS = {
-    "resume_stalled": PeriodicTask(resume_stalled, timedelta(seconds=30), at_start=True),
-    "settle_pending": PeriodicTask(reconciliation.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "follow_writes": PeriodicTask(change_feed.follow, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "remove_retracted_copies": PeriodicTask(copies.settle_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "resume_stalled": PeriodicTask(resume_stalled_jobs, timedelta(seconds=30), at_start=True),
+    "settle_pending": PeriodicTask(reconciliation.reconcile_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "follow_writes": PeriodicTask(change_feed.follow_changes, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "remove_retracted_copies": PeriodicTask(copies.process_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "recheck_held_writes": PeriodicTask(upgrade.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": PeriodicTask(scans.start_due, timedelta(minutes=1)),
     "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
     "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
-    "repeat_erasures": PeriodicTask(repeat_due, timedelta(minutes=1)),
+    "repeat_erasures": PeriodicTask(start_due_rounds, timedelta(minutes=1)),
     "finish_deletions": PeriodicTask(deletion.finish_due_deletions, timedelta(seconds=TICK_SECONDS)),
     "count_tenants": PeriodicTask(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
     "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
-    "run_retention": PeriodicTask(start_due, timedelta(minutes=10)),
-    "drop_unfinished_restore": PeriodicTask(drop_unfinished, timedelta(days=1), at_start=True),
+    "run_retention": PeriodicTask(start_due_runs, timedelta(minutes=10)),
+    "drop_unfinished_restore": PeriodicTask(drop_unfinished_restore, timedelta(days=1), at_start=True),
     "remind_owners": PeriodicTask(send_reminders, timedelta(hours=1)),
-    "drop_expired_exports": PeriodicTask(drop_expired, timedelta(minutes=10)),
-    "inspect_chains": PeriodicTask(inspect_due, timedelta(minutes=1), in_parts=True),
+    "drop_expired_exports": PeriodicTask(delete_expired, timedelta(minutes=10)),
+    "inspect_chains": PeriodicTask(verify_due_chains, timedelta(minutes=1), in_parts=True),
     "purge_due": PeriodicTask(purge_due, timedelta(minutes=10)),
-    "prune_records": PeriodicTask(expiry.prune_local, timedelta(hours=1)),
+    "prune_records": PeriodicTask(expiry.prune_local_records, timedelta(hours=1)),
     "empty_write_ahead_log": PeriodicTask(empty_write_ahead_log, timedelta(minutes=1)),
-    "drop_lapsed": PeriodicTask(drop_lapsed, timedelta(hours=1)),
+    "drop_lapsed": PeriodicTask(delete_expired_unmaskings, timedelta(hours=1)),
     "drop_old_drafts": PeriodicTask(drop_old_drafts, timedelta(hours=1)),
     "drop_old_rollbacks": PeriodicTask(rollbacks.drop_old, timedelta(hours=1)),
-    "drop_abandoned_uploads": PeriodicTask(drop_abandoned, timedelta(hours=1)),
-    "prune_traces": PeriodicTask(erasure.prune, timedelta(minutes=10)),
+    "drop_abandoned_uploads": PeriodicTask(delete_abandoned_uploads, timedelta(hours=1)),
+    "prune_traces": PeriodicTask(erasure.delete_expired, timedelta(minutes=10)),
     "prune_events": PeriodicTask(prune_events, timedelta(hours=1)),
-    "prune_source_messages": PeriodicTask(sources.prune, timedelta(hours=1)),
+    "prune_source_messages": PeriodicTask(sources.prune_messages, timedelta(hours=1)),
     "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_attempts": PeriodicTask(prune_attempts, timedelta(hours=1)),
     "prune_invitations": PeriodicTask(prune_invitations, timedelta(days=1)),
@@ -104,7 +104,7 @@ def run_periodic_task(name: str) -> None:
     """Do a periodic task, unless another worker is doing it now."""
     try:
         periodic_task = PERIODIC_TASKS[name]
-        with exclusive(f"chores/{name}", wait=False) as acquired:
+        with exclusive_lock(f"chores/{name}", wait=False) as acquired:
             if not acquired:
                 return
             amount_done = periodic_task.work()
@@ -142,7 +142,7 @@ def enqueue_due(*, starting: bool = False) -> None:
     TaskSchedule.objects.bulk_create(schedules, update_conflicts=True, unique_fields=["name"], update_fields=["due_at"])
 
 
-def keep_schedule() -> None:
+def run_scheduler() -> None:
     """Queue each periodic task when it is due, for ever."""
     starting = True
     while True:

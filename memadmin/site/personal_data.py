@@ -4,14 +4,14 @@ from django.apps import apps
 from django_tasks_db.models import DBTaskResult
 
 from memadmin.core.models import SecretMark
-from memadmin.people.data_registry import Holding
+from memadmin.people.data_registry import DataSource
 from memadmin.site.backup.models import Decision
 from memadmin.site.models import TaskSchedule
 from memadmin.site.tenant_admin.models import Census
 
 _STAFF_ONLY = ("auth", "contenttypes", "sessions")
 
-HOLDINGS: list[Holding] = []
+HOLDINGS: list[DataSource] = []
 OTHERWISE = {
     "It holds counts for each app, and names nobody.": (Census,),
     "It tells the installation's secrets from others.": (SecretMark,),

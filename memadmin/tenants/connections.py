@@ -18,11 +18,11 @@ from memadmin.trail.actions import Action
 LOCAL = "local"
 
 # Each drops what it has stored about a project's memories, in the transaction that changes the project's backend.
-RESETTERS: list[Callable[[Tenant], None]] = []
+RESET_HOOKS: list[Callable[[Tenant], None]] = []
 
 
 @dataclass(frozen=True, repr=False)
-class Wanted:
+class ConnectionSettings:
     kind: str
     url: str = ""
     key: str = ""  # Blank keeps the stored one, as long as it goes to the same place.
@@ -30,7 +30,7 @@ class Wanted:
     trusted: bool = False  # Only for a URL from the command line or the environment.
 
 
-def try_out(access: Access, project: Tenant, wanted: Wanted) -> tuple[Connection, Account]:
+def verify_connection(access: Access, project: Tenant, wanted: ConnectionSettings) -> tuple[Connection, Account]:
     """Return a connection that works but is not stored yet, and the account that it leads to."""
     _require_project(access, project)
     url = clean_url(wanted.url.strip() or (MEM0_URL if wanted.kind == Connection.Kind.PLATFORM else ""))
@@ -54,7 +54,7 @@ def try_out(access: Access, project: Tenant, wanted: Wanted) -> tuple[Connection
     return connection, account
 
 
-def store(access: Access, project: Tenant, connection: Connection | None, account: Account) -> None:
+def save_connection(access: Access, project: Tenant, connection: Connection | None, account: Account) -> None:
     """Make a tested connection the project's, or with None, go back to the local store."""
     _require_project(access, project)
     with transaction.atomic():
@@ -70,17 +70,17 @@ def store(access: Access, project: Tenant, connection: Connection | None, accoun
                 Tenant.objects.filter(pk=tenant.pk, mem0_id="").update(mem0_id=mem0_id)
         kind = str(connection.kind) if connection else LOCAL
         direct = connection.direct if connection else False
-        chains.append(project.chain, access.actor, Action.BACKEND_CONNECTED, backend=kind, direct=direct)
+        chains.append_event(project.chain, access.actor, Action.BACKEND_CONNECTED, backend=kind, direct=direct)
     project.refresh_from_db()
 
 
 def reset_counts(project: Tenant) -> None:
     """Drop what was counted or found in the project's former backend."""
-    for resetter in RESETTERS:
+    for resetter in RESET_HOOKS:
         resetter(project)
 
 
-def check(connection: Connection) -> None:
+def check_health(connection: Connection) -> None:
     """Record whether the backend answers now."""
     connection.checked_at = timezone.now()
     connection.fault = ""
@@ -91,7 +91,7 @@ def check(connection: Connection) -> None:
     Connection.objects.filter(pk=connection.pk).update(checked_at=connection.checked_at, fault=connection.fault)
 
 
-def sharing(connection: Connection) -> list[Tenant]:
+def find_sharing_projects(connection: Connection) -> list[Tenant]:
     """Return the other projects that see the same data."""
     return list(Tenant.objects.filter(connection__account=connection.account).exclude(pk=connection.project_id))
 

@@ -16,10 +16,10 @@ def send_template(brand: Mapping[str, Any], to: str, template: str, **context: A
     """Send a template whose first line is the subject, and return whether email is set up."""
     text = render_to_string(template, {"brand": brand} | context)
     subject, _, body = text.strip().partition("\n")
-    return send_as(brand, to, subject, body.lstrip())
+    return send_email(brand, to, subject, body.lstrip())
 
 
-def send_as(brand: Mapping[str, Any], to: str, subject: str, body: str) -> bool:
+def send_email(brand: Mapping[str, Any], to: str, subject: str, body: str) -> bool:
     """Send plain text, and return whether email is set up."""
     if not settings.SENDS_MAIL:
         return False

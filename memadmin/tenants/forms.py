@@ -8,7 +8,7 @@ from django import forms
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 class TenantField(forms.ChoiceField):
@@ -18,7 +18,7 @@ class TenantField(forms.ChoiceField):
         return self.tenants[super().clean(value)]
 
 
-def tenant_labels(tenants: Collection[Tenant]) -> dict[str, str]:
+def label_tenants(tenants: Collection[Tenant]) -> dict[str, str]:
     """Return a label for each path. It names only ancestors among `tenants`, and adds the path if two read alike."""
     visible = set(tenants)
     names = {
@@ -28,10 +28,10 @@ def tenant_labels(tenants: Collection[Tenant]) -> dict[str, str]:
     return {tenant.path: name if uses[name] == 1 else f"{name} ({tenant.path})" for tenant, name in names.items()}
 
 
-def offer_tenants(form: forms.Form, access: Access, permission: Permission, name: str = "tenant") -> None:
+def set_tenant_choices(form: forms.Form, access: Access, permission: Permission, name: str = "tenant") -> None:
     """Fill a form's field with the projects and apps where the actor has the permission."""
     field = form.fields[name]
-    tenants = covered(access, permission)
+    tenants = list_accessible_tenants(access, permission)
     assert isinstance(field, TenantField)
     field.tenants = {tenant.path: tenant for tenant in tenants if tenant.parent}
-    field.choices = [(path, label) for path, label in tenant_labels(tenants).items() if path in field.tenants]
+    field.choices = [(path, label) for path, label in label_tenants(tenants).items() if path in field.tenants]

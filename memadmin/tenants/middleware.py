@@ -10,13 +10,13 @@ from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.middleware import HtmxDetails
 
-from memadmin.core.access import STRANGER, Access, Permission
+from memadmin.core.access import ANONYMOUS, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.core.web import links
 from memadmin.core.web.routes import API_NAMESPACE, get_route_name
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import access_for, get_tenant, require_unsuspended
+from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended
 from memadmin.tenants.security_events import record_refusal
 from memadmin.tenants.signin import totp
 
@@ -41,7 +41,7 @@ def signed_in(view: View) -> View:
     return _set_rule(view, "signed_in")
 
 
-def needs(permission: Permission) -> Callable[[View], View]:
+def requires_permission(permission: Permission) -> Callable[[View], View]:
     """Admit whoever has the permission anywhere in the chosen tenant. The service then checks exactly where."""
     return lambda view: _set_rule(view, permission)
 
@@ -72,7 +72,7 @@ class AccessMiddleware(MiddlewareMixin):
         if not isinstance(error, Problem):
             return None
         if (isinstance(error, Forbidden) or error.code == "bad_link") and request.resolver_match:
-            record_refusal(getattr(request, "access", STRANGER), code=error.code, route=get_route_name(request))
+            record_refusal(getattr(request, "access", ANONYMOUS), code=error.code, route=get_route_name(request))
         return render_problem(request, str(error), status=error.status)
 
 
@@ -85,12 +85,12 @@ def render_problem(request: HttpRequest, message: str, *, status: int) -> HttpRe
 
 def _get_return_url(request: StaffRequest) -> str:
     """Return the page to show after signing in. It is never a fragment, or an address that only takes a POST."""
-    url = links.back(request, reverse("site:home")) if request.method == "POST" else request.get_full_path()
+    url = links.get_back_url(request, reverse("site:home")) if request.method == "POST" else request.get_full_path()
     return request.htmx.current_url_abs_path or url
 
 
 def _authorize(request: StaffRequest, rule: str | None) -> None:
-    staff_access = access_for(request.user)
+    staff_access = get_access(request.user)
     request.access = request.full_access = hosts.restrict_to_host(request, staff_access)
     request.tenant = None
     if isinstance(rule, Permission):

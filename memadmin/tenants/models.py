@@ -11,9 +11,9 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from memadmin.backends.contract import Capabilities, Scope
-from memadmin.backends.remote.client import Client
-from memadmin.backends.remote.platform import Platform
-from memadmin.backends.remote.server import Server
+from memadmin.backends.remote.client import Mem0Client
+from memadmin.backends.remote.platform import PlatformClient
+from memadmin.backends.remote.server import ServerClient
 from memadmin.core.access import Actor, TenantPath
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.brands.models import BrandImage, validate_support_url
@@ -25,14 +25,20 @@ from memadmin.tenants.team.models import Invitation
 __all__ = ["Attempts", "BrandImage", "Invitation", "SignInLink"]
 
 LEVELS = ("org", "project", "app")
-DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6", "undo_days": 7, "trace_days": 14, "require_totp": False}
+POLICY_DEFAULTS = {
+    "product_name": "memadmin",
+    "accent": "#5b5bd6",
+    "undo_days": 7,
+    "trace_days": 14,
+    "require_totp": False,
+}
 DAY_POLICIES = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
 ORG_DEPTH = 1
-BRAND = ("product_name", "accent", "logo", "favicon", "support_url", "host")
-DEFAULT_BRAND: dict[str, Any] = {name: DEFAULTS.get(name, "") for name in BRAND}
+BRAND_FIELDS = ("product_name", "accent", "logo", "favicon", "support_url", "host")
+DEFAULT_BRAND: dict[str, Any] = {name: POLICY_DEFAULTS.get(name, "") for name in BRAND_FIELDS}
 
 
-def without_tombstones(path: str) -> str:
+def strip_tombstones(path: str) -> str:
     return "/".join(part.partition("~")[0] for part in path.split("/"))
 
 
@@ -130,14 +136,14 @@ class Tenant(models.Model):
 
     @property
     def former_path(self) -> str:
-        return without_tombstones(self.path)
+        return strip_tombstones(self.path)
 
     @property
     def former_slug(self) -> str:
-        return without_tombstones(self.slug)
+        return strip_tombstones(self.slug)
 
     @property
-    def closed(self) -> bool:
+    def deletion_started(self) -> bool:
         return any(tenant.closed_at for tenant in self.lineage)
 
     @property
@@ -165,7 +171,7 @@ class Tenant(models.Model):
 
     @property
     def brand(self) -> dict[str, Any]:
-        return {name: self.policy(name) or "" for name in BRAND}
+        return {name: self.policy(name) or "" for name in BRAND_FIELDS}
 
     @property
     def undo_window(self) -> timedelta:
@@ -179,7 +185,7 @@ class Tenant(models.Model):
     def policy(self, name: str) -> Any:
         """Return the value in force. For a policy that protects people, that is the strictest from the org down."""
         own = getattr(self, name)
-        inherited = self.parent.policy(name) if self.parent else DEFAULTS.get(name)
+        inherited = self.parent.policy(name) if self.parent else POLICY_DEFAULTS.get(name)
         if name in DAY_POLICIES and own is not None:
             return min(own, self.get_max_days(name)) if self.parent else own
         if name == "masking" and inherited == "on":
@@ -224,8 +230,8 @@ class Connection(models.Model):
     def capabilities(self) -> Capabilities:
         return self.client().capabilities
 
-    def client(self) -> Client:
-        client_class = Platform if self.kind == self.Kind.PLATFORM else Server
+    def client(self) -> Mem0Client:
+        client_class = PlatformClient if self.kind == self.Kind.PLATFORM else ServerClient
         return client_class(self.project_id, self.url, self.encrypted_key, trusted=self.trusted)
 
 

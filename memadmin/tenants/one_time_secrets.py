@@ -62,7 +62,7 @@ def shown_once(secret: SecretNotice, *, onward: str, with_pk: bool = False) -> C
                 digest=digest, defaults={"count": 1, "until": timezone.now() + CLAIM_LIFETIME}
             )
             if not is_first:
-                address = links.href(request, onward, path["pk"]) if with_pk else links.href(request, onward)
+                address = links.build_url(request, onward, path["pk"]) if with_pk else links.build_url(request, onward)
                 return render(request, "shown_already.html", {"secret": secret, "onward": address})
             try:
                 return view(request, **path)

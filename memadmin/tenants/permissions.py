@@ -16,17 +16,17 @@ from memadmin.trail.chains import INSTALLATION
 
 
 @dataclass(frozen=True)
-class AccessAt(Access):
+class TenantAccess(Access):
     """An access to one project or app, which carries that tenant to spare a query. Use it for one request only."""
 
     tenant: Tenant
 
     @classmethod
-    def of(cls, access: Access, tenant: Tenant, *, since: datetime) -> "AccessAt":
+    def of(cls, access: Access, tenant: Tenant, *, since: datetime) -> "TenantAccess":
         return cls(access.actor, access.grants, tenant, since=since)
 
 
-def access_for(staff: Staff) -> Access:
+def get_access(staff: Staff) -> Access:
     memberships = staff.memberships.select_related("tenant__parent__parent") if staff.is_active else []
     memberships = [role for role in memberships if not (role.tenant and role.tenant.stopped)]
     grants = (Grant(get_parts(role.tenant), PERMISSIONS[role.role]) for role in memberships)
@@ -35,21 +35,23 @@ def access_for(staff: Staff) -> Access:
 
 def require_unsuspended(access: Access) -> None:
     """Tell someone whose every role is suspended why they can do nothing."""
-    staff = None if access.grants else staff_of(access)
-    if staff and staff.memberships.exists() and not access_for(staff).grants:
+    staff = None if access.grants else get_acting_staff(access)
+    if staff and staff.memberships.exists() and not get_access(staff).grants:
         raise Forbidden("Your team's access is suspended. Ask whoever runs this service for you.", code="suspended")
 
 
-def staff_of(access: Access) -> Staff | None:
+def get_acting_staff(access: Access) -> Staff | None:
     kind, _, pk = access.actor.ref.partition(":")
     return Staff.objects.get(pk=pk) if kind == "staff" else None
 
 
-def covered(access: Access, permission: Permission | None = None, *, deleted: bool = False) -> list[Tenant]:
+def list_accessible_tenants(
+    access: Access, permission: Permission | None = None, *, deleted: bool = False
+) -> list[Tenant]:
     """Return the tenants where the actor has the permission (or any, if none is named), parents first."""
     paths = access.paths(permission)
-    if isinstance(access, AccessAt) and paths == [access.tenant.parts]:
-        apps = [] if access.tenant.app_id else suspension.children(access.tenant.pk)
+    if isinstance(access, TenantAccess) and paths == [access.tenant.parts]:
+        apps = [] if access.tenant.app_id else suspension.list_children(access.tenant.pk)
         for app in apps:
             app.parent = access.tenant
         tenants = [access.tenant, *apps]
@@ -96,11 +98,11 @@ def get_tenant(access: Access, path: str, permission: Permission | None = None) 
     return tenant
 
 
-def managed_projects(access: Access) -> list[Tenant]:
-    return [tenant for tenant in covered(access, Permission.MANAGE) if tenant.level == "project"]
+def list_managed_projects(access: Access) -> list[Tenant]:
+    return [tenant for tenant in list_accessible_tenants(access, Permission.MANAGE) if tenant.level == "project"]
 
 
-def chain_of(tenant: Tenant | None) -> str:
+def get_chain(tenant: Tenant | None) -> str:
     """Return a tenant's audit chain. None is the installation."""
     return tenant.chain if tenant else INSTALLATION
 
@@ -113,7 +115,7 @@ def list_actor_chains(access: Access) -> list[str]:
     return [tenant.chain for tenant in Tenant.objects.filter(path__in=paths)]
 
 
-class Reach:
+class AccessibleTenants:
     """The tenants where an access has one permission. Creating it refuses an access that has the permission nowhere.
 
     For a key, it leaves out the apps that are suspended, being deleted or deleted.
@@ -122,13 +124,15 @@ class Reach:
     def __init__(self, access: Access, permission: Permission) -> None:
         access.require(permission)
         self.access = access
-        tenants = covered(access, permission, deleted=True)
+        tenants = list_accessible_tenants(access, permission, deleted=True)
         self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
-        self._inactive_apps: dict[str, suspension.Closure] = {}
+        self._inactive_apps: dict[str, suspension.InactiveState] = {}
         if access.is_key and (not tenants or tenants[0].stopped):  # Its own project or app comes first.
             raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
         if access.is_key or access.previews_key:
-            self._inactive_apps = suspension.by_app_id([app for app in tenants if app.app_id], since=access.since)
+            self._inactive_apps = suspension.find_inactive_apps(
+                [app for app in tenants if app.app_id], since=access.since
+            )
         self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
         self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
 
@@ -146,17 +150,17 @@ class Reach:
     def covers(self, project_id: int, app_id: str | None) -> bool:
         return any(scope.holds(project_id, app_id) for scope in self.scopes)
 
-    def require_not_shut(self, app_id: str | None) -> None:
+    def require_active_app(self, app_id: str | None) -> None:
         """Tell a key that names an inactive app why it can no longer use it."""
         if app_id in self._inactive_apps:
-            raise suspension.refusal(self._inactive_apps[app_id], "app", app_id)
+            raise suspension.make_inactive_error(self._inactive_apps[app_id], "app", app_id)
 
     @property
     def skips_suspended(self) -> bool:
-        return suspension.Closure.SUSPENDED in self._inactive_apps.values()
+        return suspension.InactiveState.SUSPENDED in self._inactive_apps.values()
 
     @property
-    def bypassed(self) -> list[Tenant]:
+    def direct_projects(self) -> list[Tenant]:
         """The projects whose agents also call Mem0 directly, where nothing of memadmin's can see or stop them."""
         return [project for project in self.projects.values() if project.remote and project.remote.direct]
 

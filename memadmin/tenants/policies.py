@@ -21,7 +21,7 @@ LABELS = {
 ON = 0
 
 
-def decide(
+def enforce_protection(
     access: Access,
     tenant: Tenant,
     name: str,
@@ -36,7 +36,7 @@ def decide(
     """
     row = Tenant.objects.filter(pk=tenant.pk)
     tenant.imposed = row.values_list("imposed", flat=True).get()
-    bound = imposed_on(access, tenant, name, permission)
+    bound = get_imposed_limit(access, tenant, name, permission)
     if bound is not None and (leeway is None or leeway > bound):
         limit = f" It can be {bound} days at most." if name in DAY_POLICIES else ""
         message = f"{label} was set for {tenant.name} by someone with a higher role, so only they can loosen it.{limit}"
@@ -50,17 +50,19 @@ def decide(
     return tenant.imposed != before and bool(row.update(imposed=tenant.imposed))
 
 
-def imposed_on(access: Access, tenant: Tenant, name: str, permission: Permission = Permission.MANAGE) -> int | None:
+def get_imposed_limit(
+    access: Access, tenant: Tenant, name: str, permission: Permission = Permission.MANAGE
+) -> int | None:
     """Return the most leeway that roles higher than this actor's have left on the tenant itself, if they set any."""
     depth = access.depth(permission, tenant.parts)
     return min((value for level, value in tenant.imposed.get(name, {}).items() if int(level) < depth), default=None)
 
 
 def enforce_setting(access: Access, tenant: Tenant, name: str) -> bool:
-    """Check and record the value that `tenant` has just been given for one of `LABELS`, as `decide` does."""
+    """Check and record the value that `tenant` has just been given for one of `LABELS`, as `enforce_protection` does."""
     value = getattr(tenant, name)
     parent = Tenant.objects.get(pk=tenant.pk).parent
-    binds_anew = decide(access, tenant, name, _get_leeway(name, value), label=LABELS[name])
+    binds_anew = enforce_protection(access, tenant, name, _get_leeway(name, value), label=LABELS[name])
     if name == "masking" and value == "off" and parent and parent.policy(name) == "on":
         message = f"Masking is on above {tenant.name}, so it cannot be turned off here."
         raise Invalid(message, code="set_from_above", field=name)
@@ -72,25 +74,25 @@ def enforce_setting(access: Access, tenant: Tenant, name: str) -> bool:
     return binds_anew
 
 
-def most_days(access: Access, tenant: Tenant, name: str) -> int | None:
+def get_max_days(access: Access, tenant: Tenant, name: str) -> int | None:
     """Return the most days that this actor may set, or None if nothing above limits them."""
     inherited = _get_parent_limit(access, tenant.parent, tenant, name) if tenant.parent else None
-    imposed = imposed_on(access, tenant, name)
+    imposed = get_imposed_limit(access, tenant, name)
     return min((days for days in (inherited, imposed) if days is not None), default=None)
 
 
 def is_fixed_on(access: Access, tenant: Tenant, name: str) -> bool:
     """Return whether masking or two-step sign-in is on here, and this actor cannot turn it off here."""
     inherited = tenant.parent is not None and _get_leeway(name, tenant.parent.policy(name)) == ON
-    return inherited or imposed_on(access, tenant, name) is not None
+    return inherited or get_imposed_limit(access, tenant, name) is not None
 
 
-def copied(access: Access, source: Tenant, target: Tenant) -> Mapping[str, Any]:
+def get_copied_settings(access: Access, source: Tenant, target: Tenant) -> Mapping[str, Any]:
     """Return the settings that make a new tenant as strict as `source`, or as near as its own place allows."""
     values = {}
     for name in LABELS:
         value = source.policy(name)
-        max_days = most_days(access, target, name) if name in DAY_POLICIES else None
+        max_days = get_max_days(access, target, name) if name in DAY_POLICIES else None
         if _get_leeway(name, value) is None or (max_days is not None and value > max_days):
             continue
         if getattr(source, name) == value or value != target.policy(name):

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from memadmin.core.access import Access
-from memadmin.core.db.sql import placeholders
+from memadmin.core.db.sql import make_placeholders
 from memadmin.core.errors import Conflict, Forbidden, Problem
 from memadmin.tenants.models import Tenant
 
@@ -14,32 +14,32 @@ from memadmin.tenants.models import Tenant
 Destination = tuple[Tenant, str | None]
 
 
-class Closure(StrEnum):
+class InactiveState(StrEnum):
     SUSPENDED = "is suspended"
     CLOSING = "is being deleted"
     DELETED = "has been deleted"
 
 
-def refusal(state: Closure, level: str, slug: str) -> Problem:
+def make_inactive_error(state: InactiveState, level: str, slug: str) -> Problem:
     """Return the error for a write to a tenant in this state."""
     sentence = f"The {level} “{slug}” {state}"
-    if state is Closure.SUSPENDED:
+    if state is InactiveState.SUSPENDED:
         return Forbidden(f"{sentence}. Ask whoever runs this service.", code="suspended")
-    if state is Closure.DELETED and level == "app":
+    if state is InactiveState.DELETED and level == "app":
         return Conflict(f"{sentence}. Nothing is stored under its id until a new app has that id.", code="closed")
     return Conflict(f"{sentence}.", code="closed")
 
 
-def children(pk: int) -> list[Tenant]:
+def list_children(pk: int) -> list[Tenant]:
     return list(Tenant.objects.filter(parent=pk).select_related(None).order_by())
 
 
-def by_app_id(apps: Sequence[Tenant], *, since: datetime | None = None) -> dict[str, Closure]:
+def find_inactive_apps(apps: Sequence[Tenant], *, since: datetime | None = None) -> dict[str, InactiveState]:
     """Return the state of each inactive id among one project's apps. An id stays deleted until a new app takes it.
 
     An app that took the id only after `since` does not count, since the caller cannot have meant it.
     """
-    states = {app.former_slug: Closure.DELETED for app in apps if app.deleted_at}
+    states = {app.former_slug: InactiveState.DELETED for app in apps if app.deleted_at}
     for app in apps:
         if app.deleted_at or (app.slug in states and since and app.created_at > since):
             continue
@@ -56,37 +56,37 @@ def require_writable(access: Access, *destinations: Destination) -> None:
     """
     inactive = _load_inactive(home for home, _ in destinations)
     projects = {home.pk for home, app_id in destinations if app_id and not home.app_id}
-    apps = {pk: by_app_id(children(pk), since=access.since) for pk in projects}
+    apps = {pk: find_inactive_apps(list_children(pk), since=access.since) for pk in projects}
     for home, app_id in set(destinations):
         ancestors = [inactive[tenant.pk] for tenant in home.lineage if tenant.pk in inactive]
         states = [(_get_state(tenant), tenant.level, tenant.former_slug) for tenant in ancestors]
         if app_id and home.pk in apps:
             states.append((apps[home.pk].get(app_id), "app", app_id))
         for state, level, slug in reversed(states):  # The error names the lowest one.
-            if state and (access.is_key or state is not Closure.SUSPENDED):
-                raise refusal(state, level, slug)
+            if state and (access.is_key or state is not InactiveState.SUSPENDED):
+                raise make_inactive_error(state, level, slug)
 
 
-def closed(tenants: Iterable[Tenant]) -> set[Tenant]:
+def find_deleted_tenants(tenants: Iterable[Tenant]) -> set[Tenant]:
     """Return those of the tenants whose deletion has begun or ended, as the database has it now."""
     tenants = set(tenants)
     pks = {pk for pk, tenant in _load_inactive(tenants).items() if tenant.closed_at}
     return {tenant for tenant in tenants if any(ancestor.pk in pks for ancestor in tenant.lineage)}
 
 
-class Deletions:
+class DeletedApps:
     """Tells whether what was buffered in memory belongs to an app that has been deleted since."""
 
     def __init__(self) -> None:
         self._apps: dict[int, defaultdict[str, list[Tenant]]] = {}
 
-    def took(self, project_id: int, app_id: str, at: datetime) -> bool:
+    def includes_record(self, project_id: int, app_id: str, at: datetime) -> bool:
         """Return whether what was buffered under this `app_id` at that time has been deleted with its app."""
         if not app_id:
             return False
         if project_id not in self._apps:
             self._apps[project_id] = defaultdict(list)
-            for app in children(project_id):
+            for app in list_children(project_id):
                 self._apps[project_id][app.former_slug].append(app)
         owners = self._apps[project_id][app_id]
         has_successor = any(not app.closed_at and app.created_at <= at for app in owners)
@@ -97,13 +97,13 @@ def _load_inactive(tenants: Iterable[Tenant]) -> dict[int, Tenant]:
     """Read afresh those of the tenants and their ancestors that are suspended or deleted."""
     pks = {ancestor.pk for tenant in tenants for ancestor in tenant.lineage}
     sql = f"""SELECT * FROM tenants_tenant
-        WHERE id IN ({placeholders(pks)}) AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)"""
+        WHERE id IN ({make_placeholders(pks)}) AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)"""
     return {tenant.pk: tenant for tenant in Tenant.objects.raw(sql, list(pks))} if pks else {}
 
 
-def _get_state(tenant: Tenant) -> Closure | None:
+def _get_state(tenant: Tenant) -> InactiveState | None:
     if tenant.deleted_at:
-        return Closure.DELETED
+        return InactiveState.DELETED
     if tenant.closed_at:
-        return Closure.CLOSING
-    return Closure.SUSPENDED if tenant.suspended_at else None
+        return InactiveState.CLOSING
+    return InactiveState.SUSPENDED if tenant.suspended_at else None

@@ -14,7 +14,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.tenants import policies, suspension
 from memadmin.tenants.brands.hosts import clean_host
 from memadmin.tenants.models import LEVELS, Tenant, get_parts
-from memadmin.tenants.permissions import chain_of, covered, split_path
+from memadmin.tenants.permissions import get_chain, list_accessible_tenants, split_path
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -57,18 +57,18 @@ def add_tenant(access: Access, path: str) -> Tenant:
         if tenant is None:
             access.require(Permission.MANAGE, parts[:depth])
             tenant = Tenant.objects.create(parent=parent, path=subpath, name=slug)
-            chains.append(tenant.chain, access.actor, Action.TENANT_ADDED)
+            chains.append_event(tenant.chain, access.actor, Action.TENANT_ADDED)
             # The chain above names the new one, so that a whole chain cannot go missing unnoticed.
-            chains.append(chain_of(parent), access.actor, Action.TENANT_ADDED, tenant=tenant.chain)
+            chains.append_event(get_chain(parent), access.actor, Action.TENANT_ADDED, tenant=tenant.chain)
         elif tenant.path != subpath:
             raise Conflict(f"“{tenant.path}” exists, and differs from “{subpath}” only in letter case.")
         else:
-            require_open(tenant)
+            require_not_deleted(tenant)
     assert tenant is not None
     return tenant
 
 
-def slug_for(name: str, slug: str = "") -> str:
+def make_slug(name: str, slug: str = "") -> str:
     """Return the id that was asked for, or else one made of the name. The same name always gives the same id."""
     slug = slug or slugify(name)[:64].strip("-_")
     if not slug:  # The name has no Latin letter or digit, and ids go in URLs, paths and headers.
@@ -80,10 +80,10 @@ def slug_for(name: str, slug: str = "") -> str:
 
 
 @transaction.atomic
-def create(access: Access, parent: Tenant | None, *, name: str, slug: str = "") -> Tenant:
+def create_tenant(access: Access, parent: Tenant | None, *, name: str, slug: str = "") -> Tenant:
     """Create one tenant, which must be new: an org, or what comes below `parent`."""
     access.require(Permission.MANAGE, get_parts(parent))
-    path = "/".join([*get_parts(parent), slug_for(name, slug)])
+    path = "/".join([*get_parts(parent), make_slug(name, slug)])
     if existing := Tenant.objects.filter(path__iexact=path).first():
         raise Conflict(f"“{existing.name}” already has the id “{existing.slug}” there. Choose another.", field="slug")
     tenant = add_tenant(access, path)
@@ -91,14 +91,14 @@ def create(access: Access, parent: Tenant | None, *, name: str, slug: str = "") 
     return tenant
 
 
-def get_managed(access: Access, pk: int, *, deleted: bool = False) -> Tenant:
-    for tenant in covered(access, Permission.MANAGE, deleted=deleted):
+def get_managed_tenant(access: Access, pk: int, *, deleted: bool = False) -> Tenant:
+    for tenant in list_accessible_tenants(access, Permission.MANAGE, deleted=deleted):
         if tenant.pk == pk:
             return tenant
     raise NotFound("There is no such tenant.")
 
 
-def oversees(access: Access, tenant: Tenant) -> bool:
+def manages_parent(access: Access, tenant: Tenant) -> bool:
     """Return whether the actor manages the level above, where limits, suspension and deletion are decided."""
     return access.allows(Permission.MANAGE, tenant.parts[:-1])
 
@@ -119,7 +119,7 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
     changed = list(dict.fromkeys([*changed, *imposed]))
     if changed:
         tenant.save(update_fields=changed)
-        chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)
+        chains.append_event(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed)
     return changed
 
 
@@ -127,45 +127,45 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
 def suspend(access: Access, tenant: Tenant, *, suspended: bool = True) -> None:
     """Refuse the keys and staff at and below a tenant, or admit them again. Each request reads this afresh."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
-    require_open(tenant)
+    require_not_deleted(tenant)
     at = timezone.now() if suspended else None
     if Tenant.objects.filter(pk=tenant.pk, suspended_at__isnull=suspended).update(suspended_at=at):
         tenant.suspended_at = at
-        chains.append(tenant.chain, access.actor, Action.TENANT_SUSPENDED if suspended else Action.TENANT_RESUMED)
+        chains.append_event(tenant.chain, access.actor, Action.TENANT_SUSPENDED if suspended else Action.TENANT_RESUMED)
 
 
 @transaction.atomic
-def close(access: Access, tenant: Tenant) -> None:
+def begin_deletion(access: Access, tenant: Tenant) -> None:
     """Mark a tenant as being deleted, which refuses its keys and staff for good."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
-    require_open(tenant)
+    require_not_deleted(tenant)
     tenant.closed_at = timezone.now()
     tenant.save(update_fields=["closed_at"])
-    chains.append(tenant.chain, access.actor, Action.TENANT_CLOSED)
+    chains.append_event(tenant.chain, access.actor, Action.TENANT_CLOSED)
 
 
 @transaction.atomic
-def entomb(access: Access, tenant: Tenant) -> None:
+def leave_tombstones(access: Access, tenant: Tenant) -> None:
     """Leave tombstones for a tenant that has been emptied, and for those below it. Their slugs are then free."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
     now = timezone.now()
     paths = {tenant.parent_id: tenant.parts[:-1]}
-    for node in covered(access.within(tenant.parts), deleted=True):
+    for node in list_accessible_tenants(access.within(tenant.parts), deleted=True):
         paths[node.pk] = (*paths[node.parent_id], node.slug if node.deleted_at else f"{node.slug}~{node.pk}")
         Tenant.objects.filter(pk=node.pk).update(
             path="/".join(paths[node.pk]), closed_at=node.closed_at or now, deleted_at=node.deleted_at or now
         )
         if not node.deleted_at:
-            chains.append(node.chain, access.actor, Action.TENANT_DELETED)
-    chains.append(chain_of(tenant.parent), access.actor, Action.TENANT_DELETED, tenant=tenant.chain)
+            chains.append_event(node.chain, access.actor, Action.TENANT_DELETED)
+    chains.append_event(get_chain(tenant.parent), access.actor, Action.TENANT_DELETED, tenant=tenant.chain)
     tenant.refresh_from_db()
 
 
-def require_open(tenant: Tenant) -> None:
+def require_not_deleted(tenant: Tenant) -> None:
     """Refuse a tenant whose deletion has begun or ended, however long ago `tenant` was read."""
     suspension.require_writable(SYSTEM, (tenant, None))
 
 
-def require_store(tenant: Tenant) -> None:
+def require_project_or_app(tenant: Tenant) -> None:
     if tenant.level == "org":
         raise Invalid(f"“{tenant.path}” is an org. Name a project or an app, such as {tenant.path}/PROJECT.")

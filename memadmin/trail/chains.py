@@ -24,14 +24,14 @@ Detail = str | int | bool | list[str] | None
 _CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
 
 
-def append(chain: str, actor: Actor, action: Action, /, **facts: Any) -> Event:
+def append_event(chain: str, actor: Actor, action: Action, /, **facts: Any) -> Event:
     """Record an event from the arguments of `draft_event`. Call it in the transaction of the change itself."""
-    event = draft(chain, actor, action, **facts)
-    extend([event])
+    event = draft_event(chain, actor, action, **facts)
+    append_drafts([event])
     return event
 
 
-def draft(
+def draft_event(
     chain: str,
     actor: Actor,
     action: Action,
@@ -59,7 +59,7 @@ def draft(
     return event
 
 
-def extend(drafts: Sequence[Event]) -> None:
+def append_drafts(drafts: Sequence[Event]) -> None:
     """Put each draft at the end of its chain."""
     with transaction.atomic(savepoint=False):  # Transactions take turns.
         names = dict.fromkeys(event.chain_id for event in drafts)
@@ -81,7 +81,7 @@ def extend(drafts: Sequence[Event]) -> None:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ChainVerdict:
     chain: str
     whole: int  # How many events, from the first, are sound.
     fault: str = ""  # What is wrong with the next one.
@@ -89,7 +89,7 @@ class Verdict:
     partial: bool = False  # It stopped short of the end, as asked.
 
 
-def verify(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None = None) -> Verdict:
+def verify_chain(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None = None) -> ChainVerdict:
     """Verify a whole chain, or at most `most` events after one that is known to be sound."""
     with transaction.atomic():  # Blocks writers briefly, so that the head and the last event are read together.
         tip = Chain.objects.select_for_update().filter(name=name).first() or Chain(name=name)
@@ -97,24 +97,24 @@ def verify(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None =
     last_sound = after
     head = prev
     until = tip.length if most is None else min(tip.length, after + most)
-    for event in events(name, after=after or -1, until=until):
+    for event in iter_events(name, after=after or -1, until=until):
         fault = _find_fault(event, seq=last_sound + 1, prev=head)
         if fault:
-            return Verdict(name, last_sound, fault)
+            return ChainVerdict(name, last_sound, fault)
         last_sound = event.seq
         head = event.hash
     if last_sound != until or (not last_sound and _must_have_begun(name)):
-        return Verdict(name, min(last_sound, until), "is missing")
+        return ChainVerdict(name, min(last_sound, until), "is missing")
     if until < tip.length:
-        return Verdict(name, last_sound, head=head, partial=True)
+        return ChainVerdict(name, last_sound, head=head, partial=True)
     if overrun:
-        return Verdict(name, last_sound, "lies past the chain's recorded head")
+        return ChainVerdict(name, last_sound, "lies past the chain's recorded head")
     if head != tip.head:
-        return Verdict(name, max(last_sound - 1, 0), "is not the chain's recorded head")
-    return Verdict(name, last_sound, head=head)
+        return ChainVerdict(name, max(last_sound - 1, 0), "is not the chain's recorded head")
+    return ChainVerdict(name, last_sound, head=head)
 
 
-def events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> Iterator[Event]:
+def iter_events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> Iterator[Event]:
     """Yield a chain's events in order, read in short queries."""
     rows = Event.objects.filter(chain=name, seq__lte=until).order_by("seq")
     rows = rows.prefetch_related("mentions") if mentions else rows

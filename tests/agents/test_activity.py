@@ -10,7 +10,7 @@ from memadmin.agents.models import BackendUsage, DailyRead, Refusal, Usage
 from memadmin.agents.usage import activity, daily_reads, mem0_calls
 from memadmin.agents.usage.error_messages import remove_quotations
 from memadmin.core.access import COMMAND
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from tests.trail.database import tables_with
 
 SEARCH = "/v2/memories/search/"
@@ -54,7 +54,7 @@ def test_an_unknown_quotation_is_left_out_whatever_marks_it_holds(before, after,
 def test_only_the_latest_refusals_are_kept(api):
     key = find_key(api.key)
     for number in range(70):
-        activity.note_refusal(key, timezone.now(), route="/", status=400, message=str(number))
+        activity.count_refusal(key, timezone.now(), route="/", status=400, message=str(number))
         if number == 30:
             activity.flush()
     assert [int(refusal.message) for refusal in kept()] == list(range(70 - activity.REFUSALS_KEPT, 70))
@@ -70,11 +70,11 @@ def test_a_revoked_key_that_is_still_sent_shows_as_refused_and_not_as_used(api):
 def note_one_of_everything(key):
     now = timezone.now()
     project_id = key.agent.tenant.project.pk
-    activity.note_call(key, now)
-    activity.note_write(key, now)
-    activity.note_read(key, now, [daily_reads.person(project_id, None, "alice")])
-    activity.note_refusal(key, now, route="/", status=400, message="No.")
-    service = Service("Mem0", "http://mem0.test", (), project_id=project_id)
+    activity.count_call(key, now)
+    activity.count_write(key, now)
+    activity.count_read(key, now, [daily_reads.identify_person(project_id, None, "alice")])
+    activity.count_refusal(key, now, route="/", status=400, message="No.")
+    service = ExternalService("Mem0", "http://mem0.test", (), project_id=project_id)
     activity.count_backend_call(service, httpx.Request("POST", "http://mem0.test/memories"))
 
 
@@ -115,8 +115,10 @@ def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatc
 
     def note_more_and_fail(counts):
         number = next(numbers)
-        activity.note_read(key, now, [daily_reads.person(project.pk, None, name) for name in ("alice", str(number))])
-        activity.note_refusal(key, now, route="/", status=400, message=str(number))
+        activity.count_read(
+            key, now, [daily_reads.identify_person(project.pk, None, name) for name in ("alice", str(number))]
+        )
+        activity.count_refusal(key, now, route="/", status=400, message=str(number))
         raise OperationalError("database is locked")
 
     numbers = iter(range(30))

@@ -24,7 +24,7 @@ def client(project, mem0, connect):
 
 def counted(project):
     activity.flush()
-    return [(row.adds, row.retrievals, row.others) for row in mem0_calls.by_month(COMMAND, project)]
+    return [(row.adds, row.retrievals, row.others) for row in mem0_calls.list_by_month(COMMAND, project)]
 
 
 def test_calls_are_counted_by_kind(client, project, other_project, mem0):
@@ -32,7 +32,7 @@ def test_calls_are_counted_by_kind(client, project, other_project, mem0):
     memory = Memory(project_id=project.pk, id="", text="Likes tea", user_id="alice", created_at=now, updated_at=now)
     [key] = client.add(memory).added
     stored = client.get(key)
-    list(client.listing([{"user_id": "alice"}], ()))
+    list(client.list_memories([{"user_id": "alice"}], ()))
     list(client.search([{"user_id": "alice"}], (), "tea", 5, SearchOptions()))
     client.history(key)
     client.update(stored, stored)

@@ -77,7 +77,7 @@ def test_a_conversation_reads_the_same_in_any_shape_and_among_any_noise(items):
     items = [*items, ("chat", "user", "Bye")]
     messages = [item if isinstance(item, dict) else SHAPES[item[0]](*item[1:]) for item in items]
     said = [Turn(*item[1:]) for item in items if isinstance(item, tuple) and item[1] != "system"]
-    assert capture.spoken(clean_turns(messages, "messages"), {"run_id": "r1"}) == said
+    assert capture.get_extractable_turns(clean_turns(messages, "messages"), {"run_id": "r1"}) == said
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)

@@ -32,7 +32,7 @@ def test_each_add_gets_its_own_answer_receipt_and_event(app, app_api):
     added = Event.objects.filter(action="memory.added")
     assert [(len(event.people), len(event.memories)) for event in added] == [(1, 1)] * 4
     assert len({event.people[0] for event in added}) == 4
-    assert not chains.verify(app.chain).fault
+    assert not chains.verify_chain(app.chain).fault
 
 
 def test_the_same_text_twice_is_stored_once(app_api):
@@ -62,4 +62,4 @@ def test_an_add_whose_receipt_fails_stores_nothing_and_spares_the_others(app, ap
     assert [answer.status_code for answer in answers] == [200, 500, 200]
     assert app_api.everything() == ["alice likes tea", "carol likes tea"]
     assert Call.objects.count() == Event.objects.filter(action="memory.added").count() == 2
-    assert not chains.verify(app.chain).fault
+    assert not chains.verify_chain(app.chain).fault

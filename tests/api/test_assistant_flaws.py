@@ -25,7 +25,10 @@ def chat(turn):
 def test_the_persons_words_are_stored_and_passed_on(api, turn, field, context):
     api.post(ADD, {"messages": chat(turn), **ALICE})
     assert api.everything() == ["Likes tea"]
-    assert [said.text for said in capture.spoken(clean_turns(chat(turn), "messages"), ALICE)] == ["Likes tea", *context]
+    assert [said.text for said in capture.get_extractable_turns(clean_turns(chat(turn), "messages"), ALICE)] == [
+        "Likes tea",
+        *context,
+    ]
 
 
 @pytest.mark.parametrize("options", [{"infer": False, **ALICE}, {"agent_id": "bot"}])

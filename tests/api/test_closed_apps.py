@@ -24,9 +24,9 @@ SHELF = {"app_id": "web", "namespace": "notes"}
 MESSAGE = {"app_id": "web", "user_id": "alice", "content": {"text": "What do I like?"}}
 CLOSURES = {
     "suspended": lambda app: tree.suspend(COMMAND, app),
-    "closing": lambda app: tree.close(COMMAND, app),
+    "closing": lambda app: tree.begin_deletion(COMMAND, app),
     # Its memories are left, as when they were written straight to Mem0 afterwards.
-    "deleted": lambda app: tree.entomb(COMMAND, app),
+    "deleted": lambda app: tree.leave_tombstones(COMMAND, app),
 }
 
 
@@ -131,7 +131,7 @@ def test_the_playground_and_explain_leave_out_a_closed_app(sign_in, api, app, ot
     signal = '{"type": "ai.tool.result", "app_id": "web", "data": {"name": "maps"}}'
     assert "would be refused" in staff.post(url("agent_playground", agent.pk, send="signal"), {"signal": signal}).text
     asked = Question("Likes zyxtea", equals(Field.USER_ID, "alice"), 10, 0)
-    found = explanations.explain(COMMAND.within(other_app.project.parts), asked, coffee, trashed=False)
+    found = explanations.explain_search(COMMAND.within(other_app.project.parts), asked, coffee, trashed=False)
     assert found.detail == "It was returned, as hit 1 of 1."
 
 
@@ -166,7 +166,7 @@ def test_resuming_brings_an_app_back_and_staff_above_never_lose_it(api, app):
 
 
 def test_a_deleted_apps_id_works_again_once_a_new_app_has_it(api, app):
-    deletion.bury(COMMAND, app)
+    deletion.purge_tenant(COMMAND, app)
     assert "deleted" in api.post("/v3/memories/add/", {"messages": "Old", "app_id": "web", **ALICE}, 409)["detail"]
 
     heir = TenantFactory(path="acme/bot/web")
@@ -179,7 +179,9 @@ def test_an_acknowledged_extraction_waits_out_a_suspension(api, app, settings):
     settings.TASKS = {"default": {"BACKEND": "django_tasks.backends.dummy.DummyBackend"}}
     with FakeChat() as chat:
         settings.PRIVATE_HOSTS = [f"127.0.0.1:{chat.port}"]
-        configuration.save(COMMAND, app.project, configuration.Wanted(chat.base_url, "small", "sk-secret", ""))
+        configuration.save_extractor(
+            COMMAND, app.project, configuration.ExtractorSettings(chat.base_url, "small", "sk-secret", "")
+        )
         chat.requests.clear()
         api.post("/v3/memories/add/", {"messages": "I like tea", "app_id": "web", **ALICE})
         tree.suspend(COMMAND, app)

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from memadmin.core.logs import DiscreetFormatter
+from memadmin.core.logs import TextFormatter
 from tests.api.caller import Caller, refusals
 
 
@@ -78,7 +78,7 @@ def test_a_crash_is_a_json_error_and_logs_nothing_personal(api, monkeypatch, cap
     monkeypatch.setattr("memadmin.memories.agent_memories.get", crash)
     with caplog.at_level(logging.ERROR):
         assert api.get("/v1/memories/wombat/?source=wombat", 500)["code"] == "server_error"
-    log = "\n".join(map(DiscreetFormatter().format, caplog.records))
+    log = "\n".join(map(TextFormatter().format, caplog.records))
     assert "api:memory" in log
     assert "wombat" not in log
     assert api.key not in log

@@ -21,7 +21,7 @@ def test_a_delete_hides_a_memory_and_staff_can_undo_it(api, project):
     assert api.everything() == api.found("tea", {"user_id": "alice"}) == []
     api.get(path, 404)
     api.delete(path, status=404)
-    trash.restore(COMMAND, memory.handle)
+    trash.restore_memory(COMMAND, memory.handle)
     assert api.get(path)["memory"] == "Likes tea"
 
 

@@ -41,7 +41,7 @@ def test_the_first_cause_is_named_and_the_suggested_search_finds_the_memory(app,
 
 @pytest.mark.usefixtures("any_backend")
 def test_a_deleted_memory_has_no_suggestion(app, app_api):
-    trash.delete(COMMAND, (memory := MemoryFactory(tenant=app)).handle)
+    trash.delete_memory(COMMAND, (memory := MemoryFactory(tenant=app)).handle)
     answer = explain(app_api, memory)
     assert (answer["cause"], answer["suggestion"]) == ("deleted", None)
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memadmin.agents.filters.conditions import KEYS
+from memadmin.agents.filters.conditions import FILTER_KEYS
 from tests.factories import MemoryFactory
 
 pytestmark = pytest.mark.sql
@@ -140,7 +140,9 @@ JSON = st.recursive(
     SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner), max_leaves=4
 )
 OPERANDS = SCALARS | st.dictionaries(OPERATORS, SCALARS | JSON, min_size=1, max_size=1) | JSON
-CONDITIONS = st.dictionaries(st.sampled_from([*KEYS, "org_id", "project_id", "OR"]), OPERANDS, min_size=1, max_size=1)
+CONDITIONS = st.dictionaries(
+    st.sampled_from([*FILTER_KEYS, "org_id", "project_id", "OR"]), OPERANDS, min_size=1, max_size=1
+)
 ON_METADATA = st.builds(lambda name, value: {"metadata": {name: value}}, st.just("priority") | st.text(), OPERANDS)
 FILTERS = st.recursive(
     CONDITIONS | ON_METADATA,

@@ -33,7 +33,7 @@ def test_the_changes_to_all_memories_are_newest_first(api):
 def test_history_goes_when_a_memory_is_deleted_for_good(api, project):
     memory = MemoryFactory(tenant=project)
     api.delete(f"/v1/memories/{memory.id}/")
-    trash.purge(COMMAND, memory.handle)
+    trash.purge_memory(COMMAND, memory.handle)
     api.get(f"/v1/memories/{memory.id}/history/", 404)
 
 

@@ -14,7 +14,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden
 from memadmin.memories.write import edits, trash
 from memadmin.tenants import tree
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from tests.api.caller import Caller, refusals
 from tests.factories import MemoryFactory, StaffFactory
 
@@ -29,7 +29,7 @@ def statuses(caller, calls):
 
 def counted(access=COMMAND):
     activity.flush()
-    return {row.tenant.path: (row.calls, row.writes, row.errors) for row in monthly_usage.by_month(access)}
+    return {row.tenant.path: (row.calls, row.writes, row.errors) for row in monthly_usage.list_by_month(access)}
 
 
 def test_a_read_with_no_limit_writes_nothing(api):
@@ -60,9 +60,9 @@ def test_a_keys_own_limit_only_lowers_its_tenants(app, app_api, own, tenants, ho
 def test_processes_that_read_a_key_at_once_share_its_last_call(app_api):
     Key.objects.update(rate_limit=1)
     here, there = find_key(app_api.key), find_key(app_api.key)
-    rate_limits.pace(here, timezone.now())
+    rate_limits.enforce_rate_limit(here, timezone.now())
     with pytest.raises(rate_limits.RateLimited):
-        rate_limits.pace(there, timezone.now())
+        rate_limits.enforce_rate_limit(there, timezone.now())
 
 
 def test_an_apps_keys_share_its_call_quota_and_other_apps_have_their_own(project, app, other_app):
@@ -77,11 +77,11 @@ def test_an_apps_keys_share_its_call_quota_and_other_apps_have_their_own(project
 
 def test_the_call_quota_starts_again_each_month(app):
     app.call_quota, late = 1, datetime(2030, 12, 31, 23, 59, tzinfo=UTC)
-    rate_limits.charge(app, late)
+    rate_limits.enforce_call_quota(app, late)
     with pytest.raises(rate_limits.OverQuota, match="2031-01-01"):
-        rate_limits.charge(app, late)
-    rate_limits.charge(app, late + timedelta(minutes=1))
-    assert [row.month for row in monthly_usage.by_month(COMMAND)] == [date(2031, 1, 1), date(2030, 12, 1)]
+        rate_limits.enforce_call_quota(app, late)
+    rate_limits.enforce_call_quota(app, late + timedelta(minutes=1))
+    assert [row.month for row in monthly_usage.list_by_month(COMMAND)] == [date(2031, 1, 1), date(2030, 12, 1)]
 
 
 def test_a_full_app_takes_no_new_memory_from_any_key(project, app, other_app, api, app_api):
@@ -101,26 +101,26 @@ def test_a_full_app_takes_no_new_memory_from_any_key(project, app, other_app, ap
 
 def test_a_full_app_can_still_replace_and_restore(app, app_api):
     deleted = MemoryFactory(tenant=app)
-    trash.delete(COMMAND, deleted.handle)
+    trash.delete_memory(COMMAND, deleted.handle)
     tree.configure(COMMAND, app, {"memory_quota": 1})
     for text in ("Draft", "Final"):
         app_api.post("/agent/v1/remember", {"id": "plan", "text": text})
-    trash.restore(COMMAND, deleted.handle)
+    trash.restore_memory(COMMAND, deleted.handle)
     assert len(app_api.everything()) == 1
 
 
 def test_other_projects_memories_do_not_count_against_a_quota(project, other_project):
     MemoryFactory(tenant=other_project)
     tree.configure(COMMAND, project, {"memory_quota": 1})
-    edits.add(COMMAND, project, [{"memory": "Likes tea", "user_id": "alice"}])
+    edits.add_memories(COMMAND, project, [{"memory": "Likes tea", "user_id": "alice"}])
     with pytest.raises(OverQuota):
-        edits.add(COMMAND, project, [{"memory": "Likes jazz", "user_id": "alice"}])
+        edits.add_memories(COMMAND, project, [{"memory": "Likes jazz", "user_id": "alice"}])
 
 
 def test_an_admin_cannot_lift_their_own_limits(project, app):
     with pytest.raises(Forbidden):
-        tree.configure(access_for(StaffFactory(role="admin", tenant=app)), app, {"call_quota": ""})
-    above = access_for(StaffFactory(role="admin", tenant=project))
+        tree.configure(get_access(StaffFactory(role="admin", tenant=app)), app, {"call_quota": ""})
+    above = get_access(StaffFactory(role="admin", tenant=project))
     assert tree.configure(above, app, {"call_quota": "5"}) == ["call_quota"]
 
 
@@ -132,7 +132,7 @@ def test_usage_counts_calls_writes_and_errors_for_whoever_manages_the_tenant(app
     app_api.delete(f"/v1/memories/{memory_id}/", status=404)
     Caller(other_project).get(PING)
 
-    admin = access_for(StaffFactory(role="admin", tenant=app.org))
+    admin = get_access(StaffFactory(role="admin", tenant=app.org))
     assert counted(admin) == {app.path: (4, 2, 1)}
-    calls = {tenant.slug: row.calls for tenant, row in monthly_usage.this_month(admin).items()}
+    calls = {tenant.slug: row.calls for tenant, row in monthly_usage.get_current_usage(admin).items()}
     assert calls == {"bot": 0, "kiosk": 0, "web": 4}

@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.backends.local import search
-from memadmin.backends.local.long_queries import is_chat, last_sentences
+from memadmin.backends.local.long_queries import find_last_sentences, is_chat
 
 ALICE = {"user_id": "alice"}
 EARLIER = "Which car should I drive? Is a red Volvo a good car to drive? "
@@ -77,7 +77,7 @@ def test_a_recall_is_searched_by_its_end(api, turns):
     ],
 )
 def test_the_end_is_the_fewest_sentences_that_say_something(before, end):
-    assert last_sentences(f"{before}{end}\n") == end
+    assert find_last_sentences(f"{before}{end}\n") == end
 
 
 @pytest.mark.parametrize(

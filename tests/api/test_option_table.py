@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from memadmin.agents import mem0_options
-from memadmin.agents.mem0_options import ATTACHMENTS, TABLE, Handling, Operation, Target
+from memadmin.agents.mem0_options import ATTACHMENTS, OPTION_TABLE, Handling, Operation, OptionTarget
 from memadmin.api.mem0 import memory_add, memory_delete, memory_list, memory_search, memory_update, pagination
 from memadmin.api.mem0.project import GetProjectIn, UpdateProjectIn
 from memadmin.api.notices import HEADER
@@ -132,27 +132,27 @@ def example(operation, name):
     [
         (operation, target)
         for operation in Operation
-        for target in Target
-        if target is Target.LOCAL
+        for target in OptionTarget
+        if target is OptionTarget.LOCAL
         or operation is Operation.ADD
-        or (target is not Target.VERBATIM and PROJECT not in CALLS[operation])
+        or (target is not OptionTarget.VERBATIM and PROJECT not in CALLS[operation])
     ],
 )
 def test_each_option_does_what_its_row_says(request, wiper, project, connect, operation, target):
     service = None
-    if target in (Target.PLATFORM, Target.SERVER):
-        service = request.getfixturevalue("platform" if target is Target.PLATFORM else "mem0_server")
+    if target in (OptionTarget.PLATFORM, OptionTarget.SERVER):
+        service = request.getfixturevalue("platform" if target is OptionTarget.PLATFORM else "mem0_server")
         connect(project, service)
-    elif target is Target.LOCAL and operation is Operation.ADD:
+    elif target is OptionTarget.LOCAL and operation is Operation.ADD:
         service = request.getfixturevalue("chat")
     trial = Trial(wiper, project, operation, service)
     usual = trial.run({})
     assert (trial.response.status_code, HEADER in trial.response) == (200, False)
-    for row in TABLE[operation]:
+    for row in OPTION_TABLE[operation]:
         for name in row.names.split():
             outcome = trial.run(example(operation, name))
             check(trial, name, row.handling(target), differs=outcome != usual)
-    rows = [row for row in TABLE[operation] if {row.platform, row.verbatim} != {Handling.APPLIED}]
+    rows = [row for row in OPTION_TABLE[operation] if {row.platform, row.verbatim} != {Handling.APPLIED}]
     optional = [name for row in rows for name in row.names.split() if name not in (ATTACHMENTS, "feedback")]
     for neutral in (None, "", []) if optional else ():
         assert trial.run(dict.fromkeys(optional, neutral)) == usual
@@ -185,17 +185,17 @@ def check(trial, name, handling, *, differs):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_route_takes_exactly_the_options_that_some_backend_uses(model):
     used = {Handling.APPLIED, Handling.PASSED_ON}
-    rows = mem0_options.rows_of(model.operation)
-    names = {name for name in rows if used & set(map(rows[name].handling, Target))}
+    rows = mem0_options.get_rules(model.operation)
+    names = {name for name in rows if used & set(map(rows[name].handling, OptionTarget))}
     assert set(model.model_fields) == names - {ATTACHMENTS}
 
 
 def markdown(operation):
-    targets = [target for target in Target if operation is Operation.ADD or target is not Target.VERBATIM]
+    targets = [target for target in OptionTarget if operation is Operation.ADD or target is not OptionTarget.VERBATIM]
     if PROJECT in CALLS[operation]:
-        targets = [Target.LOCAL]
+        targets = [OptionTarget.LOCAL]
     lines = [["Option", *targets, "Note"]]
-    for row in TABLE[operation]:
+    for row in OPTION_TABLE[operation]:
         names = ", ".join(f"`{name}`" for name in row.names.split())
         lines.append(
             ["Images and documents" if row.names == ATTACHMENTS else names, *map(row.handling, targets), row.note]

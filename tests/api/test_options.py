@@ -153,7 +153,7 @@ def test_a_linked_delete_leaves_a_held_persons_chain_in_the_trash(api, app, home
     legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
     api.delete(f"/v1/memories/{homes[0].id}/?delete_linked=true")
     trashed = [row.memory for row in Trashed.objects.all()]
-    assert (len(trashed), legal_holds.free(trashed)) == (3, [])
+    assert (len(trashed), legal_holds.exclude_held(trashed)) == (3, [])
 
 
 def test_feedback_that_mem0_fails_to_take_says_that_it_was_kept(api, project, connect, platform):

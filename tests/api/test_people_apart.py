@@ -88,7 +88,7 @@ def test_a_typed_id_reaches_only_the_senders_memories(ids, app_api):
 def test_a_typed_id_reaches_the_senders_alias(app_api):
     memory_id = app_api.add(ALICES, user_id="tg:42")
     app_api.add("Likes jam", user_id="alice")
-    aliases.link(COMMAND, Person.objects.get(user_id="alice").digest, "tg:42")
+    aliases.link_alias(COMMAND, Person.objects.get(user_id="alice").digest, "tg:42")
     assert typed(app_api, GET, {"memory_id": memory_id})["memory"] == ALICES
 
 

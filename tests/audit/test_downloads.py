@@ -33,12 +33,12 @@ def test_the_downloaded_log_matches_the_downloaded_checkpoint(sign_in, app, tmp_
     auditor = sign_in("auditor", app)
     for format in ("checkpoint", "jsonl"):
         (tmp_path / format).write_text(saved(auditor, format))
-    assert "is whole" in verifier.verify(tmp_path / "jsonl", tmp_path / "checkpoint")
+    assert "is whole" in verifier.verify_file(tmp_path / "jsonl", tmp_path / "checkpoint")
 
 
 def test_who_saw_a_person_shows_an_auditor_readers_but_not_the_person(sign_in, support, app):
     memory = MemoryFactory(tenant=app, memory="Likes tea", user_id="alice-77")
-    directory.describe(COMMAND, digest := directory.digest_of(memory), name="Ana Wombat", email="")
+    directory.save_details(COMMAND, digest := directory.get_subject_digest(memory), name="Ana Wombat", email="")
     support.get(url("memory", memory.handle))
     Caller(app, "concierge").found("tea", {"user_id": "alice-77"})
     auditor = sign_in("auditor", app)

@@ -29,7 +29,7 @@ class Files:
     def verify(self, events=None, **options):
         if events is not None:
             self.log.write_text("".join(json.dumps(event) + "\n" for event in events))
-        return verifier.verify(self.log, self.checkpoint, **options)
+        return verifier.verify_file(self.log, self.checkpoint, **options)
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def files(tmp_path, run, app, other_app):
 
 
 def rehashed(event):
-    return event | {"hash": signatures.digest({name: value for name, value in event.items() if name != "hash"})}
+    return event | {"hash": signatures.hash_document({name: value for name, value in event.items() if name != "hash"})}
 
 
 def named(event):
@@ -52,7 +52,7 @@ def test_an_outsider_verifies_with_no_secrets_and_is_left_no_folder(files, tmp_p
     outsider = Installation(tmp_path / "never", DATABASE_URL="not-a-database")
     said = outsider.run("audit", "verify", "--file", str(files.log), "--checkpoint", str(files.checkpoint))
     assert f"is whole. Events: {len(files.events)}. Chains: 4." in said
-    assert signatures.fingerprint(signatures.public_key()) in said
+    assert signatures.get_fingerprint(signatures.get_public_key()) in said
     assert "not covered" not in said
     assert not outsider.data_dir.exists()
 
@@ -65,7 +65,7 @@ def test_later_events_pass_and_are_reported(files, run, app):
 
 
 def test_a_log_alone_says_what_it_cannot_show(files):
-    assert "cut off" in verifier.verify(files.log)
+    assert "cut off" in verifier.verify_file(files.log)
 
 
 @shared_fixtures
@@ -107,7 +107,7 @@ def test_a_damaged_byte_is_refused_with_a_message(files, tmp_path, data):
     content[place] = byte
     (damaged := tmp_path / "damaged").write_bytes(content)
     with pytest.raises(Problem):
-        verifier.verify(*(damaged if each == source else each for each in (files.log, files.checkpoint)))
+        verifier.verify_file(*(damaged if each == source else each for each in (files.log, files.checkpoint)))
 
 
 def test_a_chain_rebuilt_with_sound_hashes_is_caught_by_the_checkpoint_alone(files, app):
@@ -119,7 +119,7 @@ def test_a_chain_rebuilt_with_sound_hashes_is_caught_by_the_checkpoint_alone(fil
         events.append(event)
     with pytest.raises(Conflict, match=f"event 4 of chain {app.chain} .* not the one that was signed"):
         files.verify(events)
-    assert "is whole" in verifier.verify(files.log)
+    assert "is whole" in verifier.verify_file(files.log)
 
 
 def test_the_database_is_held_to_a_checkpoint(files, run, app):
@@ -144,11 +144,11 @@ def test_files_that_were_saved_again_still_verify(files, encoding, ending):
     for path in (files.log, files.checkpoint):
         path.write_bytes((ending + path.read_text().strip().replace("\n", ending)).encode(encoding))
     assert "is whole" in files.verify()
-    assert "signature holds" in verifier.verify(files.checkpoint)
+    assert "signature holds" in verifier.verify_file(files.checkpoint)
 
 
 def test_another_key_is_refused_when_a_fingerprint_is_given(files, run, settings):
-    ours = signatures.fingerprint(signatures.public_key())
+    ours = signatures.get_fingerprint(signatures.get_public_key())
     assert "the key given" in files.verify(fingerprint=ours.upper())
     settings.SIGNING_SECRET = "a forger's"
     Files(files.log.parent, run)
@@ -180,4 +180,4 @@ def test_a_receipt_is_verified_and_a_changed_one_is_not(run, app, tmp_path):
 def test_other_files_are_refused_by_name(tmp_path, content, message):
     (path := tmp_path / "file").write_bytes(content)
     with pytest.raises(Problem, match=message):
-        verifier.verify(path)
+        verifier.verify_file(path)

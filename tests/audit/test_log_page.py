@@ -9,7 +9,7 @@ from memadmin.core.times import EPOCH
 from memadmin.core.web.pagination import PAGE_SIZE
 from memadmin.memories.write import trash
 from memadmin.people import directory
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import htmx, pages, url
@@ -21,9 +21,11 @@ def memory(support, app):
     """Alice's, added in January, and corrected by support today. Bob's was added and deleted in February."""
     with time_machine.travel("2025-01-10T12:00:00Z"):
         memory = MemoryFactory(tenant=app, memory="Keeps a quokka", user_id="alice-77")
-        directory.describe(COMMAND, directory.digest_of(memory), name="Ana Wombat", email="wombat@example.com")
+        directory.save_details(
+            COMMAND, directory.get_subject_digest(memory), name="Ana Wombat", email="wombat@example.com"
+        )
     with time_machine.travel("2025-02-10T12:00:00Z"):
-        trash.delete(COMMAND, MemoryFactory(tenant=app, user_id="bob", id="bobs").handle)
+        trash.delete_memory(COMMAND, MemoryFactory(tenant=app, user_id="bob", id="bobs").handle)
     typed = {"memory": "Keeps two quokkas", "reason": "wrong", "ticket": "SUP-1", "note": "The quokka rang"}
     support.post(url("correct", memory.handle), typed | {"seen": memory.fingerprint})
     return memory
@@ -51,8 +53,8 @@ def test_the_log_is_filtered_by_actor_action_person_memory_and_date(auditor, sup
 
 def test_a_person_and_a_memory_are_still_found_once_deleted_for_good(auditor, app):
     memory = MemoryFactory(tenant=app)
-    trash.delete(COMMAND, memory.handle)
-    trash.purge(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    trash.purge_memory(COMMAND, memory.handle)
     expected = ["memory.purged", "memory.deleted", "memory.added"]
     assert actions(auditor, person="alice") == actions(auditor, memory=memory.id) == expected
 
@@ -92,7 +94,7 @@ def test_a_partner_sees_only_their_own_chain(sign_in, other_app, app, memory):
     response = partner.get(url("audit"))
     assert {entry.tenant for entry in response.context["entries"]} == {other_app}
     assert "staff" not in str(response.context["form"].fields["actor"].choices)
-    assert actions(partner, person=directory.digest_of(memory)) == actions(partner, memory=memory.handle) == []
+    assert actions(partner, person=directory.get_subject_digest(memory)) == actions(partner, memory=memory.handle) == []
     for address in (f"{app.chain}.1", "installation.1"):
         assert partner.get(url("audit", open=address)).status_code == 404
 
@@ -145,7 +147,7 @@ def test_actors_and_refusals_are_found_without_reading_the_log(auditor, memory, 
     ],
 )
 def test_several_filters_start_from_the_rare_one(memory, app, wanted, index):
-    reader = log.AuditLog(access_for(StaffFactory(role="admin", tenant=app)))
+    reader = log.AuditLog(get_access(StaffFactory(role="admin", tenant=app)))
     plan = log.filter_events(reader, wanted).order_by("-at", "-pk").explain()
     assert "SEARCH trail_event USING INTEGER PRIMARY KEY" in plan
     assert index in plan

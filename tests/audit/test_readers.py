@@ -7,11 +7,11 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.agents.models import DailyRead
 from memadmin.agents.usage import activity
-from memadmin.audit.readers import readers_of
+from memadmin.audit.readers import list_readers
 from memadmin.core.access import COMMAND
 from memadmin.people import aliases
-from memadmin.people.directory import digest_of
-from memadmin.tenants.permissions import access_for
+from memadmin.people.directory import get_subject_digest
+from memadmin.tenants.permissions import get_access
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import url
@@ -32,7 +32,7 @@ def alice(app):
 
 
 def counts(memory, access=COMMAND):
-    return [(read.actor.partition(":")[0], read.count) for read in readers_of(access, [digest_of(memory)])]
+    return [(read.actor.partition(":")[0], read.count) for read in list_readers(access, [get_subject_digest(memory)])]
 
 
 def test_every_call_that_answers_with_her_data_counts_once(api, alice):
@@ -74,14 +74,16 @@ def test_counts_are_by_key_and_day(api, app, alice):
         with time_machine.travel(f"2025-03-0{day}T23:59:00Z"):
             caller.found("tea", HERS)
         activity.flush()
-    reads = [(read.day, read.name.split()[0], read.count) for read in readers_of(COMMAND, [digest_of(alice)])]
+    reads = [
+        (read.day, read.name.split()[0], read.count) for read in list_readers(COMMAND, [get_subject_digest(alice)])
+    ]
     assert reads == [(date(2025, 3, 2), "bot", 1), (date(2025, 3, 1), "bot", 2), (date(2025, 3, 1), "second", 1)]
 
 
 def test_reads_are_found_across_aliases_and_a_call_counts_once(api, support, app, alice):
     alias = MemoryFactory(tenant=app, memory="Brews tea", user_id="tg:42")
     support.get(url("memory", alias.handle))
-    aliases.link(COMMAND, digest_of(alice), "tg:42")
+    aliases.link_alias(COMMAND, get_subject_digest(alice), "tg:42")
     assert len(api.found("tea", HERS)) == 2
     assert counts(alice) == counts(alias) == [("staff", 1), ("key", 1)]
 
@@ -89,4 +91,4 @@ def test_reads_are_found_across_aliases_and_a_call_counts_once(api, support, app
 def test_a_partner_learns_nothing_of_another_apps_person(api, support, other_app, alice):
     api.found("tea", HERS)
     support.get(url("memory", alice.handle))
-    assert counts(alice, access_for(StaffFactory(role="admin", tenant=other_app))) == []
+    assert counts(alice, get_access(StaffFactory(role="admin", tenant=other_app))) == []

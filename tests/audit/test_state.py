@@ -27,24 +27,24 @@ def tamper(app):
 def test_the_periodic_task_checks_a_little_at_a_time_and_then_only_what_is_new(auditor, app, monkeypatch):
     monkeypatch.setattr(verification, "EVENTS_AT_ONCE", 3)
     assert "Not checked yet" in auditor.get(url("audit")).text
-    rounds = list(iter(verification.inspect_due, 0))
+    rounds = list(iter(verification.verify_due_chains, 0))
     assert (max(rounds), sum(rounds)) == (3, Event.objects.count())
     MemoryFactory(tenant=app)
-    assert verification.get_overview(COMMAND).unchecked == verification.inspect_due() == 1
+    assert verification.get_overview(COMMAND).unchecked == verification.verify_due_chains() == 1
 
 
 def test_an_old_event_that_is_changed_is_found_within_a_day_and_stays_shown(auditor, app, monkeypatch):
-    verification.inspect_due()
+    verification.verify_due_chains()
     tamper(app)
     for days in (2, 4):
         with time_machine.travel(timezone.now() + timedelta(days=days)):
-            verification.inspect_due()
+            verification.verify_due_chains()
         assert "Event 3 was changed." in auditor.get(url("audit")).text
         monkeypatch.setattr(verification, "EVENTS_AT_ONCE", 1)
 
 
 def test_checking_from_the_start_finds_a_fault_and_its_repair(auditor, app, sign_in, other_app):
-    verification.inspect_due()
+    verification.verify_due_chains()
     tamper(app)
     assert "Event 3 was changed." in auditor.post(url("audit_chains"), follow=True).text
     assert "broken" not in sign_in("auditor", other_app).get(url("audit")).text

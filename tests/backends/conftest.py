@@ -52,5 +52,5 @@ def _tidy(client):
     try:
         yield client
     finally:
-        for key in (key for receipt in receipts for key in writes.wait(client, receipt).added):
+        for key in (key for receipt in receipts for key in writes.wait_for_add(client, receipt).added):
             client.delete(key)

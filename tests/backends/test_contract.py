@@ -6,7 +6,18 @@ from datetime import timedelta
 import pytest
 
 from memadmin.backends.contract import Add, Count, Remove, Replace, Scope, Search, Status
-from memadmin.backends.filters import EVERYTHING, And, Condition, Field, Not, Op, Or, equals, expired, present
+from memadmin.backends.filters import (
+    EVERYTHING,
+    And,
+    Condition,
+    Field,
+    Not,
+    Op,
+    Or,
+    build_expired_filter,
+    equals,
+    present,
+)
 from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Invalid
 from tests.backends.memories import PROJECT, found, listed, make, put, write
@@ -188,8 +199,12 @@ def test_a_date_is_live_through_its_last_day_and_a_time_is_not(backend, time_mac
         make("Now", namespace="n", expires_at="2025-06-01T23:59:59Z"),
         make("Never"),
     )
-    assert listed(backend, expired()) == {memory.text for memory in memories if memory.expired} == {"Yesterday", "Now"}
-    assert listed(backend, Not(expired())) == {"Today", "Never"}
+    assert (
+        listed(backend, build_expired_filter())
+        == {memory.text for memory in memories if memory.expired}
+        == {"Yesterday", "Now"}
+    )
+    assert listed(backend, Not(build_expired_filter())) == {"Today", "Never"}
 
 
 @pytest.mark.parametrize("oldest_first", [False, True])

@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.core.access import STRANGER, Access, Actor, Grant, Permission
+from memadmin.core.access import ANONYMOUS, Access, Actor, Grant, Permission
 from memadmin.core.errors import Forbidden
 
 READER = Access(Actor("staff:1", "Ana"), (Grant(("acme", "bot"), frozenset({Permission.READ})),))
@@ -26,5 +26,5 @@ def test_narrowing_never_widens():
 @pytest.mark.parametrize("permission", Permission)
 def test_a_stranger_is_refused_everything(permission):
     with pytest.raises(Forbidden) as refused:
-        STRANGER.require(permission)
+        ANONYMOUS.require(permission)
     assert refused.value.code == f"needs_{permission}"

@@ -42,5 +42,5 @@ def test_a_scrub_does_not_pass_for_done_while_an_older_reader_keeps_deleted_rows
         patch.setattr(vacuum, "SCRUB_SECONDS", 0.3)
         reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         reader.execute("SELECT 1")  # It locks no table, so nothing else would show it.
-        assert not vacuum.scrub(["local_row"])
-    assert vacuum.scrub(["local_row"])
+        assert not vacuum.scrub_database(["local_row"])
+    assert vacuum.scrub_database(["local_row"])

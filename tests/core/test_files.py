@@ -27,7 +27,7 @@ from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.site.backup.ledger import application
-from memadmin.site.checks import bucket_works
+from memadmin.site.checks import check_bucket
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import texts
 from tests.pages import url
@@ -58,7 +58,7 @@ def in_bucket(monkeypatch):
 def test_an_upload_waits_in_the_bucket_until_it_is_imported(in_bucket, sign_in, app, text):
     admin = sign_in("admin", app)
     name = "sheet.json" if text.startswith("[") else "sheet.csv"
-    upload = uploads.receive(COMMAND, admin.staff, app, ContentFile(text.encode(), name))
+    upload = uploads.receive_file(COMMAND, admin.staff, app, ContentFile(text.encode(), name))
     assert [name.rpartition("/")[0] for name in in_bucket()] == ["ours/uploads"] * 2
     admin.post(url("upload", upload.pk), {"act": "confirm"})
     assert (texts(), in_bucket()) == (["Likes tea"], [])
@@ -71,13 +71,13 @@ def test_an_access_export_is_served_from_it_and_strays_are_swept(in_bucket, sign
     storages["uploads"].save("stray", ContentFile(b"memory"))
     assert len(in_bucket()) == 3
     with time_machine.travel(timezone.now() + timedelta(days=8)):
-        exports.drop_expired()
-        uploads.drop_abandoned()
+        exports.delete_expired()
+        uploads.delete_abandoned_uploads()
     assert in_bucket() == []
 
 
 def uploaded(app):
-    return uploads.receive(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nLikes tea,alice", "a.csv"))
+    return uploads.receive_file(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nLikes tea,alice", "a.csv"))
 
 
 @pytest.mark.postgresql
@@ -90,13 +90,13 @@ def test_a_machine_that_looks_elsewhere_for_files_leaves_the_erasure_to_another(
     with pytest.MonkeyPatch.context() as elsewhere, override_settings(FILES="s3://files/other"):
         for name in ("exports", "uploads"):
             elsewhere.setattr(storages[name], "location", f"other/{name}")
-        stray = uploads.receive(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nTea,bob"))
+        stray = uploads.receive_file(COMMAND, StaffFactory(), app, ContentFile(b"memory,user_id\nTea,bob"))
         with pytest.raises(Conflict, match="the same MEMADMIN_FILES"):
-            jobs.finish(start(app))
+            jobs.run_to_receipt(start(app))
         uploads.discard(COMMAND, stray)
     assert len(in_bucket()) == 2
-    jobs.repeat_due()
-    assert (jobs.finish(Erasure.objects.get()).verified, in_bucket()) == (True, [])
+    jobs.start_due_rounds()
+    assert (jobs.run_to_receipt(Erasure.objects.get()).verified, in_bucket()) == (True, [])
 
 
 @pytest.mark.django_db(transaction=True)
@@ -105,7 +105,7 @@ def test_a_file_that_was_lost_does_not_hold_up_an_erasure(in_bucket, app, store)
     MemoryFactory(tenant=app)
     store(app)
     boto3.resource("s3").Bucket("files").objects.delete()
-    assert jobs.finish(start(app)).verified
+    assert jobs.run_to_receipt(start(app)).verified
 
 
 @pytest.mark.postgresql
@@ -115,10 +115,10 @@ def test_a_restore_into_another_place_drops_what_was_left_behind(in_bucket, sett
     MemoryFactory(tenant=app)
     store(app)
     settings.FILES = "s3://files/new"
-    assert application.apply(COMMAND, [])["files"] == 0  # As if the files had been copied.
+    assert application.apply_ledgers(COMMAND, [])["files"] == 0  # As if the files had been copied.
     boto3.resource("s3").Bucket("files").objects.delete()
-    assert application.apply(COMMAND, [])["files"] == 1
-    assert jobs.finish(start(app)).verified
+    assert application.apply_ledgers(COMMAND, [])["files"] == 1
+    assert jobs.run_to_receipt(start(app)).verified
 
 
 @pytest.mark.django_db(transaction=True)
@@ -129,12 +129,12 @@ def test_an_erasure_finds_an_upload_that_could_not_be_deleted(in_bucket, app, ac
     with patch.object(storages["uploads"], "delete", side_effect=ClientError({}, "Delete")), suppress(ClientError):
         act(COMMAND, upload)
     assert len(in_bucket()) == 2
-    assert (jobs.finish(start(app)).verified, in_bucket()) == (True, [])
+    assert (jobs.run_to_receipt(start(app)).verified, in_bucket()) == (True, [])
 
 
 def test_a_lost_upload_says_so_unless_all_its_rows_were_stored(in_bucket, sign_in, app):
     admin = sign_in("admin", app)
-    upload = uploads.receive(COMMAND, admin.staff, app, ContentFile(b"memory,user_id\nLikes tea,alice"))
+    upload = uploads.receive_file(COMMAND, admin.staff, app, ContentFile(b"memory,user_id\nLikes tea,alice"))
     boto3.resource("s3").Bucket("files").objects.delete()
     assert "no longer there" in admin.get(url("upload", upload.pk)).text
     Upload.objects.update(confirmed=True, position=1, state="running")  # Killed between the file and its row.
@@ -144,9 +144,9 @@ def test_a_lost_upload_says_so_unless_all_its_rows_were_stored(in_bucket, sign_i
 
 def test_the_deployment_check_tries_the_bucket(in_bucket, settings):
     settings.FILES = BUCKET
-    assert (bucket_works(), in_bucket()) == ([], [])
+    assert (check_bucket(), in_bucket()) == ([], [])
     boto3.resource("s3").Bucket("files").delete()
-    assert ["NoSuchBucket" in error.msg for error in bucket_works()] == [True]
+    assert ["NoSuchBucket" in error.msg for error in check_bucket()] == [True]
 
 
 @pytest.mark.django_db(transaction=True)
@@ -199,7 +199,7 @@ def test_an_erasure_deletes_old_versions_and_leaves_other_files(versioned, app):
         bucket.put_object(Key=name, Body=b"alice").delete()
     bucket.put_object(Key="ours/uploads/waiting", Body=b"bob")
 
-    receipt = jobs.finish(start(app))
+    receipt = jobs.run_to_receipt(start(app))
 
     assert (receipt.verified, receipt.document["bucket"]) == (True, {"status": "clean"})
     assert versioned() == ["ours/uploads/waiting", "theirs/deleted-earlier"]
@@ -210,7 +210,7 @@ def test_versions_that_are_out_of_reach_are_not_called_clean(versioned, app):
     MemoryFactory(tenant=app)
     exported(app)
     with denied("ListObjectVersions"):
-        receipt = jobs.finish(start(app))
+        receipt = jobs.run_to_receipt(start(app))
 
     assert (receipt.verified, receipt.document["bucket"]["status"]) == (False, "not_clean")
     assert sum(name.startswith("ours/exports/") and "check" not in name for name in versioned()) == 2
@@ -223,4 +223,4 @@ def test_without_versioning_the_key_need_not_list_versions(in_bucket, app):
     MemoryFactory(tenant=app)
     exported(app)
     with denied("ListObjectVersions"):
-        assert (jobs.finish(start(app)).verified, in_bucket()) == (True, [])
+        assert (jobs.run_to_receipt(start(app)).verified, in_bucket()) == (True, [])

@@ -57,11 +57,11 @@ def test_a_killed_job_goes_on_from_its_position_once_its_lease_runs_out(job, tim
     job.before[2] = raising(Killed)
     with pytest.raises(Killed):
         work(job)
-    jobs.resume_stalled()
+    jobs.resume_stalled_jobs()
     work(job)
     assert (job.state, job.done, DBTaskResult.objects.count()) == ("running", [0, 1], 1)
     time_machine.shift(PAST_THE_LEASE)
-    jobs.resume_stalled()
+    jobs.resume_stalled_jobs()
     work(job)
     assert (job.state, job.done, DBTaskResult.objects.count()) == ("done", [0, 1, 2], 2)
 

@@ -3,13 +3,13 @@ import logging
 
 from django.test import RequestFactory
 
-from memadmin.core.logs import DiscreetFormatter
+from memadmin.core.logs import TextFormatter
 
 PERSONAL = "alice"
 
 
 def line(**fields):
-    return DiscreetFormatter().format(logging.makeLogRecord({"name": "memadmin"} | fields))
+    return TextFormatter().format(logging.makeLogRecord({"name": "memadmin"} | fields))
 
 
 def test_a_requests_path_and_query_are_left_out():

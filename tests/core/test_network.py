@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from memadmin.core.private_network import PublicTransport, clean_url, is_public_address
 from tests.fakes import FakeService
 
@@ -103,7 +103,7 @@ def test_a_host_with_no_address_cannot_be_reached(dns, sent):
 def test_loopback_is_reached_only_with_the_operators_leave(settings, allowed, trusted, reached):
     with FakeService() as fake:
         settings.PRIVATE_HOSTS = [allowed.format(fake.port)]
-        service = Service("The service", fake.url, trusted=trusted)
+        service = ExternalService("The service", fake.url, trusted=trusted)
         if reached:
             service.call("GET", "/")
         else:

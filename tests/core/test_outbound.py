@@ -9,7 +9,7 @@ import pytest
 
 from memadmin.core import outbound
 from memadmin.core.errors import Unavailable
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from tests.fakes import ALWAYS, FakeService
 
 NOW = 1_800_000_000
@@ -21,7 +21,7 @@ def clock(monkeypatch):
     pauses = []
     clock = SimpleNamespace(pauses=pauses, sleep=pauses.append, time=lambda: NOW, monotonic=lambda: 1.0)
     monkeypatch.setattr(outbound, "time", clock)
-    monkeypatch.setattr(outbound, "_lanes", {})
+    monkeypatch.setattr(outbound, "_limiters", {})
     return clock
 
 
@@ -33,7 +33,7 @@ def fake():
 
 @pytest.fixture
 def service(fake):
-    return Service("The service", fake.url, (("X-API-Key", "s3cret"),), trusted=True)
+    return ExternalService("The service", fake.url, (("X-API-Key", "s3cret"),), trusted=True)
 
 
 def failure_of(service, **options):
@@ -116,10 +116,10 @@ def test_a_refused_connection_leaves_no_doubt(fake, service, clock):
 
 def test_a_time_out_is_not_retried_and_marks_the_service_until_it_answers(fake, service, clock):
     fake.delay(30, times=ALWAYS)
-    assert (failure_of(service, seconds=0.05).status, clock.pauses, service.stalled) == (504, [], True)
+    assert (failure_of(service, seconds=0.05).status, clock.pauses, service.is_stalled) == (504, [], True)
     fake.mend()
     service.call("GET", "/")
-    assert not service.stalled
+    assert not service.is_stalled
 
 
 def test_an_answer_that_trickles_in_times_out(service, clock):
@@ -168,7 +168,7 @@ def test_calls_queue_for_a_slow_service_and_take_only_its_share_of_the_threads(f
     assert turned_away.exception().code == "backend_busy"
     assert len(fake.requests) == outbound.CALLS_TO_ONE
     with FakeService() as other:
-        assert Service("Another", other.url, trusted=True).call("GET", "/").is_success
+        assert ExternalService("Another", other.url, trusted=True).call("GET", "/").is_success
     crowd.done.set()
     assert all(call.result().is_success for call in calls if call is not turned_away)
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from memadmin.core import outbound, private_network
 from memadmin.core.errors import Unavailable
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from tests.fakes import FakeService
 
 HOST, PUBLIC = "mem0.example", "203.0.113.7"  # Both are reserved for documentation.
@@ -109,7 +109,9 @@ def secure(proxy, tmp_path, monkeypatch):
 
 
 def call(url):
-    return Service("The service", url, (("X-API-Key", "s3cret"),)).call("POST" if "https" in url else "GET", "/ping")
+    return ExternalService("The service", url, (("X-API-Key", "s3cret"),)).call(
+        "POST" if "https" in url else "GET", "/ping"
+    )
 
 
 @pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"])

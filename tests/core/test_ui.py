@@ -18,7 +18,7 @@ from memadmin.core.web import links
     ],
 )
 def test_a_changed_url_keeps_the_rest_and_drops_blanks(url, changes, expected):
-    assert links.changed(url, **changes) == expected
+    assert links.replace_params(url, **changes) == expected
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ TEXTS = st.text(max_size=40) | st.lists(WORDS, max_size=8).map(" ".join)
 
 @given(TEXTS, TEXTS)
 def test_comparing_is_symmetric_and_nothing_conflicts_with_being_repeated(one, other):
-    a, b = pairs.Fact(one), pairs.Fact(other)
+    a, b = pairs.ComparedText(one), pairs.ComparedText(other)
     assert (pairs.are_duplicates(a, b), pairs.are_in_conflict(a, b)) == (
         pairs.are_duplicates(b, a),
         pairs.are_in_conflict(b, a),
@@ -25,16 +25,16 @@ def test_comparing_is_symmetric_and_nothing_conflicts_with_being_repeated(one, o
 
 @given(TEXTS.filter(bool))
 def test_a_retracted_text_is_always_known_again_and_an_unchanged_one_retracts_nothing(text):
-    assert restatements.retracted(text).is_in(restatements.said(text))
-    unchanged = restatements.retracted(text, text)
+    assert restatements.find_retracted(text).is_in(restatements.parse_text(text))
+    unchanged = restatements.find_retracted(text, text)
     assert (unchanged.wordings, unchanged.errors) == (frozenset(), [])
 
 
 def test_whatever_is_found_can_be_taken_out():
     texts = [text for _, text in examples("sensitive", "tuning")]
-    found = sensitive.find(texts, sensitive.DETECTORS)
+    found = sensitive.find_sensitive_data(texts, sensitive.DETECTORS)
     assert found.keys() == sensitive.DETECTORS.keys()
-    assert sensitive.find(Terms(set().union(*found.values())).take_out(texts), sensitive.DETECTORS) == {}
+    assert sensitive.find_sensitive_data(Terms(set().union(*found.values())).redact(texts), sensitive.DETECTORS) == {}
 
 
 @pytest.mark.parametrize(
@@ -51,18 +51,21 @@ def test_whatever_is_found_can_be_taken_out():
     ],
 )
 def test_a_conflict_gives_one_slot_two_values(one, other, conflict):
-    assert list(pairs.pairs([pairs.Fact(one), pairs.Fact(other)], [1])) == [(pairs.CONFLICT, 0, 1)] * conflict
+    assert (
+        list(pairs.find_pairs([pairs.ComparedText(one), pairs.ComparedText(other)], [1]))
+        == [(pairs.CONFLICT, 0, 1)] * conflict
+    )
 
 
 @pytest.mark.parametrize("gap", [" ", "-", ".", "/", "\u00a0"])
 def test_a_card_number_is_found_however_it_is_grouped(gap):
     card = gap.join(["4242"] * 4)
-    assert sensitive.find(f"The card is {card}.", ["card"]) == {"card": {card}}
+    assert sensitive.find_sensitive_data(f"The card is {card}.", ["card"]) == {"card": {card}}
 
 
 def test_no_hard_negative_of_the_tuning_set_is_flagged_as_sensitive():
     texts = [text for label, text in examples("sensitive", "tuning") if label == "none"]
-    assert sensitive.find(texts, sensitive.DETECTORS) == {}
+    assert sensitive.find_sensitive_data(texts, sensitive.DETECTORS) == {}
 
 
 @pytest.mark.slow
@@ -83,6 +86,9 @@ def test_the_libraries_are_not_loaded_until_a_text_needs_them():
     ],
 )
 def test_a_sign_or_a_single_letter_tells_two_facts_apart(one, other):
-    assert not pairs.are_duplicates(pairs.Fact(one), pairs.Fact(other))
-    retracted = restatements.retracted(one)
-    assert (retracted.is_in(restatements.said(one.lower())), retracted.is_in(restatements.said(other))) == (True, False)
+    assert not pairs.are_duplicates(pairs.ComparedText(one), pairs.ComparedText(other))
+    retracted = restatements.find_retracted(one)
+    assert (retracted.is_in(restatements.parse_text(one.lower())), retracted.is_in(restatements.parse_text(other))) == (
+        True,
+        False,
+    )

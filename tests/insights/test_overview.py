@@ -81,9 +81,9 @@ def test_the_page_reads_only_roll_ups_in_the_same_queries_for_few_or_many(app, s
 
 
 def test_reviews_show_to_all_and_requests_only_to_those_who_work_on_them(app, support, sign_in):
-    change_feed.follow()
+    change_feed.follow_changes()
     Caller(app).post("/v1/feedback/", {"memory_id": MemoryFactory(tenant=app).id, "feedback": "NEGATIVE"})
-    change_feed.follow()
+    change_feed.follow_changes()
     found = look(support)["overview"]
     assert (found.reviews.value, found.requests) == (1, {})
     assert set(look(sign_in("privacy", app))["overview"].requests) == {"soon", "overdue"}
@@ -98,16 +98,16 @@ def test_masked_categories_are_left_out(app, other_app, support, sign_in):
 
 
 def erase(app, memory):
-    jobs.erase(COMMAND, app, [directory.enter(app.project.pk, app.app_id, "alice")]).run()
+    jobs.erase_people(COMMAND, app, [directory.get_or_create_person(app.project.pk, app.app_id, "alice")]).run()
 
 
 def redact(app, memory):
-    redaction.redact(COMMAND, memory.handle, ["divorce"])
+    redaction.redact_memory(COMMAND, memory.handle, ["divorce"])
 
 
 def purge(app, memory):
-    trash.delete(COMMAND, memory.handle)
-    trash.purge(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    trash.purge_memory(COMMAND, memory.handle)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from memadmin.site import backend_change
 from memadmin.site.tenant_admin.counts import CensusCounter
 from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants import tree
-from memadmin.tenants.connections import LOCAL, Wanted
+from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
@@ -62,10 +62,10 @@ def test_own_writes_keep_the_counts_as_a_new_listing_would_find_them(app, projec
     api = Caller(app)
     for text in ("Likes tea", "Likes jam", "Likes jam"):
         api.add(text, user_id="dan", infer=False, metadata={"category": "food"})
-    trash.delete(COMMAND, handle(project, old[0]))
-    trash.delete(COMMAND, handle(project, old[1]))
-    trash.restore(COMMAND, handle(project, old[1]))
-    jobs.erase(COMMAND, app, [directory.enter(project.pk, "web", "cat")]).run()
+    trash.delete_memory(COMMAND, handle(project, old[0]))
+    trash.delete_memory(COMMAND, handle(project, old[1]))
+    trash.restore_memory(COMMAND, handle(project, old[1]))
+    jobs.erase_people(COMMAND, app, [directory.get_or_create_person(project.pk, "web", "cat")]).run()
     mem0.requests.clear()
 
     assert (counts(operator), mem0.requests) == ((3, 3), [])
@@ -109,7 +109,7 @@ def test_a_change_of_backend_drops_the_counts_and_the_open_reviews(project, plat
     connect(project, platform, direct=True)
     assert counts(operator) == (1, 1)
 
-    backend_change.connect(COMMAND, project, Wanted(LOCAL))
+    backend_change.connect_project(COMMAND, project, ConnectionSettings(LOCAL))
     assert counts(operator) == (None, None)
     Worker().tick()
     Worker().tick()
@@ -190,7 +190,7 @@ def test_a_rule_makes_calls_of_its_own_only_to_delete(app, project, platform, co
     platform.seed("Old, in a busy run", app_id="web", run_id="r", created_at=old)
     platform.seed("New", app_id="web", run_id="r")
     legal_holds.place_on_id(COMMAND, app, "bea", reference="CASE-1")
-    rules.add(COMMAND, app, conditions)
+    rules.add_rule(COMMAND, app, conditions)
     platform.requests.clear()
 
     survey()
@@ -202,11 +202,11 @@ def test_a_rule_makes_calls_of_its_own_only_to_delete(app, project, platform, co
 
 def test_a_rule_runs_by_itself_when_no_survey_comes(app, project, platform, connect):
     connect(project, platform)
-    rules.add(COMMAND, app, {"age_days": 30})
+    rules.add_rule(COMMAND, app, {"age_days": 30})
     survey()
     for hours, runs in [(25, 1), (27, 2)]:
         with time_machine.travel(timezone.now() + timedelta(hours=hours)):
-            retention_runs.start_due()
+            retention_runs.start_due_runs()
         assert RetentionRun.objects.count() == runs
 
 
@@ -216,11 +216,11 @@ def test_a_purge_looks_only_for_its_persons_other_memories(
     connect(project, platform)
     doomed = handle(project, platform.seed("Likes tea"))
     platform.seed("Likes jam")
-    trash.delete(COMMAND, doomed)
-    directory.enter(project.pk, None, "alice")
+    trash.delete_memory(COMMAND, doomed)
+    directory.get_or_create_person(project.pk, None, "alice")
     platform.requests.clear()
     with django_capture_on_commit_callbacks(execute=True):
-        trash.purge(COMMAND, doomed)
+        trash.purge_memory(COMMAND, doomed)
     run_queued()
     [listing] = [call for call in platform.sent("POST", platform.LISTING) if call.query["page_size"] != "1"]
     assert ("alice" in str(listing.body), Person.objects.get().user_id) == (True, "alice")
@@ -242,10 +242,10 @@ def test_a_quota_lists_the_store_only_when_it_is_nearly_full(app, project, platf
     assert api.post("/v3/memories/add/", too_many, status=OverQuota.status)["code"] == "memory_quota"
 
 
-@pytest.mark.parametrize("start_due", [retention_runs.start_due, scans.start_due])
+@pytest.mark.parametrize("start_due", [retention_runs.start_due_runs, scans.start_due])
 def test_a_failing_rule_or_review_scan_is_tried_less_and_less_often(app, project, platform, connect, start_due):
     connect(project, platform)
-    rules.add(COMMAND, app, {"age_days": 30})
+    rules.add_rule(COMMAND, app, {"age_days": 30})
     platform.fail(402, times=ALWAYS)
     start, tried = timezone.now(), []
     for hour in range(90):
@@ -297,7 +297,7 @@ def test_a_survey_stores_nothing_of_what_is_destroyed_while_it_runs(app, project
         monkeypatch.setattr(FigureCounter, "read", read)
         read(*args)
         if act == "erase":
-            jobs.erase(COMMAND, app, [directory.enter(project.pk, "web", "alice")]).run()
+            jobs.erase_people(COMMAND, app, [directory.get_or_create_person(project.pk, "web", "alice")]).run()
         else:
             delete(app if act == "delete app" else project)
 

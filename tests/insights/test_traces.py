@@ -9,7 +9,7 @@ from memadmin.core.access import COMMAND
 from memadmin.memories.traces import staff_reads, storage
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.write import trash
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
 from tests.api.caller import Caller
@@ -45,14 +45,14 @@ def test_a_trace_shows_on_the_timeline_and_the_memory_with_the_text_that_was_ser
     assert support.get(url("traces", memory=memory.handle)).context["total"].value == 2
     opened = support.get(url("traces", open=trace.pk))
     assert all(shows(opened, text) for text in ("town is Austin", "Revision 1", "Changed since", "user_id = alice"))
-    assert Event.objects.get(action="trace.viewed").people == [digest_of(memory)]
+    assert Event.objects.get(action="trace.viewed").people == [get_subject_digest(memory)]
 
 
 def test_another_apps_traces_answer_as_missing(app, other_app, sign_in):
     memory, client = MemoryFactory(tenant=app), sign_in("support", other_app)
     trace = ask(app)
     assert not shows(client.get(url("traces", open=trace.pk)))
-    for address in (url("explain", trace=trace.pk), url("traces", person=digest_of(memory))):
+    for address in (url("explain", trace=trace.pk), url("traces", person=get_subject_digest(memory))):
         assert client.get(address).status_code == 404
     assert not shows(client.get(url("explain", memory=memory.handle)), memory.text)
 
@@ -152,7 +152,7 @@ def test_a_busy_persons_pages_read_only_their_newest_traces_and_say_so(app, supp
     ],
 )
 def test_each_filter_of_the_list_has_its_index(app, support, filters, index):
-    digest = digest_of(MemoryFactory(tenant=app))
+    digest = get_subject_digest(MemoryFactory(tenant=app))
     with CaptureQueriesContext(connection) as made:
         support.get(url("traces", **{name: digest if value is True else value for name, value in filters.items()}))
     listing = next(query["sql"] for query in made if 'FROM "memories_trace"' in query["sql"])
@@ -178,10 +178,10 @@ def test_a_memory_that_was_written_after_a_search_is_not_said_to_have_been_retur
 def test_a_memory_that_was_in_the_trash_at_a_search_is_not_said_to_have_been_returned(app, support):
     memory = MemoryFactory(tenant=app, memory="Home town is Austin")
     before = ask(app)
-    trash.delete(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
     during = ask(app)
     assert verdict(support, before, memory)[1].startswith("It was returned, as hit 1 of 1. The same search does not")
-    memory = trash.restore(COMMAND, memory.handle)
+    memory = trash.restore_memory(COMMAND, memory.handle)
 
     cause, detail = verdict(support, during, memory)
     assert (cause, detail.startswith("It was in the trash at the time")) == ("deleted", True)
@@ -192,12 +192,12 @@ def test_a_memory_that_only_now_is_among_the_hits_is_not_said_to_have_been_retur
     best = MemoryFactory(tenant=app, memory="Home town is Austin")
     memory = MemoryFactory(tenant=app, memory="Has left that town for a job in Denver")
     trace = ask(app, limit=1)
-    trash.delete(COMMAND, best.handle)
+    trash.delete_memory(COMMAND, best.handle)
     assert verdict(support, trace, memory)[1] == "It was not returned. The same search returns it now, as hit 1 of 1."
 
     correct(memory, memory="Home town is Denver")
     assert verdict(support, trace, memory)[0] == "changed"
-    trash.delete(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
     assert verdict(support, trace, memory)[1].startswith("It was not returned. It has been deleted since")
 
 

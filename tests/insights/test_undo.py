@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memadmin.agents.keys.api_keys import access_for_key, find_key, issue_key
+from memadmin.agents.keys.api_keys import find_key, get_key_access, issue_key
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections.models import Retraction
@@ -26,16 +26,16 @@ from tests.privacy.requests.steps import stop_remembering
 class Bot:
     def __init__(self, tenant, name="bot"):
         self.tenant, self.key = tenant, find_key(issue_key(COMMAND, tenant, agent=name))
-        self.access = access_for_key(self.key)
+        self.access = get_key_access(self.key)
 
     def add(self, text, **fields):
-        return edits.add(self.access, self.tenant, [{"memory": text, "user_id": "alice"} | fields])[0].memory
+        return edits.add_memories(self.access, self.tenant, [{"memory": text, "user_id": "alice"} | fields])[0].memory
 
     def update(self, memory, text=None, **fields):
-        edits.update(self.access, [(stored(memory), fields | ({"memory": text} if text else {}))])
+        edits.update_memories(self.access, [(stored(memory), fields | ({"memory": text} if text else {}))])
 
     def delete(self, memory):
-        trash.delete(self.access, memory.handle)
+        trash.delete_memory(self.access, memory.handle)
         settle()
 
 
@@ -51,7 +51,7 @@ def any_backend(request, project, connect):
 
 
 def correct(memory, /, **fields):
-    edits.correct(COMMAND, memory.handle, fields, reason=Reason("other"), seen=stored(memory).fingerprint)
+    edits.correct_memory(COMMAND, memory.handle, fields, reason=Reason("other"), seen=stored(memory).fingerprint)
 
 
 def preview(client, bot=None, **asked):
@@ -109,8 +109,8 @@ def test_what_a_person_deleted_or_restored_since_stays_so(support, app, bot):
     deleted, restored = MemoryFactory(tenant=app), bot.add("Worth keeping")
     bot.update(deleted, "Wrong")
     bot.delete(restored)
-    trash.delete(COMMAND, deleted.handle)
-    trash.restore(COMMAND, restored.handle)
+    trash.delete_memory(COMMAND, deleted.handle)
+    trash.restore_memory(COMMAND, restored.handle)
 
     assert verdicts(preview(support, bot)) == {"overtaken": 2}
 
@@ -119,7 +119,7 @@ def test_a_redaction_is_never_undone_and_does_not_vouch_for_a_memory(support, ap
     changed, added = MemoryFactory(tenant=app, memory="PIN zq81, likes tea"), bot.add("PIN zq81, made up")
     bot.update(changed, "PIN zq81, likes mud")
     for memory in (changed, added):
-        redaction.redact(COMMAND, memory.handle, ["zq81"])
+        redaction.redact_memory(COMMAND, memory.handle, ["zq81"])
 
     confirm(support, preview(support, bot))
 
@@ -190,7 +190,7 @@ def test_a_runs_edits_and_deletes_of_older_memories_are_undone_with_it(any_backe
 
 def test_a_run_reaches_older_memories_under_its_persons_other_ids(support, app, bot):
     older = MemoryFactory(tenant=app, user_id="tg:2", memory="Likes tea")
-    aliases.link(COMMAND, directory.digest_of(bot.add("Bad", run_id="r1")), "tg:2")
+    aliases.link_alias(COMMAND, directory.get_subject_digest(bot.add("Bad", run_id="r1")), "tg:2")
     bot.update(older, "Likes mud")
     confirm(support, preview(support, run="r1"))
     assert find(support) == ["Likes tea"]
@@ -324,5 +324,5 @@ def test_a_fact_that_staff_have_since_called_wrong_is_not_brought_back(support, 
     deleted, changed = (MemoryFactory(tenant=app, memory=text) for text in ("Lives in Austin", "Is based in Austin"))
     bot.delete(deleted)
     bot.update(changed, "undefined")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="I live in Austin").handle, reason=UNTRUE)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory="I live in Austin").handle, reason=UNTRUE)
     assert verdicts(preview(support, bot)) == {"overtaken": 2}

@@ -88,11 +88,11 @@ def edits(draw):
 
 
 def is_held(before, after, written, rival=""):
-    return restatements.retracted(before, after, rival).is_in(restatements.said(written, "Maya"))
+    return restatements.find_retracted(before, after, rival).is_in(restatements.parse_text(written, "Maya"))
 
 
 def are_duplicates(one, other):
-    return pairs.are_duplicates(pairs.Fact(one, ONE_VECTOR), pairs.Fact(other, ONE_VECTOR))
+    return pairs.are_duplicates(pairs.ComparedText(one, ONE_VECTOR), pairs.ComparedText(other, ONE_VECTOR))
 
 
 def both_ways(texts):

@@ -8,19 +8,19 @@ from memadmin.memories.remote import reconciliation
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
 from memadmin.memories.write.reasons import Reason
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from tests.factories import StaffFactory
 
 WRONG = Reason("wrong", retract=True)
 
 
 def as_role(role, tenant):
-    return access_for(StaffFactory(role=role, tenant=tenant))
+    return get_access(StaffFactory(role=role, tenant=tenant))
 
 
 def stored(access=COMMAND):
     """Oldest first."""
-    return [memory for chunk in search.walk(Stores(access), EVERYTHING) for memory in chunk]
+    return [memory for chunk in search.walk_chunks(Stores(access), EVERYTHING) for memory in chunk]
 
 
 def texts(access=COMMAND):
@@ -28,16 +28,16 @@ def texts(access=COMMAND):
 
 
 def correct(shown, /, access=COMMAND, reason=WRONG, **fields):
-    return edits.correct(access, shown.handle, fields, reason=reason, seen=shown.fingerprint)
+    return edits.correct_memory(access, shown.handle, fields, reason=reason, seen=shown.fingerprint)
 
 
 def add_many(tenant, count, **fields):
     rows = [{"memory": f"Fact {n}", "user_id": "alice"} | fields for n in range(count)]
-    return [outcome.memory for outcome in edits.add(COMMAND, tenant, rows)]
+    return [outcome.memory for outcome in edits.add_memories(COMMAND, tenant, rows)]
 
 
 def settle():
     """Ask Mem0 after its pending changes, as the worker would."""
     for _ in range(5):
         for row in Pending.objects.filter(state=Pending.State.PENDING):
-            reconciliation.settle(row)
+            reconciliation.reconcile(row)

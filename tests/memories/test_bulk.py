@@ -5,12 +5,12 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.memories.read import search
 from memadmin.memories.write import bulk, trash
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.tenants.team import members
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import add_many, correct, stored
 
-ALL = search.Query()
+ALL = search.SearchQuery()
 
 
 @pytest.fixture
@@ -20,14 +20,14 @@ def member(app):
 
 @pytest.fixture
 def access(member):
-    return access_for(member)
+    return get_access(member)
 
 
 @pytest.fixture
 def started(access, member):
     def started(kind, selection=ALL, **options):
-        batch = bulk.draft(access, member, kind, selection)
-        bulk.start(access, batch, **options)
+        batch = bulk.create_draft(access, member, kind, selection)
+        bulk.start_batch(access, batch, **options)
         return batch
 
     return started
@@ -36,11 +36,11 @@ def started(access, member):
 def test_a_draft_changes_nothing_and_then_acts_on_exactly_what_it_counted(app, other_app, access, member):
     add_many(app, 7)
     theirs = MemoryFactory(tenant=other_app)
-    batch = bulk.draft(access, member, "delete", ALL)
-    preview = bulk.preview(access, batch)
+    batch = bulk.create_draft(access, member, "delete", ALL)
+    preview = bulk.preview_draft(access, batch)
     assert (batch.total, len(preview.sample), preview.others, len(stored())) == (7, 5, 2, 8)
     later = MemoryFactory(tenant=app)
-    bulk.start(access, batch)
+    bulk.start_batch(access, batch)
     assert (batch.state, batch.changed, stored()) == ("done", 7, [theirs, later])
 
 
@@ -60,21 +60,21 @@ def test_a_long_delete_runs_as_a_job_and_is_undone_as_one(app, access, started):
     memories = add_many(app, limits.CHUNK + 1)
     batch = started("delete")
     with pytest.raises(Conflict):
-        bulk.undo(access, batch)
+        bulk.undo_batch(access, batch)
     batch.run()
     assert (batch.state, batch.position, stored()) == ("done", len(memories), [])
-    bulk.undo(access, batch).run()
+    bulk.undo_batch(access, batch).run()
     assert {memory.id: memory for memory in stored()} == {memory.id: memory for memory in memories}
 
 
 def test_an_undo_leaves_what_others_did_meanwhile(app, access, started):
     first, deleted_again, purged = add_many(app, 3)
     batch = started("delete")
-    trash.delete(COMMAND, trash.restore(COMMAND, deleted_again.handle).handle)
-    trash.purge(COMMAND, purged.handle)
-    undone = bulk.undo(access, batch)
+    trash.delete_memory(COMMAND, trash.restore_memory(COMMAND, deleted_again.handle).handle)
+    trash.purge_memory(COMMAND, purged.handle)
+    undone = bulk.undo_batch(access, batch)
     assert (undone.changed, stored()) == (1, [first])
-    assert bulk.undo(access, batch) == undone
+    assert bulk.undo_batch(access, batch) == undone
 
 
 def test_undoing_a_tag_keeps_earlier_tags_and_later_edits(app, access, started):
@@ -83,7 +83,7 @@ def test_undoing_a_tag_keeps_earlier_tags_and_later_edits(app, access, started):
     batch = started("tag", tag=" vip ")
     assert (batch.changed, [memory.tags for memory in stored()]) == (1, [("vip",), (), ("old", "vip")])
     correct(stored()[-1], memory="Edited since")
-    bulk.undo(access, batch)
+    bulk.undo_batch(access, batch)
     assert ([memory.tags for memory in stored()], stored()[-1].text) == ([("vip",), (), ("old",)], "Edited since")
 
 
@@ -94,7 +94,7 @@ def test_taking_the_role_away_stops_the_job_and_giving_it_back_lets_it_go_on(app
     batch.run()
     assert (batch.state, len(stored())) == ("failed", batch.total)
     StaffFactory(email=member.email, role="support", tenant=app)
-    bulk.start(access, batch)
+    bulk.start_batch(access, batch)
     batch.run()
     assert (batch.state, stored()) == ("done", [])
 
@@ -105,9 +105,9 @@ def test_a_failed_job_that_was_undone_cannot_go_on(app, access, started):
     next(batch.steps())
     batch.state = "failed"
     batch.save(update_fields=["state"])
-    bulk.undo(access, batch)
+    bulk.undo_batch(access, batch)
     with pytest.raises(Conflict, match="undone"):
-        bulk.start(access, batch)
+        bulk.start_batch(access, batch)
     assert len(stored()) == batch.total
 
 

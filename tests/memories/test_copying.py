@@ -30,7 +30,7 @@ def put_on(request, connect):
 
 
 def held(tenant):
-    return sorted(exports.rows(COMMAND.within(tenant.parts)), key=lambda row: json.dumps(row["memory"]))
+    return sorted(exports.export_rows(COMMAND.within(tenant.parts)), key=lambda row: json.dumps(row["memory"]))
 
 
 def copied(run, *args):
@@ -112,8 +112,8 @@ def test_what_was_corrected_or_deleted_in_the_target_stays_so(run, project, targ
     add_many(project, 2)
     run("copy", "acme/bot", "acme/new")
     first, second = Stores(COMMAND.within(target.parts)).backends[0].page(EVERYTHING, limit=2).memories
-    edits.update(COMMAND, [(first, {"memory": "Likes coffee"})])
-    trash.delete(COMMAND, second.handle)
+    edits.update_memories(COMMAND, [(first, {"memory": "Likes coffee"})])
+    trash.delete_memory(COMMAND, second.handle)
     report = copied(run, "acme/bot", "acme/new")
     assert (report["Copied"], report["Different in memory"], report["In the target's trash"]) == (0, 1, 1)
     assert [row["memory"] for row in held(target)] == ["Likes coffee"]
@@ -123,8 +123,8 @@ def test_a_memory_that_mem0_renamed_is_not_copied_twice(run, project, target, me
     connect(project, mem0)
     memory = MemoryFactory(tenant=project)
     run("copy", "acme/bot", "acme/new")
-    trash.delete(COMMAND, memory.handle)
-    trash.restore(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    trash.restore_memory(COMMAND, memory.handle)
     assert copied(run, "acme/bot", "acme/new")["Copied"] == 0
 
 
@@ -177,12 +177,12 @@ def test_another_orgs_tenant_cannot_be_chosen(sign_in, project, other_project):
 def test_delete_and_undo_makes_no_duplicate_in_either_direction(run, project, target, put_on, backends, memory_id):
     put_on(project, backends[0])
     put_on(target, backends[1])
-    edits.add(COMMAND, project, [{"id": memory_id, "memory": "Likes tea", "user_id": "alice"}])
+    edits.add_memories(COMMAND, project, [{"id": memory_id, "memory": "Likes tea", "user_id": "alice"}])
     copied(run, project.path, target.path)
     for tenant in (project, target, project, target):
         [memory] = stored(COMMAND.within(tenant.parts))
-        trash.delete(COMMAND, memory.handle)
-        trash.restore(COMMAND, memory.handle)
+        trash.delete_memory(COMMAND, memory.handle)
+        trash.restore_memory(COMMAND, memory.handle)
     for ends in ((project.path, target.path), (target.path, project.path)):
         report = copied(run, *ends)
         assert (report["Copied"], report["The same on both sides"], report["In the target"]) == (0, 1, 1)

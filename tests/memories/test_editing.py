@@ -35,13 +35,17 @@ def austin(app):
 def test_one_bad_row_stops_the_whole_add(app, bad, error, named):
     good = {"memory": "Likes tea", "user_id": "alice"}
     with pytest.raises(error, match=named):
-        edits.add(COMMAND, app, [good, good | bad])
+        edits.add_memories(COMMAND, app, [good, good | bad])
     assert stored() == []
 
 
 def test_the_same_text_is_stored_once_for_each_person(app):
     rows = [{"memory": "Likes tea", "user_id": user} for user in ("alice", " alice ", "Alice")]
-    assert [outcome.status for outcome in edits.add(COMMAND, app, rows)] == [Status.DONE, Status.EXISTS, Status.DONE]
+    assert [outcome.status for outcome in edits.add_memories(COMMAND, app, rows)] == [
+        Status.DONE,
+        Status.EXISTS,
+        Status.DONE,
+    ]
 
 
 def test_changing_the_text_keeps_every_other_field(austin):
@@ -55,7 +59,10 @@ def test_after_a_correction_only_the_history_has_the_old_text(austin):
     alice = equals(Field.USER_ID, "alice")
     assert agent_memories.search(COMMAND, "Austin", alice, limit=5, threshold=0.3) == []
     assert [hit.memory for hit in agent_memories.search(COMMAND, "Boston", alice, limit=5, threshold=0.3)] == [after]
-    assert [version.state["memory"] for version in history.versions(after)] == ["Lives in Austin", "Lives in Boston"]
+    assert [version.state["memory"] for version in history.list_versions(after)] == [
+        "Lives in Austin",
+        "Lives in Boston",
+    ]
 
 
 def test_an_edit_of_a_stale_revision_is_a_conflict(austin):
@@ -63,20 +70,20 @@ def test_an_edit_of_a_stale_revision_is_a_conflict(austin):
     with pytest.raises(Conflict):
         correct(austin, memory="Lives in Denver")
     with pytest.raises(Conflict):
-        edits.revert(COMMAND, austin.handle, number=1, seen=austin.fingerprint)
+        edits.revert_memory(COMMAND, austin.handle, number=1, seen=austin.fingerprint)
     assert texts() == ["Lives in Boston"]
 
 
 def test_an_agents_edit_applies_to_the_latest_revision(austin):
     correct(austin, tags=["moved"])
-    [after] = edits.update(COMMAND, [(austin, {"memory": "Lives in Boston"})])
+    [after] = edits.update_memories(COMMAND, [(austin, {"memory": "Lives in Boston"})])
     assert (after.text, after.tags) == ("Lives in Boston", ("moved",))
 
 
 def test_an_agents_edit_does_not_bring_a_deleted_memory_back(austin):
-    trash.delete(COMMAND, austin.handle)
+    trash.delete_memory(COMMAND, austin.handle)
     with pytest.raises(NotFound):
-        edits.update(COMMAND, [(austin, {"memory": "Lives in Boston"})])
+        edits.update_memories(COMMAND, [(austin, {"memory": "Lives in Boston"})])
     assert stored() == []
 
 
@@ -93,7 +100,7 @@ def test_an_agents_edit_does_not_bring_a_deleted_memory_back(austin):
 def test_a_bad_correction_is_refused_and_leaves_no_revision(austin, fields, named):
     with pytest.raises(Invalid, match=named):
         correct(austin, **fields)
-    assert (stored(), len(history.versions(austin))) == ([austin], 1)
+    assert (stored(), len(history.list_versions(austin))) == ([austin], 1)
 
 
 def test_a_change_from_one_to_true_is_a_change(austin):
@@ -104,22 +111,24 @@ def test_an_immutable_memory_can_be_deleted_but_not_changed(app):
     memory = MemoryFactory(tenant=app, immutable=True)
     with pytest.raises(Conflict, match="immutable"):
         correct(memory, memory="Something else")
-    trash.delete(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
     assert stored() == []
 
 
 def test_going_back_restores_each_field_as_a_new_revision(austin):
     moved = correct(correct(austin, memory="Lives in Boston"), tags=[], expiration_date="2030-01-31")
-    back = edits.revert(COMMAND, austin.handle, number=1, seen=moved.fingerprint)
+    back = edits.revert_memory(COMMAND, austin.handle, number=1, seen=moved.fingerprint)
     assert back == replace(austin, updated_at=back.updated_at)
-    assert [version.is_current for version in history.versions(back)] == [True, False, False, True]
+    assert [version.is_current for version in history.list_versions(back)] == [True, False, False, True]
     with pytest.raises(NotFound, match="no such revision"):
-        edits.revert(COMMAND, austin.handle, number=9, seen=back.fingerprint)
+        edits.revert_memory(COMMAND, austin.handle, number=9, seen=back.fingerprint)
 
 
 def test_history_is_in_order_and_says_why(austin):
     correct(austin, memory="Lives in Boston", reason=Reason("outdated", "SUP-7", "She phoned."))
-    revisions = [version.revision for version in history.versions(trash.delete(COMMAND, austin.handle).memory)]
+    revisions = [
+        version.revision for version in history.list_versions(trash.delete_memory(COMMAND, austin.handle).memory)
+    ]
     assert [(each.action, each.reason, each.ticket, each.note) for each in revisions] == [
         ("memory.added", "", "", ""),
         ("memory.corrected", "outdated", "SUP-7", "She phoned."),
@@ -135,14 +144,14 @@ def test_a_name_or_an_address_is_no_ticket(ticket):
 
 def test_feedback_replaces_the_last_and_can_be_withdrawn(austin):
     for rating in ("POSITIVE", "NEGATIVE"):
-        edits.rate(COMMAND, austin, rating=rating)
+        edits.rate_memory(COMMAND, austin, rating=rating)
     assert Feedback.objects.get().rating == "NEGATIVE"
-    edits.rate(COMMAND, austin, rating=None)
+    edits.rate_memory(COMMAND, austin, rating=None)
     assert not Feedback.objects.exists()
 
 
 def test_feedback_on_a_memory_just_deleted_for_good_leaves_no_text_behind(austin):
-    trash.purge(COMMAND, trash.delete(COMMAND, austin.handle).memory.handle)
+    trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, austin.handle).memory.handle)
     with pytest.raises(NotFound):
-        edits.rate(COMMAND, austin, rating="NEGATIVE", reason="She left Austin.")
+        edits.rate_memory(COMMAND, austin, rating="NEGATIVE", reason="She left Austin.")
     assert not Feedback.objects.exists()

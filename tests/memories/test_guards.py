@@ -8,7 +8,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.memories.write import redaction, trash
 from memadmin.people import legal_holds
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.memories.helpers import WRONG, texts
@@ -28,8 +28,8 @@ def staging(request, project, connect):
 @pytest.mark.parametrize(
     "destroy",
     [
-        lambda memory: redaction.redact(COMMAND, memory.handle, ["4111"]),
-        lambda memory: trash.delete(COMMAND, memory.handle, reason=WRONG),
+        lambda memory: redaction.redact_memory(COMMAND, memory.handle, ["4111"]),
+        lambda memory: trash.delete_memory(COMMAND, memory.handle, reason=WRONG),
     ],
     ids=["redact", "delete"],
 )
@@ -37,7 +37,7 @@ def test_a_hold_placed_at_the_last_moment_stops_the_write(app, staging, destroy)
     memory = MemoryFactory(tenant=app, memory="Card 4111")
 
     def hold():
-        legal_holds.place_on_person(COMMAND, digest_of(memory), reference="CASE-1")
+        legal_holds.place_on_person(COMMAND, get_subject_digest(memory), reference="CASE-1")
 
     with barrier(*staging, hold), pytest.raises(Conflict, match="legal hold"):
         destroy(memory)

@@ -11,7 +11,7 @@ from memadmin.memories.masking.models import Opening
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.tenants import tree
 from memadmin.trail.models import Event
 from tests.agents.extraction.conftest import endpoint  # noqa: F401
@@ -78,18 +78,22 @@ def walk(client, handles, digests):
 def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, memory, endpoint):  # noqa: F811
     said = {part: f"{WORD}-{part}" for part in ("note", "revised", "feedback", "trash", "content", "source", "message")}
     why = Reason("wrong", note=said["note"])
-    memory = edits.correct(COMMAND, memory.handle, {"memory": said["revised"]}, reason=why, seen=memory.fingerprint)
-    edits.rate(COMMAND, memory, rating="NEGATIVE", reason=said["feedback"])
-    gone = trash.delete(COMMAND, MemoryFactory(tenant=app, memory=said["trash"]).handle).memory
+    memory = edits.correct_memory(
+        COMMAND, memory.handle, {"memory": said["revised"]}, reason=why, seen=memory.fingerprint
+    )
+    edits.rate_memory(COMMAND, memory, rating="NEGATIVE", reason=said["feedback"])
+    gone = trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory=said["trash"]).handle).memory
     record = plant(app, namespace="agent:planner", content={"pet": said["content"]}, source=said["source"])
-    configuration.save(COMMAND, app.project, configuration.Wanted(endpoint.base_url, "small", "", ""))
+    configuration.save_extractor(
+        COMMAND, app.project, configuration.ExtractorSettings(endpoint.base_url, "small", "", "")
+    )
     endpoint.draws(("Has a pet", 1))
     Caller(app).add(said["message"], user_id="alice", async_mode=False)
     client = sign_in("support", app)
     handles = [gone.handle, *(row.memory.handle for row in client.get(url("memories")).context["results"].rows)]
     assert len(handles) == 4
 
-    assert [where for where, text in walk(client, handles, [digest_of(record)]).items() if WORD in text] == []
+    assert [where for where, text in walk(client, handles, [get_subject_digest(record)]).items() if WORD in text] == []
 
     client.post(person_url(memory, "open_person"), WHY)
     shown = "".join(client.get(url("memory", handle)).text for handle in handles)
@@ -118,7 +122,7 @@ def test_one_app_can_mask_in_a_project_that_does_not(support, app, other_app):
     masked, clear = plant(app), [plant(other_app), plant(app.project)]
     assert sorted(find(support, q=WORD)) == sorted(each.text for each in clear)
     for each in (masked, *clear):
-        trash.delete(COMMAND, each.handle)
+        trash.delete_memory(COMMAND, each.handle)
     assert support.get(url("trash", q=WORD)).context["page"].total == 2
     support.post(person_url(masked, "open_person"), WHY)
     assert support.get(url("trash", q=WORD)).context["page"].total == 3
@@ -149,7 +153,7 @@ def test_an_opening_is_audited_is_one_persons_and_lapses(sign_in, support, app, 
     assert find(sign_in("viewer", app)) == ["Masked", "Masked"]
     with time_machine.travel(timezone.now() + timedelta(minutes=31)):
         assert find(support) == ["Masked", "Masked"]
-        unmask.drop_lapsed()
+        unmask.delete_expired_unmaskings()
     assert not Opening.objects.exists()
 
 
@@ -167,7 +171,7 @@ def test_opening_needs_a_reason_and_a_ticket(support, memory, wrong):
 
 def test_linking_someone_to_an_opened_person_does_not_open_them(support, app, memory):
     alias = plant(app, "tg:2")
-    aliases.link(COMMAND, digest_of(memory), "tg:2")
+    aliases.link_alias(COMMAND, get_subject_digest(memory), "tg:2")
     plant(app, "bob")
     support.post(person_url(memory, "open_person"), WHY)
     assert "bob keeps" not in support.post(person_url(memory, "link_alias"), {"alias": "bob"}).text

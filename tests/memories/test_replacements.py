@@ -42,7 +42,7 @@ def access_to(project):
 
 
 def exported_links(project):
-    rows = list(exports.rows(access_to(project)))
+    rows = list(exports.export_rows(access_to(project)))
     texts = {row["id"]: row["memory"] for row in rows} | {None: None}
     return {row["memory"]: (row["lifecycle_state"], texts[row["replaced_by"]]) for row in rows}
 
@@ -80,8 +80,8 @@ def test_agents_get_what_mem0s_two_flags_ask_for(memories, project):
         ({"include_merged": True}, set(LINKS)),
         ({"latest_only": True, "include_merged": True}, {ROME}),
     ]:
-        listing = agent_memories.listing(access_to(project), ALICE, limit=9, **flags)
-        hits = agent_memories.ranking(access_to(project), Question("Lives", ALICE, 9, **flags)).hits
+        listing = agent_memories.list_memories(access_to(project), ALICE, limit=9, **flags)
+        hits = agent_memories.rank_memories(access_to(project), Question("Lives", ALICE, 9, **flags)).hits
         assert {memory.text for memory in listing.memories} == {hit.memory.text for hit in hits} == expected
         assert listing.total.value == len(expected)
 
@@ -107,19 +107,19 @@ def test_the_pane_leads_to_the_replacement_wherever_it_is(memories, support):
         return support.get(url("memories", open=memories[LYON].handle)).text
 
     assert f'open={memories[TURIN].handle}">Open its replacement' in pane()
-    trash.delete(COMMAND, memories[TURIN].handle)
+    trash.delete_memory(COMMAND, memories[TURIN].handle)
     assert "Its replacement is in the trash" in pane()
-    restored = trash.restore(COMMAND, memories[TURIN].handle)
+    restored = trash.restore_memory(COMMAND, memories[TURIN].handle)
     assert f'open={restored.handle}">Open its replacement' in pane()
-    trash.delete(COMMAND, restored.handle)
-    trash.purge(COMMAND, restored.handle)
+    trash.delete_memory(COMMAND, restored.handle)
+    trash.purge_memory(COMMAND, restored.handle)
     assert "Its replacement is no longer here" in pane()
 
 
 def test_neither_undo_nor_an_edit_makes_one_current(memories, project):
     for text in (TURIN, ITALY):
-        trash.delete(COMMAND, memories[text].handle)
-        trash.restore(COMMAND, memories[text].handle)
+        trash.delete_memory(COMMAND, memories[text].handle)
+        trash.restore_memory(COMMAND, memories[text].handle)
     correct(memories[LYON], metadata={"checked": True})
     assert exported_links(project) == LINKS
 
@@ -136,7 +136,7 @@ def test_the_chain_that_a_memory_replaced_keeps_to_its_person(memories, app, pro
 
 def test_a_search_that_leaves_one_out_is_explained(memories, project):
     asked = Question("Lives in Italy", ALICE, 9)
-    found = explanations.explain(access_to(project), asked, memories[ITALY], trashed=False)
+    found = explanations.explain_search(access_to(project), asked, memories[ITALY], trashed=False)
     assert (found.cause, found.suggestion.include_merged) == ("outdated", True)
 
 
@@ -198,5 +198,5 @@ def test_a_snapshot_from_before_these_fields_is_current_and_has_the_same_fingerp
 def test_a_superseded_fact_that_is_said_again_is_current_or_the_answer_says_not(memories, app, project):
     body = {"messages": LYON, "user_id": "alice", "infer": False}
     answer = Caller(app).send("POST", "/v3/memories/add/", body)
-    current = agent_memories.listing(access_to(project), ALICE, limit=9, latest_only=True).memories
+    current = agent_memories.list_memories(access_to(project), ALICE, limit=9, latest_only=True).memories
     assert LYON in [memory.text for memory in current] or "superseded" in answer.text

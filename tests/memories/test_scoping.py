@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import And, Field, Not, Or, all_of, any_of, equals, present
 from memadmin.backends.memory import Memory
-from memadmin.memories.read.scopes import keep_people_apart, stated
+from memadmin.memories.read.scopes import keep_people_apart, list_owner_conditions
 
 ALICE, BOB = equals(Field.USER_ID, "alice"), equals(Field.USER_ID, "bob")
 ANYONE, BOT, TEA = present(Field.USER_ID), equals(Field.AGENT_ID, "bot"), equals(Field.CATEGORIES, "tea")
@@ -84,4 +84,4 @@ def test_nothing_beside_a_named_person_reaches_an_unnamed_one(other):
     ],
 )
 def test_only_an_owner_that_is_asked_for_counts_as_a_scope(where, expected):
-    assert stated(where) == expected
+    assert list_owner_conditions(where) == expected

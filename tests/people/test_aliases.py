@@ -2,7 +2,7 @@ import pytest
 
 from memadmin.core.access import COMMAND
 from memadmin.people import aliases, legal_holds
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Person, person_digest
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
@@ -86,8 +86,8 @@ def test_an_agent_cannot_take_another_persons_alias(bot, app):
 
 
 def test_staff_see_what_would_be_joined_before_they_link_and_can_unlink(app, bot, support):
-    alice = digest_of(MemoryFactory(tenant=app, memory="Likes tea"))
-    other = digest_of(MemoryFactory(tenant=app, user_id="discord:1", memory="Has a cat"))
+    alice = get_subject_digest(MemoryFactory(tenant=app, memory="Likes tea"))
+    other = get_subject_digest(MemoryFactory(tenant=app, user_id="discord:1", memory="Has a cat"))
 
     preview = support.post(url("link_alias", alice), {"alias": "discord:1"}).text
     assert "Has a cat" in preview
@@ -123,7 +123,7 @@ def test_an_unlinked_id_takes_back_the_aliases_that_it_came_with(backend, app, b
         bot.add(f"Said by {user_id}", user_id=user_id, infer=False)
     link(bot, "pat", "tg:7")
     link(bot, "quinn", "tg:42")
-    aliases.link(COMMAND, digest(app, "pat"), "quinn")
+    aliases.link_alias(COMMAND, digest(app, "pat"), "quinn")
     assert "came with quinn" in support.get(url("link_alias", digest(app, "pat"))).text
 
     support.post(url("unlink_alias", digest(app, "pat"), digest(app, "quinn")))
@@ -136,11 +136,11 @@ def test_links_upon_links_are_undone_one_by_one(app, bot):
     link(bot, "quinn", "tg:42")
     for main, alias in [("pat", "quinn"), ("sam", "pat")]:
         link(bot, main)
-        aliases.link(COMMAND, digest(app, main), alias)
+        aliases.link_alias(COMMAND, digest(app, main), alias)
 
-    aliases.unlink(COMMAND, digest(app, "sam"), digest(app, "pat"))
+    aliases.unlink_alias(COMMAND, digest(app, "sam"), digest(app, "pat"))
     assert mains() == {"sam": "sam", "pat": "pat", "quinn": "pat", "tg:42": "pat"}
-    aliases.unlink(COMMAND, digest(app, "pat"), digest(app, "quinn"))
+    aliases.unlink_alias(COMMAND, digest(app, "pat"), digest(app, "quinn"))
     assert mains() == {"sam": "sam", "pat": "pat", "quinn": "quinn", "tg:42": "quinn"}
 
 
@@ -148,7 +148,7 @@ def test_links_upon_links_are_undone_one_by_one(app, bot):
 def test_an_agent_that_drops_an_alias_keeps_exactly_those_that_it_lists(app, bot, kept, main):
     link(bot, "quinn", "tg:42")
     link(bot, "pat")
-    aliases.link(COMMAND, digest(app, "pat"), "quinn")
+    aliases.link_alias(COMMAND, digest(app, "pat"), "quinn")
 
     assert link(bot, "pat", *kept)["aliases"] == kept
     assert mains()["tg:42"] == main

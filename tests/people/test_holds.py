@@ -7,7 +7,7 @@ from django.utils import timezone
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.memories.models import Batch, Trashed
-from memadmin.memories.read.search import Query
+from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.write import bulk, expiry, redaction, trash
 from memadmin.trail.models import Event
 from tests.api.caller import Caller
@@ -32,14 +32,14 @@ def test_staff_cannot_delete_or_redact_a_held_memory(held, app, support):
 
     assert (response.status_code, "legal hold" in response.text) == (409, True)
     with pytest.raises(Conflict, match="legal hold"):
-        redaction.redact(COMMAND, held.handle, ["tea"])
+        redaction.redact_memory(COMMAND, held.handle, ["tea"])
     assert Caller(app).everything() == ["Likes tea"]
 
 
 def test_a_bulk_delete_leaves_held_memories_and_says_so(held, app, support):
     MemoryFactory(tenant=app, user_id="bob")
-    batch = bulk.draft(COMMAND, support.staff, Batch.Kind.DELETE, Query())
-    bulk.start(COMMAND, batch)
+    batch = bulk.create_draft(COMMAND, support.staff, Batch.Kind.DELETE, SearchQuery())
+    bulk.start_batch(COMMAND, batch)
 
     assert Caller(app).everything() == ["Likes tea"]
     assert "1 memory is under a legal hold" in support.get(url("batch", batch.pk)).text
@@ -53,7 +53,7 @@ def test_an_agents_delete_hides_the_memory_and_keeps_it_until_the_release(held, 
 
     assert (bot.everything(), past_the_undo_window()) == ([], 1)
     with pytest.raises(Conflict, match="legal hold"):
-        trash.purge(COMMAND, held.handle)
+        trash.purge_memory(COMMAND, held.handle)
     run("hold", "release", "acme", "--user", "alice", "--reference", "CASE-1")
     assert past_the_undo_window() == 1
 
@@ -62,7 +62,7 @@ def test_expiry_prunes_no_held_record(held, app):
     for user_id in ("alice", "bob"):
         MemoryFactory(tenant=app, user_id=user_id, namespace="notes", expires_at=1000)
 
-    assert expiry.prune_local() == 1
+    assert expiry.prune_local_records() == 1
     assert not Trashed.objects.exists()
 
 
@@ -79,9 +79,9 @@ def test_a_hold_keeps_to_its_tenant_and_covers_what_comes_later(app, other_app, 
     here, *elsewhere = (MemoryFactory(tenant=tenant) for tenant in (app, other_app, other_project))
 
     for memory in elsewhere:
-        trash.delete(COMMAND, memory.handle)
+        trash.delete_memory(COMMAND, memory.handle)
     with pytest.raises(Conflict):
-        trash.delete(COMMAND, here.handle)
+        trash.delete_memory(COMMAND, here.handle)
 
 
 def test_a_hold_covers_someone_known_only_to_mem0(app, project, mem0, connect, run):
@@ -91,7 +91,7 @@ def test_a_hold_covers_someone_known_only_to_mem0(app, project, mem0, connect, r
 
     assert "directly" in run.stderr
     with pytest.raises(Conflict):
-        trash.delete(COMMAND, f"{project.pk}.{row['id']}")
+        trash.delete_memory(COMMAND, f"{project.pk}.{row['id']}")
 
 
 def test_each_hold_is_released_by_its_own_reference_and_audited(held, run):
@@ -99,7 +99,7 @@ def test_each_hold_is_released_by_its_own_reference_and_audited(held, run):
     run("hold", "release", "acme", "--user", "alice", "--reference", "CASE-2")
 
     with pytest.raises(Conflict):
-        trash.delete(COMMAND, held.handle)
+        trash.delete_memory(COMMAND, held.handle)
     with pytest.raises(CommandError, match="No hold"):
         run("hold", "release", "acme", "--user", "alice", "--reference", "CASE-2")
     with pytest.raises(CommandError, match="digit"):

@@ -29,7 +29,7 @@ def test_an_agent_cannot_wipe_or_replace_a_held_persons_details(app, bot, path, 
 
     assert bot.put(path, change, 409)["code"] == "held"
     assert bot.put(LENA, {}) == stored
-    legal_holds.release(COMMAND, standing.pk)
+    legal_holds.release_hold(COMMAND, standing.pk)
     assert bot.put(path, change) != stored
 
 
@@ -57,6 +57,6 @@ def test_staff_cannot_wipe_a_held_persons_details_either(app, bot, support):
     hold(app)
     lena = Person.objects.get(user_id="lena")
 
-    form = {"name": "", "email": lena.email, "seen": directory.details_fingerprint(lena)}
+    form = {"name": "", "email": lena.email, "seen": directory.hash_details(lena)}
     assert "legal hold" in support.post(url("describe_person", lena.digest), form).text
     assert Person.objects.get(user_id="lena").name == "Lena Example"

@@ -137,7 +137,7 @@ def test_spellings_are_not_shown_as_aliases_and_follow_their_id(api, support):
     alice, alias = Person.objects.get(user_id="alice"), Person.objects.get(user_id=DECOMPOSED)
     assert COMPOSED not in support.get(url("person", alice.digest)).text
 
-    aliases.unlink(COMMAND, alice.digest, alias.digest)
+    aliases.unlink_alias(COMMAND, alice.digest, alias.digest)
 
     assert mains() == [DECOMPOSED, "alice"]
     assert (api.listed({"user_id": "alice"}), api.listed({"user_id": COMPOSED})) == ([], ["Likes tea"])
@@ -146,8 +146,8 @@ def test_spellings_are_not_shown_as_aliases_and_follow_their_id(api, support):
 def test_every_spelling_goes_with_the_last_memory(api):
     add(api, "Likes tea", user_id=DECOMPOSED)
     [memory] = stored()
-    trash.delete(COMMAND, memory.handle)
-    trash.purge(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    trash.purge_memory(COMMAND, memory.handle)
     assert not Person.objects.exists()
 
 

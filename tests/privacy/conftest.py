@@ -28,6 +28,6 @@ def stored():
 def check_again(after=timedelta()):
     """Run the next round of the only erasure, and return it."""
     Erasure.objects.update(again_at=timezone.now(), created_at=F("created_at") - after)
-    jobs.repeat_due()
-    jobs.finish(erasure := Erasure.objects.get())
+    jobs.start_due_rounds()
+    jobs.run_to_receipt(erasure := Erasure.objects.get())
     return erasure

@@ -16,7 +16,7 @@ from memadmin.memories.write.reasons import Reason
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import cleanup, jobs, targets
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory, StaffFactory
 from tests.privacy.conftest import check_again, stored
@@ -27,7 +27,7 @@ OLD = "2020-01-01T00:00:00Z"
 
 def corrected(memory, text, note=""):
     why = Reason("wrong", note=note)
-    return edits.correct(COMMAND, memory.handle, {"memory": text}, reason=why, seen=memory.fingerprint)
+    return edits.correct_memory(COMMAND, memory.handle, {"memory": text}, reason=why, seen=memory.fingerprint)
 
 
 def find_people(tenant, user_id):
@@ -36,21 +36,21 @@ def find_people(tenant, user_id):
 
 
 def start(tenant, user_id="alice", **options):
-    return jobs.erase(COMMAND, tenant, find_people(tenant, user_id), **options)
+    return jobs.erase_people(COMMAND, tenant, find_people(tenant, user_id), **options)
 
 
 def test_erasure_leaves_nothing_of_a_person_and_all_of_everyone_else(app, other_app, erase):
     bot = Caller(app, user_id="alice")
     memory = corrected(MemoryFactory(tenant=app, memory="Works at Exampleco"), "Left Exampleco", note="Exampleco rang")
-    edits.rate(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="Exampleco, trashed", tags=["Exampleco"]).handle)
+    edits.rate_memory(COMMAND, memory, rating="NEGATIVE", reason="Not Exampleco")
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory="Exampleco, trashed", tags=["Exampleco"]).handle)
     MemoryFactory(tenant=app, namespace="notes", content={"at": "Exampleco"}, expires_at=1000)
     MemoryFactory(tenant=app, user_id=None, agent_id="bot", subject="alice", memory="Heard of Exampleco")
     MemoryFactory(tenant=app, user_id="tg:quokka", memory="Exampleco again")
     bot.put("/agent/v1/people/alice", {"name": "Ms Exampleco", "aliases": ["tg:quokka"]})
     staff = StaffFactory()
     theirs, others = (
-        uploads.receive(COMMAND, staff, app, ContentFile(f"memory,user_id\nExampleco,{each}"))
+        uploads.receive_file(COMMAND, staff, app, ContentFile(f"memory,user_id\nExampleco,{each}"))
         for each in ("alice", "bob")
     )
     MemoryFactory(tenant=app, user_id="bob", memory="Likes tea")
@@ -98,15 +98,15 @@ def test_only_privacy_staff_erase_and_only_in_their_tenant(app, other_app):
     people = list(Person.objects.all())
 
     with pytest.raises(Forbidden):
-        jobs.erase(access_for(StaffFactory(role="support", tenant=app)), app, people)
+        jobs.erase_people(get_access(StaffFactory(role="support", tenant=app)), app, people)
     with pytest.raises(NotFound):
-        jobs.erase(access_for(StaffFactory(role="privacy", tenant=other_app)), other_app, people)
+        jobs.erase_people(get_access(StaffFactory(role="privacy", tenant=other_app)), other_app, people)
 
 
 def test_a_changed_receipt_fails_its_signature(app, erase):
     receipt = erase("alice", "--allow-unknown")
 
-    assert signatures.verify("receipt", receipt)["public_key"] == signatures.public_key()
+    assert signatures.verify("receipt", receipt)["public_key"] == signatures.get_public_key()
     with pytest.raises(Invalid, match="changed"):
         signatures.verify("receipt", receipt | {"tenant": "rival"})
 
@@ -148,15 +148,15 @@ def test_their_writes_wait_while_they_are_erased_so_none_is_acknowledged_and_los
     response = bot.send("POST", "/v3/memories/add/", {"messages": "New", "user_id": "alice"})
     assert (response.status_code, response["Retry-After"]) == (503, "5")
     bot.add("Bob's", user_id="bob")
-    jobs.finish(erasure)
+    jobs.run_to_receipt(erasure)
     assert bot.everything() == ["Bob's"]
 
 
 def test_it_goes_on_after_a_kill_and_counts_each_memory_once(app):
-    edits.add(COMMAND, app, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(450)])
+    edits.add_memories(COMMAND, app, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(450)])
     next(start(app).steps())  # And no further.
 
-    receipt = jobs.finish(Erasure.objects.get()).document
+    receipt = jobs.run_to_receipt(Erasure.objects.get()).document
 
     assert (receipt["verified"], receipt["stores"][0]["removed"]) == (True, 450)
 
@@ -170,7 +170,7 @@ def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
     for erasure in erasures:
         erasure.run()
 
-    assert [jobs.finish(erasure).verified for erasure in erasures] == [True] * 3
+    assert [jobs.run_to_receipt(erasure).verified for erasure in erasures] == [True] * 3
     assert len(scrubs) == 1
 
 
@@ -178,7 +178,7 @@ def test_files_that_could_not_be_cleaned_are_not_called_clean(app, monkeypatch):
     MemoryFactory(tenant=app)
     with monkeypatch.context() as patch:
         patch.setattr(cleanup, "scrub", lambda tables: False)
-        first = jobs.finish(start(app)).document
+        first = jobs.run_to_receipt(start(app)).document
 
     assert (first["verified"], first["files"]["status"]) == (False, "not_clean")
     second = check_again().receipt.document
@@ -190,7 +190,7 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
     said = {"tenant": app, "user_id": "bob"}
     live = MemoryFactory(**said, memory="Works with ZOË QUOKKA", metadata={"boss": "Zoë Quokka"})
     past = corrected(MemoryFactory(**said, memory="Married to Zoë Quokka"), "Single")
-    trashed = trash.delete(COMMAND, MemoryFactory(**said, memory="Owes Zoë Quokka").handle).memory
+    trashed = trash.delete_memory(COMMAND, MemoryFactory(**said, memory="Owes Zoë Quokka").handle).memory
     doomed = MemoryFactory(**said, memory="Zoë Quokka's address")
     MemoryFactory(**said, memory="Likes quokkas")
 
@@ -199,8 +199,8 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
         **{live.handle: (False, False), doomed.handle: (False, False)},
         **{past.handle: (False, True), trashed.handle: (True, False)},
     }
-    mentions = jobs.Mentions(["zoë quokka"], [doomed.handle], [live.handle, past.handle, trashed.handle])
-    receipt = jobs.finish(start(app, mentions=mentions)).document
+    mentions = jobs.MentionChoices(["zoë quokka"], [doomed.handle], [live.handle, past.handle, trashed.handle])
+    receipt = jobs.run_to_receipt(start(app, mentions=mentions)).document
 
     assert receipt["mentions"] == {"deleted": 1, "redacted": 3, "status": "clean"}
     assert Caller(app).everything() == ["Likes quokkas", "Single", "Works with [redacted]"]
@@ -243,16 +243,16 @@ def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
 
 def test_a_redaction_can_be_repeated_from_its_marks_alone(app):
     first, second = (MemoryFactory(tenant=app, memory=f"Card 4111 1111, {n}") for n in "ab")
-    redaction.redact(COMMAND, first.handle, ["4111 1111"], copies=False)
+    redaction.redact_memory(COMMAND, first.handle, ["4111 1111"], copies=False)
 
-    assert redaction.redact_again(COMMAND, second.handle, Redaction.objects.get().marks)
+    assert redaction.reapply_redaction(COMMAND, second.handle, Redaction.objects.get().marks)
     assert "4111 1111" not in stored()
 
 
 def test_a_whole_tenant_can_be_erased(app, other_app):
     MemoryFactory(tenant=app, memory="Quokka")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="A quokka", user_id=None, agent_id="bot").handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory="A quokka", user_id=None, agent_id="bot").handle)
     MemoryFactory(tenant=other_app, memory="Stays", user_id="bob")
 
-    assert jobs.finish(jobs.erase_everyone(COMMAND, app)).verified
+    assert jobs.run_to_receipt(jobs.erase_everyone(COMMAND, app)).verified
     assert [word in stored().lower() for word in ("quokka", "alice", "stays")] == [False, False, True]

@@ -97,13 +97,13 @@ def test_nothing_dated_after_the_first_15_minutes_is_destroyed(app, project, mem
     mem0.seed("Old", user_id="alice", app_id="web")
     erasure = start(app)
     if first_round_ran:
-        jobs.finish(erasure)
+        jobs.run_to_receipt(erasure)
     with later(minutes=14, seconds=30):
         mem0.seed("Late", user_id="alice", app_id="web")
     with later(minutes=16):
         mem0.seed("New", user_id="alice", app_id="web")
         trashed = mem0.seed("New, and trashed", user_id="alice", app_id="web")
-        trash.delete(COMMAND, f"{project.pk}.{trashed['id']}")
+        trash.delete_memory(COMMAND, f"{project.pk}.{trashed['id']}")
 
     with later(hours=26):
         assert check_again().receipt.verified

@@ -24,7 +24,7 @@ DETAILS = {"name": "Ms Quokka", "email": "quokka@example.com"}
 
 @pytest.fixture(autouse=True)
 def _details_in_metadata(project):
-    people_index.configure(COMMAND, project, {"name_key": "name", "email_key": "email"}).run()
+    people_index.configure_tenant(COMMAND, project, {"name_key": "name", "email_key": "email"}).run()
 
 
 def traces():
@@ -35,10 +35,12 @@ def traces():
 def test_a_scan_beside_an_erasure_brings_nobody_back(app, whole_tenant):
     MemoryFactory(tenant=app, metadata=DETAILS)
     MemoryFactory(tenant=app.project, user_id="bob", metadata={"nick": "Bobby"})
-    scan = people_index.configure(COMMAND, app.project, {"name_key": "nick"})
+    scan = people_index.configure_tenant(COMMAND, app.project, {"name_key": "nick"})
 
     def erase():
-        return jobs.finish(deletion.delete(COMMAND, app, typed=app.name) if whole_tenant else start(app))
+        return jobs.run_to_receipt(
+            deletion.start_deletion(COMMAND, app, typed=app.name) if whole_tenant else start(app)
+        )
 
     with barrier(LocalStore, "page", erase) as race:
         scan.run()
@@ -48,20 +50,22 @@ def test_a_scan_beside_an_erasure_brings_nobody_back(app, whole_tenant):
 
 def test_a_scan_beside_a_redaction_does_not_bring_the_address_back(app):
     memory = MemoryFactory(tenant=app, metadata=DETAILS)
-    scan = people_index.configure(COMMAND, app, {"name_key": "nick"})
+    scan = people_index.configure_tenant(COMMAND, app, {"name_key": "nick"})
 
-    with barrier(LocalStore, "page", lambda: redaction.redact(COMMAND, memory.handle, [DETAILS["email"]])):
+    with barrier(LocalStore, "page", lambda: redaction.redact_memory(COMMAND, memory.handle, [DETAILS["email"]])):
         scan.run()
 
     assert DETAILS["email"] not in stored()
 
 
-@pytest.mark.parametrize("read", [people_index.glance, lambda stores: people_index.look_up(stores, "alice")])
+@pytest.mark.parametrize(
+    "read", [people_index.index_newest, lambda stores: people_index.index_user_id(stores, "alice")]
+)
 def test_a_look_at_mem0_beside_an_erasure_brings_nobody_back(app, project, mem0, connect, read):
     connect(project, mem0)
     mem0.seed("Likes tea", user_id="alice", app_id="web", metadata=DETAILS)
 
-    with barrier(RemoteStore, "page", lambda: jobs.finish(start(app))):
+    with barrier(RemoteStore, "page", lambda: jobs.run_to_receipt(start(app))):
         read(Stores(COMMAND))
 
     assert traces() == []
@@ -71,7 +75,7 @@ def test_a_page_over_mem0_beside_an_erasure_brings_nobody_back(app, project, pla
     connect(project, platform)
     platform.seed("Likes tea", user_id="alice", app_id="web", metadata=DETAILS)
 
-    with barrier(discovery, "notice", lambda: jobs.finish(start(app)), before=True):
+    with barrier(discovery, "discover_people", lambda: jobs.run_to_receipt(start(app)), before=True):
         support.get(url("memories"))
 
     assert traces() == []
@@ -80,9 +84,9 @@ def test_a_page_over_mem0_beside_an_erasure_brings_nobody_back(app, project, pla
 def test_someone_who_came_back_straight_to_mem0_is_listed(app, project, platform, connect):
     connect(project, platform)
     platform.seed("Old", user_id="alice", app_id="web")
-    jobs.finish(start(app))
+    jobs.run_to_receipt(start(app))
     platform.seed("New", user_id="alice", app_id="web", metadata={"name": "Alice"})
 
-    people_index.glance(Stores(COMMAND))
+    people_index.index_newest(Stores(COMMAND))
 
     assert Person.objects.get().name == "Alice"

@@ -6,7 +6,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.backends.remote.platform import Platform
+from memadmin.backends.remote.platform import PlatformClient
 from memadmin.core.access import COMMAND
 from memadmin.memories.write import hard_delete
 from memadmin.privacy.erasure import jobs
@@ -38,7 +38,7 @@ def test_the_entity_of_each_of_their_ids_goes_once(app, platform, bot):
     platform.seed("Of bob", user_id="bob", app_id="web")
     bot.put("/agent/v1/people/alice", {"aliases": ["tg/1"]})
 
-    receipt = jobs.finish(start(app))
+    receipt = jobs.run_to_receipt(start(app))
 
     assert (platform.users, platform.texts()) == ({"bob"}, ["Of bob"])
     assert (receipt.document["mem0_entities"], reasons(receipt)) == ({"deleted": 2, "left": 0}, [])
@@ -50,7 +50,7 @@ def test_the_entity_of_each_of_their_ids_goes_once(app, platform, bot):
 def test_it_stays_for_a_namesake_in_the_account(app, platform, bot, fields):
     platform.seed("Another Alice", user_id="alice", expiration_date="2020-01-01", **fields)
 
-    receipt = jobs.finish(start(app))
+    receipt = jobs.run_to_receipt(start(app))
 
     assert (platform.texts(), platform.sent("DELETE", "entities")) == (["Another Alice"], [])
     assert (receipt.verified, reasons(receipt)) == (True, ["mem0_entity_in_use"])
@@ -64,8 +64,8 @@ def test_it_stays_for_a_namesakes_add_that_mem0_has_yet_to_finish(app, other_pro
         platform.hold()
         Caller(other_project).post("/v3/memories/add/", {"messages": "Another Alice", "user_id": "alice"})
 
-    with barrier(hard_delete, "read_again", add, call=2):
-        receipt = jobs.finish(erasure)
+    with barrier(hard_delete, "count_leftovers", add, call=2):
+        receipt = jobs.run_to_receipt(erasure)
     platform.release()
 
     assert (platform.texts(), reasons(receipt)) == (["Another Alice"], ["mem0_entity_unconfirmed"])
@@ -78,16 +78,16 @@ def test_a_namesakes_first_write_waits_for_the_delete(app, other_app, other_proj
     def add():
         return [other.send("POST", "/v3/memories/add/", ADD).status_code for other in others]
 
-    with barrier(Platform, "has_memories", add) as race:
-        jobs.finish(start(app))
+    with barrier(PlatformClient, "has_memories", add) as race:
+        jobs.run_to_receipt(start(app))
 
     assert (race.result, add()) == ([503, 503], [200, 200])
 
 
 def test_no_write_is_taken_while_a_queued_delete_may_still_run(app, platform, bot, settings):
     settings.OUTBOUND_SECONDS = 1
-    with barrier(Platform, "has_memories", platform.hold):
-        receipt = jobs.finish(start(app))
+    with barrier(PlatformClient, "has_memories", platform.hold):
+        receipt = jobs.run_to_receipt(start(app))
 
     assert reasons(receipt) == ["mem0_entity_unconfirmed"]
     bot.post("/v3/memories/add/", ADD, 503)
@@ -98,7 +98,7 @@ def test_no_write_is_taken_while_a_queued_delete_may_still_run(app, platform, bo
 
 def test_a_later_try_leaves_it_for_their_new_memories(app, platform, bot):
     platform.fail(403, method="DELETE", path="entities", times=ALWAYS)
-    assert reasons(jobs.finish(start(app))) == ["mem0_entity_unconfirmed"]
+    assert reasons(jobs.run_to_receipt(start(app))) == ["mem0_entity_unconfirmed"]
     platform.mend()
     bot.post("/v3/memories/add/", ADD)
 
@@ -106,7 +106,7 @@ def test_a_later_try_leaves_it_for_their_new_memories(app, platform, bot):
 
 
 def test_it_goes_again_after_a_late_write(app, platform, bot):
-    jobs.finish(start(app))
+    jobs.run_to_receipt(start(app))
     platform.seed("Late", user_id="alice", app_id="web")
 
     with time_machine.travel(timezone.now() + timedelta(minutes=5)):
@@ -118,12 +118,12 @@ def test_it_goes_again_after_a_late_write(app, platform, bot):
 def test_it_stays_where_agents_write_straight_to_the_account(app, other_project, platform, connect, bot):
     connect(other_project, platform, direct=True)
 
-    assert (reasons(jobs.finish(start(app))), platform.users) == (["mem0_entity_direct"], {"alice"})
+    assert (reasons(jobs.run_to_receipt(start(app))), platform.users) == (["mem0_entity_direct"], {"alice"})
 
 
 def test_a_deleted_apps_people_lose_theirs_but_for_namesakes(app, platform, bot):
     for user_id, app_id in (("bob", "web"), ("carol", "web"), ("carol", "kiosk"), ("*", "web"), ("..", "web")):
         platform.seed(f"In {app_id}", user_id=user_id, app_id=app_id)
 
-    assert jobs.finish(deletion.delete(COMMAND, app, typed=app.name)).verified
+    assert jobs.run_to_receipt(deletion.start_deletion(COMMAND, app, typed=app.name)).verified
     assert (platform.users, platform.texts()) == ({"carol", "*", ".."}, ["In kiosk"])

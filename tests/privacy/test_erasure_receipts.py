@@ -23,19 +23,19 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def nobody(app):
-    return [directory.draft(app.project.pk, app.app_id, "nobody")]
+    return [directory.draft_person(app.project.pk, app.app_id, "nobody")]
 
 
 def test_erasing_nobody_is_refused_unless_it_is_chosen(app):
     with pytest.raises(Conflict) as refusal:
-        jobs.erase(COMMAND, app, nobody(app))
+        jobs.erase_people(COMMAND, app, nobody(app))
 
     assert refusal.value.code == "unknown_person"
     assert [model.objects.count() for model in (Erasure, Marker, Person)] == [0, 0, 0]
 
 
 def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tmp_path):
-    receipt = jobs.finish(jobs.erase(COMMAND, app, nobody(app), allow_unknown=True))
+    receipt = jobs.run_to_receipt(jobs.erase_people(COMMAND, app, nobody(app), allow_unknown=True))
 
     assert signatures.verify("receipt", receipt.document)["nobody_held"] is True
     assert {row["removed"] for row in receipt.document["other_data"]} == {0}
@@ -49,9 +49,9 @@ def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tm
 def test_the_request_is_not_called_erased_and_verified_when_nobody_was_held(app, sign_in):
     MemoryFactory(tenant=app)
     request = started(app)
-    request.erasure = jobs.erase(COMMAND, app, nobody(app), allow_unknown=True)
+    request.erasure = jobs.erase_people(COMMAND, app, nobody(app), allow_unknown=True)
     request.save()
-    jobs.finish(request.erasure)
+    jobs.run_to_receipt(request.erasure)
 
     page = sign_in("privacy", app).get(url("request", request.pk)).text
 
@@ -60,7 +60,7 @@ def test_the_request_is_not_called_erased_and_verified_when_nobody_was_held(app,
 
 def test_a_receipt_without_the_newer_fields_still_shows_as_verified(app, sign_in):
     MemoryFactory(tenant=app)
-    receipt = jobs.finish(start(app))
+    receipt = jobs.run_to_receipt(start(app))
     assert receipt.document.pop("nobody_held") is False
     del receipt.document["bucket"], receipt.document["mem0_entities"]
     receipt.save()
@@ -84,7 +84,7 @@ def as_another_role():
 def test_tables_that_postgresql_passed_by_are_not_called_clean(app, as_another_role):
     MemoryFactory(tenant=app)
 
-    first = jobs.finish(start(app))
+    first = jobs.run_to_receipt(start(app))
 
     assert (first.verified, first.document["files"]["status"]) == (False, "not_clean")
     assert "local_row" in first.document["files"]["fault"]

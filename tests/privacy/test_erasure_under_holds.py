@@ -6,8 +6,8 @@ import pytest
 
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.local.store import LocalStore
-from memadmin.backends.remote.platform import Platform
-from memadmin.backends.remote.server import Server
+from memadmin.backends.remote.platform import PlatformClient
+from memadmin.backends.remote.server import ServerClient
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @pytest.fixture(autouse=True)
 def _names_in_metadata(project):
-    people_index.configure(COMMAND, project, {"name_key": "name"}).run()
+    people_index.configure_tenant(COMMAND, project, {"name_key": "name"}).run()
 
 
 def hold(user_id="alice"):
@@ -41,20 +41,20 @@ def hold(user_id="alice"):
 
 def release():
     for pk in Hold.objects.values_list("pk", flat=True):
-        legal_holds.release(COMMAND, pk)
+        legal_holds.release_hold(COMMAND, pk)
 
 
 def stopped_by_hold(erasure):
     with pytest.raises(Conflict, match="so it waits"):
-        jobs.finish(erasure)
+        jobs.run_to_receipt(erasure)
     return erasure
 
 
 def resumed(erasure):
     release()
-    jobs.repeat_due()
+    jobs.start_due_rounds()
     erasure.refresh_from_db()
-    return jobs.finish(erasure)
+    return jobs.run_to_receipt(erasure)
 
 
 def say(bot, text, user_id="alice", **fields):
@@ -90,7 +90,7 @@ def test_a_hold_that_comes_while_mem0_deletes_keeps_that_memory_in_the_trash(app
         say(bot, text)
     erasure = start(app)
 
-    with barrier(Platform if mem0.kind == "mem0-platform" else Server, "delete", hold, before=True):
+    with barrier(PlatformClient if mem0.kind == "mem0-platform" else ServerClient, "delete", hold, before=True):
         stopped_by_hold(erasure)
 
     assert sorted([*mem0.texts(), Trashed.objects.get().memory.text]) == ["Quokka one", "Quokka two"]
@@ -104,16 +104,16 @@ def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, c
     bot = Caller(app)
     say(bot, "Knows Zoë", "bob")
     handle = Revision.objects.get().handle
-    erasure = jobs.erase(
+    erasure = jobs.erase_people(
         COMMAND,
         app,
-        [directory.draft(app.project.pk, "web", "zoe")],
-        mentions=jobs.Mentions(["zoë"], **{choice: [handle]}),
+        [directory.draft_person(app.project.pk, "web", "zoe")],
+        mentions=jobs.MentionChoices(["zoë"], **{choice: [handle]}),
         allow_unknown=True,
     )
 
-    with barrier(trash, "live_or_trashed", lambda: hold("bob")):
-        receipt = jobs.finish(erasure)
+    with barrier(trash, "get_live_or_trashed", lambda: hold("bob")):
+        receipt = jobs.run_to_receipt(erasure)
 
     assert bot.everything() == ["Knows Zoë"]
     assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "held": 1}
@@ -126,10 +126,10 @@ def test_a_hold_on_whoever_mentions_them_wins_until_it_is_released(app, store, c
 def test_a_hold_between_the_check_and_the_deletion_of_a_mention_wins(app):
     MemoryFactory(tenant=app)
     mention = MemoryFactory(tenant=app, user_id="bob", memory="Knows Zoë")
-    erasure = start(app, mentions=jobs.Mentions(["zoë"], [mention.handle]))
+    erasure = start(app, mentions=jobs.MentionChoices(["zoë"], [mention.handle]))
 
     with barrier(LocalStore, "stage", lambda: hold("bob"), call=2):
-        receipt = jobs.finish(erasure)
+        receipt = jobs.run_to_receipt(erasure)
 
     assert (Caller(app).everything(), receipt.document["mentions"]["status"]) == (["Knows Zoë"], "held")
 
@@ -154,7 +154,7 @@ def test_a_mention_that_was_held_all_along_is_not_clean_until_the_release(app, s
     request = plan_with_a_held_mention(officer, app, **choices)
 
     assert not act(officer, request, "run", confirm="alice")
-    receipt = jobs.finish(fresh(request).erasure)
+    receipt = jobs.run_to_receipt(fresh(request).erasure)
 
     assert receipt.document["mentions"] == {"deleted": 0, "redacted": 0, "status": "held", "held": 1}
     assert "legal_hold" in [limit["code"] for limit in receipt.document["not_reached"]]
@@ -182,7 +182,7 @@ def test_a_held_persons_trace_that_mentions_them_is_cleaned_after_the_release(ap
     Caller(app).found("Where is Zoë?", {"user_id": "bob"})
     hold("bob")
 
-    receipt = jobs.finish(start(app, mentions=jobs.Mentions(["zoë"])))
+    receipt = jobs.run_to_receipt(start(app, mentions=jobs.MentionChoices(["zoë"])))
 
     assert (receipt.only_held, receipt.document["mentions"]["held"]) == (True, 1)
     assert (check_again().receipt, "Zoë" in stored()) == (receipt, True)
@@ -199,7 +199,7 @@ def test_the_receipt_says_when_a_hold_keeps_a_question_that_may_be_theirs(app, f
     Caller(app).found("Any tea left?", filters)
     hold("bob")
 
-    receipt = jobs.finish(start(app))
+    receipt = jobs.run_to_receipt(start(app))
 
     assert "Any tea left?" in stored()
     assert ("held_questions" in [limit["code"] for limit in receipt.document["not_reached"]]) == is_said
@@ -219,7 +219,7 @@ def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, sto
     bot.post("/v1/feedback/", {"memory_id": rated, "feedback": "POSITIVE"})
     bot.delete(f"/v1/memories/{say(bot, 'New, and trashed')}/")
     bot.put("/agent/v1/people/alice", {"email": "new@example.com"})
-    jobs.repeat_due()
+    jobs.start_due_rounds()
     erasure.refresh_from_db()
     assert erasure.waiting
     assert "Old quokka" in bot.everything()
@@ -259,7 +259,7 @@ def test_a_hold_that_came_and_went_before_the_worker_looked_loses_no_write(app):
         SourceMessage.objects.create(**said, text=text).facts.set([revision])
     release()
 
-    assert jobs.finish(erasure).verified
+    assert jobs.run_to_receipt(erasure).verified
     assert (bot.everything(), SourceMessage.objects.get().text) == (["New"], "Said since")
 
 
@@ -287,7 +287,7 @@ def test_an_add_from_before_the_erasure_that_mem0_ends_during_the_hold_is_not_ne
     erasure = start(app)
     hold()
     platform.release()
-    reconciliation.settle_due()
+    reconciliation.reconcile_due()
 
     assert resumed(stopped_by_hold(erasure)).verified
     assert platform.texts() == []
@@ -310,7 +310,7 @@ def test_a_hold_keeps_a_late_write_and_the_receipt_says_so(app, project, platfor
     connect(project, platform)
     bot = Caller(app)
     say(bot, "Old")
-    jobs.finish(start(app))
+    jobs.run_to_receipt(start(app))
     platform.seed("Late", user_id="alice", app_id="web")
     say(bot, "New")
     hold()
@@ -325,9 +325,9 @@ def test_their_writes_wait_until_the_last_of_two_erasures_has_ended(app):
     say(bot, "Old")
     first, second = start(app), start(app)
 
-    jobs.finish(second)
+    jobs.run_to_receipt(second)
     bot.post("/v3/memories/add/", {"messages": "New", "user_id": "alice"}, 503)
-    jobs.finish(first)
+    jobs.run_to_receipt(first)
     say(bot, "New")
 
 
@@ -335,15 +335,15 @@ def test_no_id_is_linked_or_unlinked_while_they_are_erased(app):
     for user_id in ("alice", "tg:1", "bob"):
         MemoryFactory(tenant=app, user_id=user_id)
     alice, alias, bob = (Person.objects.get(user_id=user_id).digest for user_id in ("alice", "tg:1", "bob"))
-    aliases.link(COMMAND, alice, "tg:1")
+    aliases.link_alias(COMMAND, alice, "tg:1")
     start(app)
 
     with pytest.raises(Unavailable, match="being erased"):
-        aliases.link(COMMAND, alice, "bob")
+        aliases.link_alias(COMMAND, alice, "bob")
     with pytest.raises(Unavailable, match="being erased"):
-        aliases.link(COMMAND, bob, "tg:1")
+        aliases.link_alias(COMMAND, bob, "tg:1")
     with pytest.raises(Unavailable, match="being erased"):
-        aliases.unlink(COMMAND, alice, alias)
+        aliases.unlink_alias(COMMAND, alice, alias)
 
 
 def test_someone_who_became_anothers_alias_since_they_were_chosen_is_not_erased_with_that_other(app):
@@ -352,7 +352,7 @@ def test_someone_who_became_anothers_alias_since_they_were_chosen_is_not_erased_
     bob = Person.objects.get(user_id="bob").digest
 
     with (
-        barrier(targets, "clean_terms", lambda: aliases.link(COMMAND, bob, "alice")),
+        barrier(targets, "clean_terms", lambda: aliases.link_alias(COMMAND, bob, "alice")),
         pytest.raises(Conflict, match="linked or unlinked"),
     ):
         start(app)
@@ -365,7 +365,7 @@ def test_an_id_that_was_linked_during_the_hold_keeps_its_memories(app):
     say(bot, "Of bob", "bob")
     erasure = start(app)
     hold()
-    aliases.link(COMMAND, erasure.people[0], "bob")
+    aliases.link_alias(COMMAND, erasure.people[0], "bob")
 
     assert resumed(stopped_by_hold(erasure)).verified
     assert bot.listed({"user_id": "alice"}) == ["Of bob"]
@@ -376,16 +376,16 @@ def test_a_new_metadata_key_leaves_a_held_persons_name(app):
         MemoryFactory(tenant=app, user_id=user_id, metadata={"name": user_id.title()})
     hold()
 
-    people_index.configure(COMMAND, app, {"name_key": "nick"}).run()
+    people_index.configure_tenant(COMMAND, app, {"name_key": "nick"}).run()
 
     assert dict(Person.objects.values_list("user_id", "found_name")) == {"alice": "Alice", "bob": ""}
 
 
 def test_forgetting_a_memory_leaves_a_held_persons_name(app):
-    [outcome] = edits.add(COMMAND, app, [{"memory": "Hi", "user_id": "alice", "metadata": {"name": "Alice"}}])
-    trash.delete(COMMAND, outcome.memory.handle)
+    [outcome] = edits.add_memories(COMMAND, app, [{"memory": "Hi", "user_id": "alice", "metadata": {"name": "Alice"}}])
+    trash.delete_memory(COMMAND, outcome.memory.handle)
     hold()
 
-    people_index.forget(Stores(COMMAND), [outcome.memory])
+    people_index.remove_details(Stores(COMMAND), [outcome.memory])
 
     assert Person.objects.get().name == "Alice"

@@ -36,7 +36,7 @@ def rows(files, name):
 def verify(tmp_path):
     def verify(data, checkpoint=None):
         (path := tmp_path / "pack.zip").write_bytes(data)
-        return verifier.verify(path, checkpoint)
+        return verifier.verify_file(path, checkpoint)
 
     return verify
 
@@ -80,10 +80,10 @@ def test_a_period_is_a_part_of_each_chain_that_verifies_by_itself(run, sign_in, 
     assert "1 of 1" in verify(data, earlier)
     (log := tmp_path / "log").write_bytes(files["log.jsonl"])
     (checkpoint := tmp_path / "checkpoint").write_bytes(files["checkpoint.json"])
-    assert "is whole" in verifier.verify(log, checkpoint)
+    assert "is whole" in verifier.verify_file(log, checkpoint)
     log.write_bytes(files["log.jsonl"].partition(b"\n")[2])
     with pytest.raises(Conflict, match=r"event 3 .* is missing"):
-        verifier.verify(log, checkpoint)
+        verifier.verify_file(log, checkpoint)
     assert "Events: 0." in verify(pack(auditor, app, until="2020-01-01"))
 
 

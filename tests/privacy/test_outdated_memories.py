@@ -36,13 +36,13 @@ HELD = ["bea is current", "bea is merged", "bea is superseded"]
 
 
 def test_retention_trashes_them_with_their_state_unless_they_are_held(app, outdated):
-    rules.add(COMMAND, app, {"age_days": 30})
+    rules.add_rule(COMMAND, app, {"age_days": 30})
     schedule.start_due()
     run_queued()
 
     run = RetentionRun.objects.get()
     assert (run.deleted, run.held, outdated.texts()) == (2, 2, ["ann is current", *HELD])
-    restored = [trash.restore(COMMAND, row.handle) for row in Trashed.objects.all()]
+    restored = [trash.restore_memory(COMMAND, row.handle) for row in Trashed.objects.all()]
     assert {memory.lifecycle_state for memory in restored} == {"superseded", "merged"}
 
 
@@ -63,5 +63,5 @@ def test_review_finds_a_card_number_in_one_and_redacts_it(app, project, platform
 
     decide(sign_in(), "redact")
 
-    [row] = exports.rows(COMMAND.within(project.parts))
+    [row] = exports.export_rows(COMMAND.within(project.parts))
     assert ("4242" in row["memory"], row["lifecycle_state"]) == (False, state)

@@ -33,11 +33,11 @@ from memadmin.people.models import Person, person_digest
 from memadmin.privacy.access.models import export_storage
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.requests import fulfilment, intake, plans
-from memadmin.privacy.requests.models import Request, today
+from memadmin.privacy.requests.models import Request, get_utc_today
 from memadmin.privacy.retention import rules, runs
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
-from memadmin.tenants.permissions import access_for, get_tenant
+from memadmin.tenants.permissions import get_access, get_tenant
 from tests.api.caller import Caller, texts
 from tests.factories import StaffFactory, TenantFactory
 from tests.memories.helpers import stored
@@ -83,10 +83,10 @@ class Promises(RuleBasedStateMachine):
         self.projects_key = Caller(self.project)
         for app in APPS:
             self.open_app(app)
-        self.rule = rules.add(COMMAND, self.project, {"category": "passing"})
+        self.rule = rules.add_rule(COMMAND, self.project, {"category": "passing"})
         self.staff, self.browser = StaffFactory(), Client()
         self.browser.force_login(self.staff)
-        self.access = access_for(self.staff)
+        self.access = get_access(self.staff)
         for who in IDS:
             self.tell(who, passing=who.user_id == "pat")
 
@@ -128,9 +128,9 @@ class Promises(RuleBasedStateMachine):
         return texts(self.keys[who.app].post("/agent/v1/actions/MEM0_SEARCH_MEMORIES", message)["data"]["response"])
 
     def open_cases(self, kind):
-        while change_feed.follow():
+        while change_feed.follow_changes():
             pass
-        return [entry.case for entry in queue.page(COMMAND, kind=kind).entries]
+        return [entry.case for entry in queue.get_page(COMMAND, kind=kind).entries]
 
     def fact_of(self, memory):
         return next(fact for fact in self.model.facts if fact.id == memory.id)
@@ -210,26 +210,26 @@ class Promises(RuleBasedStateMachine):
     def delete(self, number):
         if fact := pick(self.in_reach(LIVE), number):
             with refused(self.model.is_held(fact.owner)):
-                trash.delete(self.access, self.handle(fact))
+                trash.delete_memory(self.access, self.handle(fact))
                 fact.state = TRASHED
 
     @rule(number=choice)
     def restore(self, number):
         if fact := pick(self.in_reach(TRASHED), number):
-            fact.id, fact.state = trash.restore(self.access, self.handle(fact)).id, LIVE
+            fact.id, fact.state = trash.restore_memory(self.access, self.handle(fact)).id, LIVE
 
     @rule(number=choice)
     def delete_for_good(self, number):
         if fact := pick(self.in_reach(TRASHED), number):
             with refused(self.model.is_held(fact.owner)):
-                trash.purge(self.access, self.handle(fact))
+                trash.purge_memory(self.access, self.handle(fact))
                 self.model.facts.remove(fact)
 
     @rule(who=anyone, other=anyone)
     def link(self, who, other):
         who, other = self.model.main(who), self.model.main(other)
         if who.app == other.app and who != other and self.is_listed(who):
-            aliases.link(self.access, self.digest(who), other.user_id)
+            aliases.link_alias(self.access, self.digest(who), other.user_id)
             self.model.linked_to[other] = who
 
     @precondition(lambda self: self.model.linked_to)
@@ -238,7 +238,7 @@ class Promises(RuleBasedStateMachine):
         alias = pick(list(self.model.linked_to), number)
         family = self.model.family(alias)
         with refused(self.model.is_held(alias)):
-            aliases.unlink(self.access, self.digest(self.model.main(alias)), self.digest(alias))
+            aliases.unlink_alias(self.access, self.digest(self.model.main(alias)), self.digest(alias))
             del self.model.linked_to[alias]
             # A question or a request from while they were one person cannot be told to be either one's.
             for words in [words for words in self.model.words if words.owner in family and words.kind != "address"]:
@@ -277,7 +277,9 @@ class Promises(RuleBasedStateMachine):
         rogue.delete(f"/v1/memories/{fact.id}/")
         added = self.write(fact.owner, f"Keeps {mark}", {mark}, key=rogue)
         keys, before = [find_key(rogue.key)], timezone.now() + timedelta(minutes=1)
-        rollbacks.confirm(self.access, rollbacks.draft(self.access, self.staff, keys=keys, since=since, before=before))
+        rollbacks.confirm_rollback(
+            self.access, rollbacks.draft_rollback(self.access, self.staff, keys=keys, since=since, before=before)
+        )
         added.state = LIVE if self.model.is_held(fact.owner) else TRASHED
         fact.id = self.keys[fact.owner.app].get(f"/v1/memories/{fact.id}/")["id"]  # Mem0 gives it a new one.
 
@@ -293,7 +295,7 @@ class Promises(RuleBasedStateMachine):
     @rule(number=choice)
     def release_a_hold(self, number):
         who = pick(sorted(self.model.holds), number)
-        legal_holds.release(self.access, legal_holds.standing().get(digest=self.digest(who)).pk)
+        legal_holds.release_hold(self.access, legal_holds.select_active_holds().get(digest=self.digest(who)).pk)
         self.model.holds.remove(who)
 
     @rule(who=anyone, by_address=st.booleans())
@@ -319,10 +321,10 @@ class Promises(RuleBasedStateMachine):
         if not self.is_listed(who):
             return
         note, main = self.model.mark(), self.model.main(who)
-        fields = {"kind": kind, "law": "gdpr", "received_on": today(), "note": note}
+        fields = {"kind": kind, "law": "gdpr", "received_on": get_utc_today(), "note": note}
         request = intake.raise_request(self.access, self.project, who.user_id, **fields)
-        intake.verify(self.access, request.pk)
-        plans.choose(self.access, request.pk, [self.digest(main)])
+        intake.verify_identity(self.access, request.pk)
+        plans.save_plan(self.access, request.pk, [self.digest(main)])
         self.model.words.append(Words(main, "note", note))
         self.model.asks.append(Ask(request.pk, kind, self.model.family(who)))
 
@@ -338,14 +340,14 @@ class Promises(RuleBasedStateMachine):
         assert all(family & ask.ids for family in families), "A request fell to a namesake."
         ids = set().union(*families)
         if not ticked or (ask.kind == "erasure" and any(map(self.model.is_held, ids))):
-            intake.deny(self.access, ask.pk, reason="withdrawn")
+            intake.deny_request(self.access, ask.pk, reason="withdrawn")
             return
-        plans.choose(self.access, ask.pk, [person.digest for person in ticked])
+        plans.save_plan(self.access, ask.pk, [person.digest for person in ticked])
         request = Request.objects.get(pk=ask.pk)
-        fulfilment.carry_out(self.access, ask.pk, seen=plans.fingerprint(request), typed=request.confirmation)
+        fulfilment.carry_out(self.access, ask.pk, seen=plans.compute_fingerprint(request), typed=request.confirmation)
         request.refresh_from_db()
         if ask.kind == "erasure":
-            assert jobs.finish(request.erasure).verified
+            assert jobs.run_to_receipt(request.erasure).verified
             self.model.erase(ids)
             return
         request.exports.get().run()
@@ -353,13 +355,13 @@ class Promises(RuleBasedStateMachine):
         own = self.model.marks_of(ids)
         assert [mark for mark in self.model.kept - own if mark in export] == [], "An export holds another's words."
         assert all(fact.text in export for fact in self.model.facts_of(ids)), "An export lacks a memory."
-        fulfilment.close(self.access, ask.pk)
+        fulfilment.close_request(self.access, ask.pk)
 
     # Time, and operators
 
     @rule()
     def apply_retention(self):
-        runs.start(self.access, self.rule.pk).run()
+        runs.start_run(self.access, self.rule.pk).run()
         for fact in self.model.facts:
             if fact.passing and not self.model.is_held(fact.owner):
                 fact.state = TRASHED
@@ -382,7 +384,7 @@ class Promises(RuleBasedStateMachine):
     def delete_an_app_and_reuse_its_slug(self, app):
         tenant, ids = self.tenant(app), {who for who in IDS if who.app == app}
         with refused(ids & self.model.holds):
-            deletion.delete(self.access, tenant, typed=tenant.name)
+            deletion.start_deletion(self.access, tenant, typed=tenant.name)
             assert work_off(tenant).verified
             for words in [words for words in self.model.words if words.owner in ids and words.kind == "note"]:
                 self.model.stop_following(words.mark)  # The request is the project's.

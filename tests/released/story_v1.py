@@ -20,22 +20,22 @@ from django.db import connection  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
-from memadmin.agents.usage import activity  # noqa: E402
+from memadmin.agents import activity  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.cli.base import migrate  # noqa: E402
-from memadmin.memories.write import trash  # noqa: E402
+from memadmin.core.commands import migrate  # noqa: E402
+from memadmin.memories import trash  # noqa: E402
 from memadmin.people.directory import digest_of  # noqa: E402
 from memadmin.privacy.access import exports  # noqa: E402
-from memadmin.privacy.erasure import jobs  # noqa: E402
-from memadmin.privacy.evidence import packs  # noqa: E402
-from memadmin.privacy.requests import intake, plans  # noqa: E402
+from memadmin.privacy.desk import intake, planning  # noqa: E402
+from memadmin.privacy.erasure import starting  # noqa: E402
+from memadmin.privacy.evidence import packing  # noqa: E402
 from memadmin.tenants import tree  # noqa: E402
-from tests.api.caller import Caller  # noqa: E402
+from tests.agents.calling import Caller  # noqa: E402
 from tests.factories import StaffFactory, TenantFactory  # noqa: E402
 from tests.insights.review.steps import memory, say, waiting  # noqa: E402
 from tests.memories.helpers import correct  # noqa: E402
-from tests.privacy.requests import steps as desk  # noqa: E402
-from tests.site.tenant_admin.steps import delete  # noqa: E402
+from tests.privacy.desk import steps as desk  # noqa: E402
+from tests.site.partners.steps import delete  # noqa: E402
 
 folder = Path(sys.argv[1])
 
@@ -93,18 +93,18 @@ desk.raised(kiosk, "access", "zoe", note="Asked by letter")
 desk.planned(project, "erasure", "alice")
 zoes_request = desk.raised(project, "access", "zoe")
 intake.verify(COMMAND, zoes_request.pk)
-plans.choose(COMMAND, zoes_request.pk, [digest_of(memory("Keeps a zyxquokka"))])
+planning.choose(COMMAND, zoes_request.pk, [digest_of(memory("Keeps a zyxquokka"))])
 call_command("backup", str(folder / "backup.zip"))
 
 say(api, "Stored since the backup", **in_web)
-receipt = jobs.finish(desk.started(web, "erasure", "zoe").erasure)
+receipt = starting.finish(desk.started(web, "erasure", "zoe").erasure)
 delete(gone)
 tree.suspend(COMMAND, paused)
 
 (folder / "receipt.json").write_text(json.dumps(receipt.document, indent=2))
 (folder / "access-export.json").write_bytes(exports.open_file(COMMAND, access_request.pk, "json").read())
 period = {"since": timezone.now() - timedelta(days=1), "until": timezone.now() + timedelta(days=1)}
-(folder / "evidence.zip").write_bytes(b"".join(packs.pack(COMMAND, org, **period)))
+(folder / "evidence.zip").write_bytes(b"".join(packing.pack(COMMAND, org, **period)))
 save("export.jsonl", "export", "acme/bot")
 save("export.csv", "export", "acme/bot", "--format", "csv")
 save("checkpoint.json", "audit", "checkpoint")

@@ -17,17 +17,17 @@ from django.db import connection  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
-from memadmin.agents.usage import activity  # noqa: E402
+from memadmin.agents import activity  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.cli.base import migrate  # noqa: E402
-from memadmin.memories.traces import storage  # noqa: E402
-from memadmin.memories.write import trash  # noqa: E402
-from memadmin.privacy.erasure import jobs, targets  # noqa: E402
-from tests.api.caller import Caller  # noqa: E402
+from memadmin.core.commands import migrate  # noqa: E402
+from memadmin.memories import trash  # noqa: E402
+from memadmin.memories.traces import storing  # noqa: E402
+from memadmin.privacy.erasure import finding, starting  # noqa: E402
+from tests.agents.calling import Caller  # noqa: E402
 from tests.factories import TenantFactory  # noqa: E402
 from tests.insights.review.steps import memory, say  # noqa: E402
 from tests.memories.helpers import correct  # noqa: E402
-from tests.privacy.requests import steps as desk  # noqa: E402
+from tests.privacy.desk import steps as desk  # noqa: E402
 
 folder, apart = Path(sys.argv[1]), partial(normalize, "NFD")
 
@@ -59,7 +59,7 @@ correct(memory("Lives in Austin"), memory="Lives in Denver")
 trash.delete(COMMAND, memory("Had a wombat").handle)
 for user_id in ("José", "Zoë", "Óscar"):
     api.found("Any pets?", {"user_id": apart(user_id)})
-storage.flush()
+storing.flush()
 activity.flush()
 call_command("hold", "add", web.path, "--user", apart("René"), "--reference", "CASE-1")
 call_command("hold", "add", web.path, "--user", apart("Chloé"), "--reference", "CASE-2")
@@ -71,7 +71,7 @@ call_command("erase", web.path, "--user", apart("Noël"), "--yes")
 with (folder / "ledger.json").open("w") as file:
     call_command("ledger", stdout=file)
 
-erasure = jobs.erase(COMMAND, web, targets.people_with(COMMAND, web, apart("Inés")))
+erasure = starting.erase(COMMAND, web, finding.people_with(COMMAND, web, apart("Inés")))
 call_command("hold", "add", web.path, "--user", apart("Inés"), "--reference", "CASE-3")
 erasure.run()  # It waits for the hold.
 

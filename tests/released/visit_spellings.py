@@ -50,24 +50,24 @@ def visit():
     web, seen = Tenant.objects.get(path="acme/bot/web"), {}
     jose = Person.objects.get(user_id="José").main
     seen["person"] = [jose.name, *(alias.user_id for alias in jose.shown_aliases)]
-    trash.restore(COMMAND, Trashed.objects.get().handle)
+    trash.restore_memory(COMMAND, Trashed.objects.get().handle)
     seen["listed"] = sorted(memory["memory"] for memory in call("/v2/memories/", user_id="José"))
     seen["repeated"] = [add("Runs a café", user_id="José"), add("Opens at ten", agent_id="Hélène")]
     seen["retracted"] = add("Lives in Austin", user_id="José")
-    seen["planned"] = len(plans.covered(COMMAND, Request.objects.get()))
+    seen["planned"] = len(plans.get_planned_people(COMMAND, Request.objects.get()))
 
-    matches, reads = readers.look_up(COMMAND, "Zoë", limit=10)
+    matches, reads = readers.look_up_readers(COMMAND, "Zoë", limit=10)
     seen["who_saw"] = [[match.erased for match in matches], any(read.actor.startswith("key:") for read in reads)]
     seen["stopped"] = add("Has a cat", user_id="Zoë")
-    opt_outs.lift(COMMAND, web, "Zoë")
+    opt_outs.lift_by_id(COMMAND, web, "Zoë")
     seen["lifted"] = add("Has a cat", user_id="Zoë")
 
     add("Rows a boat", user_id="Chloé")
-    seen["held"] = sorted(set(texts()) - {memory.text for memory in legal_holds.free(stored())})
+    seen["held"] = sorted(set(texts()) - {memory.text for memory in legal_holds.exclude_held(stored())})
     for user_id, reference in (("Chloé", "CASE-2"), ("Inés", "CASE-3")):
         run("hold", "release", web.path, "--user", user_id, "--reference", reference)
-    jobs.repeat_due()
-    seen["verified"] = jobs.finish(Erasure.objects.get(rounds=0)).verified
+    jobs.start_due_rounds()
+    seen["verified"] = jobs.run_to_receipt(Erasure.objects.get(rounds=0)).verified
 
     for user_id in ("José", "Óscar"):
         run("erase", web.path, "--user", user_id, "--yes")

@@ -4,13 +4,13 @@ import pytest
 
 from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
-from memadmin.core.jobs import resume_stalled
+from memadmin.core.jobs import resume_stalled_jobs
 from memadmin.insights.surveys import schedule
 from memadmin.memories.models import PeopleScan
 from memadmin.people import directory, discovery, legal_holds
 from memadmin.people.models import Person
 from memadmin.site import backend_change
-from memadmin.tenants.connections import LOCAL, Wanted
+from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
@@ -19,8 +19,10 @@ from tests.worker import Worker, run_queued
 
 
 def move(project, fake):
-    backend_change.connect(
-        COMMAND, project, Wanted(fake.kind, fake.url, fake.key, trusted=True) if fake else Wanted(LOCAL)
+    backend_change.connect_project(
+        COMMAND,
+        project,
+        ConnectionSettings(fake.kind, fake.url, fake.key, trusted=True) if fake else ConnectionSettings(LOCAL),
     )
 
 
@@ -53,7 +55,7 @@ def test_people_of_whom_memadmin_keeps_something_stay_findable(app, project, pla
     run_queued()
     Caller(app).add("Likes jam", user_id="writer", infer=False)
     legal_holds.place_on_id(COMMAND, app, "held", reference="CASE-1")
-    directory.describe(COMMAND, Person.objects.get(user_id="named").digest, name="Nan", email="")
+    directory.save_details(COMMAND, Person.objects.get(user_id="named").digest, name="Nan", email="")
     Caller(app).post("/v3/memories/search/", {"query": "tea", "filters": {"user_id": "reader"}})
     activity.flush()
 
@@ -67,16 +69,16 @@ def test_a_scan_that_a_change_overtakes_starts_over_at_the_new_backend(project, 
     platform.seed("Likes tea", user_id="ann")
     mem0_server.seed("Likes jam", user_id="bea")
     move(project, platform)
-    notice = discovery.notice
+    notice = discovery.discover_people
 
     def overtaken(*args):
-        monkeypatch.setattr(discovery, "notice", notice)
+        monkeypatch.setattr(discovery, "discover_people", notice)
         move(project, mem0_server)
         return notice(*args)
 
-    monkeypatch.setattr(discovery, "notice", overtaken)
+    monkeypatch.setattr(discovery, "discover_people", overtaken)
     run_queued()
-    resume_stalled()
+    resume_stalled_jobs()
     run_queued()
 
     assert listed() == {"bea"}

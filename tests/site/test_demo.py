@@ -35,7 +35,7 @@ main()
 
 
 def test_the_demo_is_varied_and_was_written_through_the_services(db):
-    seed.seed()
+    seed.seed_demo()
     memories, now = [to_memory(row) for row in StoredMemory.objects.all()], timezone.now()
     written = [
         entry
@@ -76,10 +76,10 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     assert actors(Action.MEMORY_ADDED) == {"key"}
     assert actors(Action.MEMORY_CORRECTED) == actors(Action.MEMORY_DELETED) == {"staff"}
     assert not Revision.objects.filter(action=Action.MEMORY_CORRECTED, reason="").exists()
-    assert not any(chains.verify(chain.name).fault for chain in Chain.objects.all())
+    assert not any(chains.verify_chain(chain.name).fault for chain in Chain.objects.all())
 
     events = Event.objects.count()
-    seed.seed()
+    seed.seed_demo()
     assert Event.objects.count() == events
 
 
@@ -130,4 +130,4 @@ def test_the_demo_refuses_a_folder_with_real_data_and_leaves_it_unmarked(data_di
 def test_the_demo_refuses_a_folder_that_a_real_server_has_used(data_dir):
     remember_address("http://127.0.0.1:8000")
     with pytest.raises(Conflict):
-        folder.claim()
+        folder.claim_for_demo()

@@ -10,7 +10,7 @@ from memadmin.agents.usage import activity, mem0_calls
 from memadmin.core.access import COMMAND
 from memadmin.privacy.retention import rules
 from memadmin.site import backend_change
-from memadmin.tenants.connections import Wanted
+from memadmin.tenants.connections import ConnectionSettings
 from tests.factories import TenantFactory
 from tests.worker import Worker
 
@@ -53,7 +53,9 @@ def live_a_month(clock, platform):
 
 
 def test_a_project_that_only_memadmin_writes_to_is_listed_weekly(project, apps, platform, clock, caplog):
-    backend_change.connect(COMMAND, project, Wanted(platform.kind, platform.url, platform.key, trusted=True))
+    backend_change.connect_project(
+        COMMAND, project, ConnectionSettings(platform.kind, platform.url, platform.key, trusted=True)
+    )
 
     calls = [count for count in live_a_month(clock, platform) if count]
 
@@ -63,12 +65,12 @@ def test_a_project_that_only_memadmin_writes_to_is_listed_weekly(project, apps, 
 
 @pytest.mark.parametrize("direct", [False, True])
 def test_retention_is_on_time_for_under_500_calls(project, apps, platform, clock, caplog, direct):
-    backend_change.connect(
-        COMMAND, project, Wanted(platform.kind, platform.url, platform.key, direct=direct, trusted=True)
+    backend_change.connect_project(
+        COMMAND, project, ConnectionSettings(platform.kind, platform.url, platform.key, direct=direct, trusted=True)
     )
-    rules.add(COMMAND, project, {"age_days": 365})
-    rules.add(COMMAND, apps[0], {"category": "health"})
-    rules.add(COMMAND, apps[1], {"idle_days": 90})
+    rules.add_rule(COMMAND, project, {"age_days": 365})
+    rules.add_rule(COMMAND, apps[0], {"category": "health"})
+    rules.add_rule(COMMAND, apps[1], {"idle_days": 90})
     due = {}
     for day in (5, 15, 25):
         moment = START + timedelta(days=day, hours=1)
@@ -82,4 +84,4 @@ def test_retention_is_on_time_for_under_500_calls(project, apps, platform, clock
     assert len(platform.rows) == MEMORIES
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
     activity.flush()
-    assert [month.total for month in mem0_calls.by_month(COMMAND, project)] == [len(platform.requests)]
+    assert [month.total for month in mem0_calls.list_by_month(COMMAND, project)] == [len(platform.requests)]

@@ -116,7 +116,7 @@ def test_a_periodic_task_is_not_done_twice_at_once(monkeypatch):
     ],
 )
 def test_a_missing_or_old_pgvector_is_named(available, installed, said):
-    assert re.search(said, requirements.lacking("UTF8", available, installed))
+    assert re.search(said, requirements.find_unmet_requirement("UTF8", available, installed))
 
 
 @pytest.mark.postgresql

@@ -5,7 +5,7 @@ import pytest
 from django.db import OperationalError, connection
 from prometheus_client.parser import text_string_to_metric_families
 
-from memadmin.core.logs import DiscreetFormatter, JsonFormatter
+from memadmin.core.logs import JsonFormatter, TextFormatter
 from memadmin.privacy.erasure.models import CleanUp
 from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics, probes
@@ -101,7 +101,7 @@ def test_a_request_and_its_error_are_logged_under_its_id(client, caplog, monkeyp
     assert error.items() >= {"level": "error", "error": "KeyError", "request_id": known_by}.items()
     assert request.items() >= {"method": "GET", "route": "healthz", "status": 500, "request_id": known_by}.items()
     assert "alice" not in caplog.text
-    assert f"[{known_by}]: 500 at healthz" in DiscreetFormatter().format(caplog.records[0])
+    assert f"[{known_by}]: 500 at healthz" in TextFormatter().format(caplog.records[0])
 
 
 @pytest.mark.slow

@@ -16,7 +16,7 @@ from django_tasks_db.models import DBTaskResult
 from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import COMMAND
 from memadmin.core.jobs import run_job
-from memadmin.core.logs import DiscreetFormatter
+from memadmin.core.logs import TextFormatter
 from memadmin.site import periodic_tasks
 from memadmin.site.backup.ledger import application
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
@@ -86,7 +86,7 @@ def test_start_up_tasks_are_queued_once_even_if_the_first_tick_fails(clock, monk
     monkeypatch.setattr(periodic_tasks, "close_old_connections", lambda: None)
     monkeypatch.setattr(periodic_tasks, "time", SimpleNamespace(sleep=sleep))
     with pytest.raises(SystemExit):
-        periodic_tasks.keep_schedule()
+        periodic_tasks.run_scheduler()
     assert ticks == [False, True, False]
 
 
@@ -97,7 +97,7 @@ def test_a_clock_that_is_put_back_stalls_no_task(clock):
 
 
 def test_every_task_is_due_after_a_restore(clock):
-    application.apply(COMMAND, [])
+    application.apply_ledgers(COMMAND, [])
     assert tick() == set(PERIODIC_TASKS)
 
 
@@ -145,7 +145,7 @@ def test_a_failed_periodic_task_neither_raises_nor_logs_its_message(db, monkeypa
 
     monkeypatch.setitem(PERIODIC_TASKS, "failing", periodic_tasks.PeriodicTask(fail, timedelta(0)))
     periodic_tasks.run_periodic_task.call("failing")
-    logged = DiscreetFormatter().format(caplog.records[-1])
+    logged = TextFormatter().format(caplog.records[-1])
     assert "The chore failing failed" in logged
     assert "Likes tea" not in logged
 

@@ -230,13 +230,13 @@ def test_a_failed_download_of_the_model_is_tried_again(settings, monkeypatch):
 
 def test_a_host_that_is_no_address_is_refused():
     with pytest.raises(Invalid, match="--host"):
-        bind_address.reserve("not..a..host", 0)
+        bind_address.reserve_port("not..a..host", 0)
 
 
 def test_a_server_that_answers_with_an_error_is_not_healthy():
     with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as broken:
         threading.Thread(target=broken.handle_request).start()
-        assert not bind_address.is_healthy(bind_address.Address("127.0.0.1", broken.server_port, "127.0.0.1"))
+        assert not bind_address.is_healthy(bind_address.BindAddress("127.0.0.1", broken.server_port, "127.0.0.1"))
 
 
 def test_healthz_says_when_the_database_does_not_answer(client, db, monkeypatch):

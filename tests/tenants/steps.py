@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from django.test import Client
 from django_tasks_db.models import DBTaskResult
 
-from memadmin.tenants.permissions import access_for, covered
+from memadmin.tenants.permissions import get_access, list_accessible_tenants
 from tests.pages import url
 
 ANA, PASSWORD, OTHER_PASSWORD = "ana@example.com", "a long walk by the river", "a short ride up the hill"
@@ -46,7 +46,9 @@ def reach(client):
     """The tenants that a session can open."""
     response = client.get(url("security"))
     return (
-        [each.path for each in covered(access_for(response.wsgi_request.user))] if response.status_code == 200 else []
+        [each.path for each in list_accessible_tenants(get_access(response.wsgi_request.user))]
+        if response.status_code == 200
+        else []
     )
 
 

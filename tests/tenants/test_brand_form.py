@@ -19,7 +19,7 @@ def address(request, app):
 
 @pytest.fixture
 def hosted(app):
-    appearance.save(COMMAND, app, {"host": HOST, "logo": picture()})
+    appearance.save_brand(COMMAND, app, {"host": HOST, "logo": picture()})
     return app
 
 
@@ -36,7 +36,7 @@ def upload(colour):
 
 
 def colour_of(token):
-    return Image.open(io.BytesIO(appearance.png(token))).getpixel((0, 0))[:3]
+    return Image.open(io.BytesIO(appearance.get_png(token))).getpixel((0, 0))[:3]
 
 
 def test_chosen_images_outlast_errors_and_are_saved_with_the_rest(admin, app, address):
@@ -94,6 +94,8 @@ def test_a_change_made_on_the_old_host_ends_on_a_page_with_a_link(admin, hosted,
 
 
 def test_a_host_that_is_set_during_a_save_is_not_cleared_unasked(transactional_db, admin, app):
-    with barrier(appearance, "save", lambda: appearance.save(COMMAND, fresh(app), {"host": HOST}), before=True):
+    with barrier(
+        appearance, "save_brand", lambda: appearance.save_brand(COMMAND, fresh(app), {"host": HOST}), before=True
+    ):
         page = admin.post(url("brand"), {"host": "new.test"})
     assert (fresh(app).host, f"Stop serving {HOST}" in page.text) == (HOST, True)

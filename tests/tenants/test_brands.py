@@ -55,7 +55,7 @@ def on_host(client, host=HOST):
 
 @pytest.fixture
 def globex(app):
-    appearance.save(COMMAND, app, GLOBEX | {"logo": picture()})
+    appearance.save_brand(COMMAND, app, GLOBEX | {"logo": picture()})
     return app
 
 
@@ -78,9 +78,9 @@ def test_an_image_stays_until_it_is_replaced_or_removed(admin, globex):
 
 
 def test_a_copy_has_images_of_its_own_and_no_host_or_support_link(globex, other_app):
-    appearance.copy(COMMAND, globex, other_app)
+    appearance.copy_brand(COMMAND, globex, other_app)
     assert other_app.brand == globex.brand | {"host": "", "support_url": "", "logo": other_app.logo}
-    assert appearance.png(other_app.logo) == appearance.png(globex.logo) != b""
+    assert appearance.get_png(other_app.logo) == appearance.get_png(globex.logo) != b""
 
 
 def test_the_preview_saves_nothing(admin, app):
@@ -190,7 +190,7 @@ def test_a_host_is_served_from_the_next_request_until_it_is_changed(admin, app):
 @pytest.mark.parametrize(("origin", "status"), [(f"https://{HOST}", 302), ("https://kiosk.test", 403)])
 def test_behind_a_proxy_forms_are_taken_only_from_the_host_itself(globex, other_app, settings, origin, status):
     settings.BASE_URL = "https://ours.test"
-    appearance.save(COMMAND, other_app, {"host": "kiosk.test"})
+    appearance.save_brand(COMMAND, other_app, {"host": "kiosk.test"})
     set_password(StaffFactory(email=ANA, role="support", tenant=globex), PASSWORD)
     client = on_host(Client(enforce_csrf_checks=True))
     form = Page(client.get(url("account_login"))).forms[0] | {"login": ANA, "password": PASSWORD}
@@ -200,7 +200,7 @@ def test_behind_a_proxy_forms_are_taken_only_from_the_host_itself(globex, other_
 def test_a_host_shows_only_its_tenant_even_to_an_operator(sign_in, globex, other_app):
     MemoryFactory(tenant=globex, memory="Ours")
     theirs = MemoryFactory(tenant=other_app, memory="Theirs")
-    appearance.save(COMMAND, other_app, {"logo": picture()})
+    appearance.save_brand(COMMAND, other_app, {"logo": picture()})
     operator = on_host(sign_in())
     assert find(operator) == ["Ours"]
     for address in (
@@ -258,7 +258,9 @@ def test_the_reset_of_an_account_that_is_not_the_tenants_own_avoids_its_host(glo
 def test_an_access_export_carries_the_brand_inside_it(admin, globex):
     MemoryFactory(tenant=globex)
     page = admin.get(url("access_export", exported(globex).pk, "html")).getvalue().decode()
-    assert all(part in page for part in ("Globex Assist", "#0f766e", b64encode(appearance.png(globex.logo)).decode()))
+    assert all(
+        part in page for part in ("Globex Assist", "#0f766e", b64encode(appearance.get_png(globex.logo)).decode())
+    )
     assert "memadmin" not in page
 
 

@@ -30,7 +30,7 @@ def test_a_partner_releases_its_own_hold_but_not_the_orgs(sign_in, app, upgraded
     partner, officer = sign_in("privacy", app), sign_in("privacy", app.org)
     place(partner, app)
     place(officer, app)
-    own, imposed = legal_holds.standing()
+    own, imposed = legal_holds.select_active_holds()
     if upgraded:
         Hold.objects.update(placed_depth=3)
         import_module("memadmin.people.migrations.0004_hold_depth").note_depths(apps, None)
@@ -38,14 +38,14 @@ def test_a_partner_releases_its_own_hold_but_not_the_orgs(sign_in, app, upgraded
     assert (release(partner, app, own), release(partner, app, imposed)) == (302, 403)
     page = partner.get(url("holds")).text
     assert ("higher role placed it" in page, "Release the hold" in page) == (True, False)
-    assert list(legal_holds.standing()) == [imposed]
+    assert list(legal_holds.select_active_holds()) == [imposed]
 
     assert release(sign_in("admin", app.org), app, imposed) == 302
-    assert not legal_holds.standing().exists()
+    assert not legal_holds.select_active_holds().exists()
 
 
 def test_only_an_operator_releases_a_commands_hold(sign_in, run, app):
     run("hold", "add", app.path, "--user", "alice", "--reference", "CASE-1")
-    hold = legal_holds.standing().get()
+    hold = legal_holds.select_active_holds().get()
 
     assert (release(sign_in("admin", app.org), app, hold), release(sign_in(), app, hold)) == (403, 302)

@@ -10,7 +10,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.tenants.team import invitations
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Event
@@ -72,7 +72,7 @@ def test_nobody_invites_to_more_than_they_hold(admin, app, other_app):
     for tenant, role in ((None, "operator"), (app.project, "admin"), (other_app, "viewer")):
         assert invite(admin, tenant, role=role).context["form"].errors
         with pytest.raises(Forbidden):
-            invitations.invite(access_for(admin.staff), tenant, ANA, role)
+            invitations.invite(get_access(admin.staff), tenant, ANA, role)
     assert not Invitation.objects.exists()
 
 

@@ -116,7 +116,7 @@ def test_the_upgrade_gives_trash_that_a_partner_kept_for_longer_the_orgs_window_
     configure(COMMAND, other_app, undo_days=30)
     configure(as_role("admin", app), app, undo_days=3, trace_days=3)
     for tenant in (app, other_app):
-        trash.delete(COMMAND, MemoryFactory(tenant=tenant).handle)
+        trash.delete_memory(COMMAND, MemoryFactory(tenant=tenant).handle)
     Tenant.objects.filter(pk=app.pk).update(undo_days=365, trace_days=365)
     row = Trashed.objects.get(app_id="web")
     Trashed.objects.filter(pk=row.pk).update(at=row.at - timedelta(days=100), purge_at=row.at + timedelta(days=265))
@@ -171,7 +171,7 @@ def test_starting_from_a_looser_partner_keeps_the_new_projects_limits(app, other
     configure(COMMAND, app, masking="off", trace_days=60, undo_days=2)
     configure(COMMAND, other_project, masking="on", trace_days=5)
 
-    partners.start(COMMAND, fresh(other_project), name="New", like=fresh(app))
+    partners.create_partner(COMMAND, fresh(other_project), name="New", like=fresh(app))
 
     new = Tenant.objects.get(name="New")
     assert (new.policy("masking"), new.days_of_traces, new.undo_window.days) == ("on", 5, 2)
@@ -204,17 +204,17 @@ def test_an_apps_address_key_lets_nothing_but_addresses_past_the_projects_rules(
 @pytest.mark.parametrize("upgraded", [False, True])
 def test_a_partner_removes_only_its_own_retention_rules(sign_in, app, upgraded):
     partner = as_role("admin", app)
-    own, imposed = retention.add(partner, app, {"age_days": 9}), retention.add(COMMAND, app, {"age_days": 30})
+    own, imposed = retention.add_rule(partner, app, {"age_days": 9}), retention.add_rule(COMMAND, app, {"age_days": 30})
     if upgraded:
         upgrade()
 
-    retention.remove(partner, own.pk)
+    retention.remove_rule(partner, own.pk)
     with pytest.raises(Forbidden, match="higher role"):
-        retention.remove(partner, imposed.pk)
+        retention.remove_rule(partner, imposed.pk)
     assert "Remove rule" not in sign_in("admin", app).get(url("retention_rule", imposed.pk)).text
 
-    deletion.bury(COMMAND, app)
-    assert not retention.standing().exists()
+    deletion.purge_tenant(COMMAND, app)
+    assert not retention.get_active_rules().exists()
 
 
 @pytest.mark.parametrize("upgraded", [False, True])

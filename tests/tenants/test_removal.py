@@ -93,11 +93,11 @@ def test_a_ledger_applies_removals_and_demotions_again_and_voids_invitations(tra
     backed_up = list(Membership.objects.filter(staff__in=[ana, bo]))
     act(admin, ana, "remove_all")
     act(admin, bo, "change", held=bo.memberships.get().pk, role="viewer")
-    latest = document.write(COMMAND)
+    latest = document.build_ledger(COMMAND)
     Membership.objects.bulk_create(backed_up)
     invite(admin, app, "cy@example.com")
 
-    assert application.apply(COMMAND, [latest])["role"] == 2
+    assert application.apply_ledgers(COMMAND, [latest])["role"] == 2
     assert (ana.memberships.count(), bo.memberships.get().role, Invitation.objects.count()) == (0, "viewer", 0)
     assert Event.objects.filter(action="staff.removed").count() == 2
 

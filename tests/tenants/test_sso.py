@@ -8,7 +8,7 @@ from django.test import Client
 from joserfc.jwk import RSAKey
 from oidc_provider_mock import run_server_in_thread
 
-from memadmin.core.web.links import changed
+from memadmin.core.web.links import replace_params
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin import sso
 from memadmin.trail.models import Event
@@ -86,7 +86,7 @@ def test_saying_no_at_the_provider_signs_nobody_in(client):
 def test_a_return_works_only_in_the_browser_that_started_it(client):
     back = visit_provider(client)
     assert refusal(Client(), back) == "sso_state"
-    assert client.get(changed(back, state="anöther")).status_code == client.get(back).status_code == 403
+    assert client.get(replace_params(back, state="anöther")).status_code == client.get(back).status_code == 403
 
 
 def test_a_code_from_another_sign_on_is_refused_by_its_nonce(client):

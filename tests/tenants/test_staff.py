@@ -4,7 +4,7 @@ from django.core.management import CommandError
 from memadmin.core.access import Permission
 from memadmin.core.errors import Forbidden
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.tenants.roles import Role
 from memadmin.tenants.team import members
 from tests.factories import StaffFactory
@@ -32,7 +32,7 @@ def test_each_role_has_its_permissions_at_its_tenant_alone(app, other_app, role,
 def test_an_inactive_account_may_do_nothing(db):
     member = StaffFactory()
     member.is_active = False
-    assert access_for(member).grants == ()
+    assert get_access(member).grants == ()
 
 
 def test_an_address_in_any_letter_case_is_one_account_with_no_password(run, app):
@@ -81,4 +81,4 @@ def test_an_admin_neither_grants_nor_sees_roles_outside_their_tenant(app, other_
     for role, tenant in ((Role.OPERATOR, None), (Role.ADMIN, app.project), (Role.VIEWER, other_app)):
         with pytest.raises(Forbidden):
             members.grant_role(access, ANA, role=role, tenant=tenant)
-    assert [held.tenant for held in members.memberships(access)] == [app]
+    assert [held.tenant for held in members.list_memberships(access)] == [app]

@@ -5,7 +5,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered, get_tenant
+from memadmin.tenants.permissions import get_tenant, list_accessible_tenants
 from tests.factories import TenantFactory
 from tests.memories.helpers import as_role
 from tests.trail.database import dump
@@ -59,7 +59,7 @@ def test_an_admin_builds_only_below_their_tenant(project):
 def test_a_role_reaches_down_but_not_up_or_to_a_longer_name(app, project):
     TenantFactory(path="acme/bot-2/web")
     access = as_role("viewer", project)
-    assert covered(access) == [project, app]
+    assert list_accessible_tenants(access) == [project, app]
     for path in ("acme", "acme/bot-2", "acme/bot/missing"):
         with pytest.raises(NotFound):
             get_tenant(access, path)

@@ -28,22 +28,24 @@ WHY = Reason("wrong", "SUP-1", SECRET)
 @pytest.fixture
 def acts(app):
     old = MemoryFactory(tenant=app, id=SECRET, **ROW)
-    [live] = edits.update(COMMAND, [(old, {"tags": []})])
-    gone = trash.delete(COMMAND, MemoryFactory(tenant=app, **ROW | {"agent_id": SECRET}).handle).memory
+    [live] = edits.update_memories(COMMAND, [(old, {"tags": []})])
+    gone = trash.delete_memory(COMMAND, MemoryFactory(tenant=app, **ROW | {"agent_id": SECRET}).handle).memory
     member = StaffFactory(email=f"{SECRET}@example.com", role="viewer", tenant=app)
     return {
-        "memory.added": lambda: edits.add(COMMAND, app, [ROW | {"user_id": "bob"}]),
-        "memory.imported": lambda: imports.store(COMMAND, app, [(1, row_fields.parse(app, ROW))]),
-        "memory.updated": lambda: edits.update(COMMAND, [(live, EDIT)]),
-        "memory.corrected": lambda: edits.correct(COMMAND, live.handle, EDIT, reason=WHY, seen=live.fingerprint),
-        "memory.reverted": lambda: edits.revert(COMMAND, live.handle, number=1, seen=live.fingerprint),
-        "memory.rated": lambda: edits.rate(COMMAND, live, rating="NEGATIVE", reason=SECRET),
-        "memory.deleted": lambda: trash.delete(COMMAND, live.handle, reason=WHY),
-        "memory.restored": lambda: trash.restore(COMMAND, gone.handle),
-        "memory.purged": lambda: trash.purge(COMMAND, gone.handle),
-        "person.updated": lambda: directory.describe(COMMAND, directory.digest_of(live), name=SECRET, email=""),
+        "memory.added": lambda: edits.add_memories(COMMAND, app, [ROW | {"user_id": "bob"}]),
+        "memory.imported": lambda: imports.store_rows(COMMAND, app, [(1, row_fields.parse_row(app, ROW))]),
+        "memory.updated": lambda: edits.update_memories(COMMAND, [(live, EDIT)]),
+        "memory.corrected": lambda: edits.correct_memory(COMMAND, live.handle, EDIT, reason=WHY, seen=live.fingerprint),
+        "memory.reverted": lambda: edits.revert_memory(COMMAND, live.handle, number=1, seen=live.fingerprint),
+        "memory.rated": lambda: edits.rate_memory(COMMAND, live, rating="NEGATIVE", reason=SECRET),
+        "memory.deleted": lambda: trash.delete_memory(COMMAND, live.handle, reason=WHY),
+        "memory.restored": lambda: trash.restore_memory(COMMAND, gone.handle),
+        "memory.purged": lambda: trash.purge_memory(COMMAND, gone.handle),
+        "person.updated": lambda: directory.save_details(
+            COMMAND, directory.get_subject_digest(live), name=SECRET, email=""
+        ),
         "tenant.added": lambda: tree.add_tenant(COMMAND, f"acme/{SECRET}"),
-        "tenant.updated": lambda: people_index.configure(COMMAND, app, {"name_key": SECRET}),
+        "tenant.updated": lambda: people_index.configure_tenant(COMMAND, app, {"name_key": SECRET}),
         "staff.granted": lambda: StaffFactory(email=member.email, role="admin", tenant=app),
         "staff.removed": lambda: members.remove_roles(COMMAND, member, tenant=app),
     }
@@ -62,7 +64,7 @@ def test_each_change_has_its_event_and_none_holds_personal_text(acts, app):
         with transaction.atomic():
             act()
             event = Event.objects.latest("pk")
-            assert (event.action, event.actor, chains.verify(event.chain_id).fault) == (action, "command", "")
+            assert (event.action, event.actor, chains.verify_chain(event.chain_id).fault) == (action, "command", "")
             assert not {name for name in tables_with(SECRET) if name.startswith("trail_")}, action
             transaction.set_rollback(True)
 

@@ -32,7 +32,7 @@ def write(app, handle, start, writer):
         memory = Stores(COMMAND).get(handle)
         with suppress(Conflict):
             tags = [*memory.tags, waiting[-1]]
-            edits.correct(COMMAND, handle, {"tags": tags}, reason=Reason("other"), seen=memory.fingerprint)
+            edits.correct_memory(COMMAND, handle, {"tags": tags}, reason=Reason("other"), seen=memory.fingerprint)
             waiting.pop()
 
 
@@ -48,11 +48,13 @@ def main():
         writer.start()
     for writer in writers:
         writer.join()
-    memory, verdict = Stores(COMMAND).get(handle), chains.verify(app.chain)
+    memory, verdict = Stores(COMMAND).get(handle), chains.verify_chain(app.chain)
     left = {
         "tags": len(memory.tags),
-        "revisions": len(history.versions(memory)),
-        "corrections": sum(each.action == "memory.corrected" for each in chains.events(app.chain, until=verdict.whole)),
+        "revisions": len(history.list_versions(memory)),
+        "corrections": sum(
+            each.action == "memory.corrected" for each in chains.iter_events(app.chain, until=verdict.whole)
+        ),
         "memories": Stores(COMMAND).count(EVERYTHING).value,
         "fault": verdict.fault,
     }

@@ -34,7 +34,7 @@ def retry_failed(access: Access, project: Tenant) -> int:
     """Queue the failed adds again, oldest first, and return how many. Each resumes where it stopped."""
     access.require(Permission.MANAGE, project.parts)
     suspension.require_writable(access, (project, None))
-    configuration.require_local(project)
+    configuration.require_local_project(project)
     if not configuration.get_extractor(access, project).url:
         raise Conflict("The extractor is off. Set it up, and then retry.", code="no_extractor")
     jobs = list(_get_failed_jobs(project).select_for_update().order_by("pk"))
@@ -42,7 +42,7 @@ def retry_failed(access: Access, project: Tenant) -> int:
         Extraction.objects.filter(pk=job.pk).update(retryable=False, waits=0)
         job.start()
     if jobs:
-        chains.append(project.chain, access.actor, Action.EXTRACTOR_RETRIED, count=len(jobs))
+        chains.append_event(project.chain, access.actor, Action.EXTRACTOR_RETRIED, count=len(jobs))
     return len(jobs)
 
 

@@ -18,24 +18,26 @@ UNFINISHED = Q(state=Extraction.State.RUNNING) | Q(state=Extraction.State.FAILED
 _CANCELLED = "A delete or a retention rule covered these messages before they were read, so no more was stored."
 
 
-def cancel_matching(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
+def cancel_matching(stores: Stores, where: Filter, narrow: hooks.MemorySelector) -> None:
     """Cancel the adds that match. An add's last message has the ids and fields that its facts would get."""
     unfinished = Extraction.objects.filter(UNFINISHED)
     last = SourceMessage.objects.filter(in_scopes(stores.scopes), extraction__in=unfinished, fields__isnull=False)
     for pks in chunks(list(last.values_list("pk", flat=True))):
         messages = list(last.filter(pk__in=pks).select_related("project__parent"))
         rows = [{**(row.fields or {}), "app_id": row.app_id or None, "memory": row.text} for row in messages]
-        drafts = [edits.placed(message.project, row) for message, row in zip(messages, rows, strict=True)]
-        memories = aliases.resolved(drafts)
+        drafts = [edits.build_memory(message.project, row) for message, row in zip(messages, rows, strict=True)]
+        memories = aliases.use_main_ids(drafts)
         matching = [memory for memory in memories if matches(where, memory)]
         if matching:
             due = narrow(matching)
-            cancel([message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due])
+            cancel_extractions(
+                [message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due]
+            )
 
 
-def cancel(job_ids: Sequence[int | None]) -> None:
+def cancel_extractions(job_ids: Sequence[int | None]) -> None:
     unfinished = Extraction.objects.filter(UNFINISHED, pk__in=job_ids)
     unfinished.update(state=Extraction.State.FAILED, retryable=False, error=_CANCELLED, leased_until=None)
 
 
-hooks.SWEEPERS.append(cancel_matching)
+hooks.DELETE_ALL_HOOKS.append(cancel_matching)

@@ -24,7 +24,7 @@ _ENDPOINT_FIELDS = ("url", "model", "encrypted_key")
 
 
 @dataclass(frozen=True, repr=False)
-class Wanted:
+class ExtractorSettings:
     url: str = ""  # Blank turns the extractor off.
     model: str = ""
     key: str = ""  # Blank keeps the stored one, as long as the URL is the same.
@@ -38,15 +38,17 @@ def get_extractor(access: Access, project: Tenant) -> Extractor:
     return Extractor.objects.filter(project=project).first() or Extractor(project=project)
 
 
-def try_extractor(access: Access, project: Tenant, settings: Wanted, text: str = SAMPLE) -> list[ExtractedFact]:
+def try_extractor(
+    access: Access, project: Tenant, settings: ExtractorSettings, text: str = SAMPLE
+) -> list[ExtractedFact]:
     """Return the facts that these settings extract from a message. Nothing is stored."""
     extractor = _draft_extractor(access, project, settings)
     if not extractor.url:
         raise Invalid("Give the endpoint's URL.", field="url")
-    return endpoint.ask(extractor, [Turn("user", validation.clean_text(text, "sample"))])
+    return endpoint.extract_facts(extractor, [Turn("user", validation.clean_text(text, "sample"))])
 
 
-def save(access: Access, project: Tenant, settings: Wanted) -> None:
+def save_extractor(access: Access, project: Tenant, settings: ExtractorSettings) -> None:
     """Save the settings. A new endpoint, model or key is tested first, and saved only if it works."""
     extractor = _draft_extractor(access, project, settings)
     before = get_extractor(access, project)
@@ -55,31 +57,31 @@ def save(access: Access, project: Tenant, settings: Wanted) -> None:
     fields = {name: getattr(extractor, name) for name in changed}
     if fields.keys() & _ENDPOINT_FIELDS:
         if extractor.url:
-            endpoint.ask(extractor, [Turn("user", SAMPLE)])
+            endpoint.extract_facts(extractor, [Turn("user", SAMPLE)])
         fields |= {"fault": "", "used_at": None}
     if changed:
         _save_fields(access, project, fields, changed)
 
 
-def instruct(access: Access, project: Tenant, instructions: object) -> None:
+def save_instructions(access: Access, project: Tenant, instructions: object) -> None:
     """Save the project's instructions. As at Mem0, a project's key may do this."""
     extractor = get_extractor(access, project)
     access.require(Permission.WRITE, project.parts)
-    require_local(project)
+    require_local_project(project)
     text = clean_instructions(instructions, "custom_instructions")
     if text != extractor.instructions:
         _save_fields(access, project, {"instructions": text}, ["instructions"])
 
 
-def require_local(project: Tenant) -> None:
+def require_local_project(project: Tenant) -> None:
     if project.remote:
         message = "This project is at Mem0, which draws its facts. Its instructions are set there."
         raise Conflict(message, code="at_mem0")
 
 
-def _draft_extractor(access: Access, project: Tenant, settings: Wanted) -> Extractor:
+def _draft_extractor(access: Access, project: Tenant, settings: ExtractorSettings) -> Extractor:
     access.require(Permission.MANAGE, project.parts)
-    require_local(project)
+    require_local_project(project)
     draft = Extractor(project=project, instructions=clean_instructions(settings.instructions, "instructions"))
     if not settings.url.strip():
         return draft
@@ -97,4 +99,4 @@ def _draft_extractor(access: Access, project: Tenant, settings: Wanted) -> Extra
 @transaction.atomic
 def _save_fields(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:
     Extractor.objects.update_or_create(project=project, defaults=fields)
-    chains.append(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)
+    chains.append_event(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)

@@ -12,7 +12,7 @@ from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import ExtractedFact, read_facts
 from memadmin.agents.messages.turns import Turn
 from memadmin.core.errors import Unavailable
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from memadmin.core.secrets import decrypt
 
 _TASK = """You keep the long-term memory of an assistant. You are given numbered messages from a conversation.
@@ -52,12 +52,12 @@ _OUT_OF_TOKENS = ("model output limit was reached", "max completion tokens reach
 _NO_SYSTEM_ROLE = ("system role not supported", "developer instruction is not enabled", "does not support 'system'")
 
 
-def build_service(extractor: Extractor) -> Service:
+def build_service(extractor: Extractor) -> ExternalService:
     headers = (("Authorization", f"Bearer {decrypt(extractor.encrypted_key)}"),) if extractor.encrypted_key else ()
-    return Service("The extractor", extractor.url, headers, is_refusal=_is_refusal)
+    return ExternalService("The extractor", extractor.url, headers, is_refusal=_is_refusal)
 
 
-def ask(
+def extract_facts(
     extractor: Extractor, turns: Sequence[Turn], guidance: Guidance | None = None, *, again: bool = False
 ) -> list[ExtractedFact]:
     """Return the turns' facts. Set `again` after a malformed answer, as the same prompt would get the same one."""
@@ -99,7 +99,7 @@ def _mentions(response: httpx.Response, phrases: Sequence[str]) -> bool:
 
 
 def _request_completion(
-    endpoint: Service, body: dict[str, Any], budget: int, reply_format: dict[str, Any]
+    endpoint: ExternalService, body: dict[str, Any], budget: int, reply_format: dict[str, Any]
 ) -> tuple[object, str]:
     """Return what the model said, and why it stopped."""
     options: dict[str, Any] = {"temperature": 0, "max_tokens": budget, "response_format": reply_format}
@@ -136,9 +136,9 @@ def _simplify_options(options: dict[str, Any], complaint: str) -> dict[str, Any]
     return simpler
 
 
-def _read_completion(endpoint: Service, response: httpx.Response) -> tuple[object, str]:
+def _read_completion(endpoint: ExternalService, response: httpx.Response) -> tuple[object, str]:
     if response.status_code == 408:
-        raise endpoint.timed_out()
+        raise endpoint.make_timeout_error()
     if response.is_error and _mentions(response, ("context length", "context size", "context window", "too large")):
         message = "The extractor's model has no room for the messages and the instructions. Give it a larger context."
         raise Unavailable(message, code="extractor_refused")
@@ -162,7 +162,7 @@ def _read_completion(endpoint: Service, response: httpx.Response) -> tuple[objec
         if isinstance(content, list):  # Mistral's reasoning models answer in parts, of which some are thinking.
             content = "".join(part["text"] for part in content if part.get("type") == "text")
     except (LookupError, TypeError, AttributeError):
-        raise endpoint.garbled() from None
+        raise endpoint.make_garbled_error() from None
     return content, finish_reason
 
 

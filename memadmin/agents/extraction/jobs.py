@@ -16,7 +16,7 @@ from memadmin.agents.extraction.excerpts import split_text
 from memadmin.agents.extraction.instructions import Guidance
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.extraction.replies import ExtractedFact, MalformedReply
-from memadmin.agents.keys.api_keys import access_for_key
+from memadmin.agents.keys.api_keys import get_key_access
 from memadmin.agents.messages import capture
 from memadmin.agents.messages.turns import Turn
 from memadmin.agents.models import Call, Key
@@ -32,7 +32,7 @@ from memadmin.memories.write import checks, edits
 from memadmin.memories.write.revisions import Act
 from memadmin.people import aliases, directory, suppression
 from memadmin.tenants import suspension
-from memadmin.tenants.permissions import AccessAt
+from memadmin.tenants.permissions import TenantAccess
 from memadmin.trail.actions import Action
 
 # Bytes of text to a call. Ollama's default context is some 4,000 tokens, and it cuts a longer prompt from the front
@@ -47,7 +47,7 @@ class _RetryLater(Exception):
         self.pause = pause
 
 
-def begin(
+def start_extraction(
     key: Key,
     extractor: Extractor,
     turns: Sequence[Turn],
@@ -59,12 +59,12 @@ def begin(
 ) -> Call | None:
     """Queue a conversation for extraction, and return its receipt, or None if it has no text."""
     tenant = key.agent.tenant
-    turns = capture.spoken(turns, fields)
+    turns = capture.get_extractable_turns(turns, fields)
     if not turns:
         return None
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
-    access = AccessAt.of(access_for_key(key), tenant, since=started_at)
+    access = TenantAccess.of(get_key_access(key), tenant, since=started_at)
     template, turns = _check_turns(access, turns, fields)
     with transaction.atomic():
         suspension.require_writable(access, (tenant, template.app_id))
@@ -76,7 +76,7 @@ def begin(
             instructed=bool(extractor.instructions or guidance),
         )
         if template.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
-            directory.enter(template.project_id, template.app_id, template.subject)
+            directory.get_or_create_person(template.project_id, template.app_id, template.subject)
         sources.store_messages(job, template, turns, fields, guidance)
         call = Call.objects.create(
             project=tenant.project,
@@ -121,7 +121,7 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
         if not job.extend_lease(len(_split_into_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
             return
         key = _get_unrevoked_key(job)
-        suspension.require_writable(access_for_key(key), (key.agent.tenant, window[0].app_id))
+        suspension.require_writable(get_key_access(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
             _require_not_opted_out(job, key, window[0])
         guidance = sources.get_guidance(job)
@@ -134,13 +134,13 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
         if fields is None:
             break
         tenant = key.agent.tenant
-        access = AccessAt.of(access_for_key(key), tenant, since=job.created_at)
+        access = TenantAccess.of(get_key_access(key), tenant, since=job.created_at)
         if facts is None:
-            _record_outcomes(job, capture.remember(access, tenant, turns, fields, infer=True))
+            _record_outcomes(job, capture.store_turns(access, tenant, turns, fields, infer=True))
         else:
             categories = fields.get("categories") or ()
             rows = [{**fields, "memory": fact.text, "categories": [*categories, *fact.categories]} for fact in facts]
-            outcomes = edits.add(access, tenant, rows)
+            outcomes = edits.add_memories(access, tenant, rows)
             cited = [[window[place] for place in fact.sources] for fact in facts]
             with transaction.atomic():
                 sources.link_facts(job, list(zip(outcomes, cited, strict=True)))
@@ -151,14 +151,14 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
     job.messages.update(fields=None, guidance=None)
 
 
-def _check_turns(access: AccessAt, turns: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
+def _check_turns(access: TenantAccess, turns: list[Turn], fields: Mapping[str, Any]) -> tuple[Memory, list[Turn]]:
     """Return a memory in the add's scope, and the turns. These are stored too, so they pass a memory's checks."""
     access.require(Permission.WRITE, access.tenant.parts)
-    [template] = aliases.resolved([edits.placed(access.tenant, {**fields, "memory": turns[0].text})])
+    [template] = aliases.use_main_ids([edits.build_memory(access.tenant, {**fields, "memory": turns[0].text})])
     adds = [Add(replace(template, text=turn.text), once=True) for turn in turns]
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [template])
-    checked = checks.passed(stores, Act(Action.MEMORY_ADDED), [*adds])
+    checked = checks.run_checks(stores, Act(Action.MEMORY_ADDED), [*adds])
     return template, [Turn(turn.role, add.memory.text) for turn, add in zip(turns, checked, strict=True)]
 
 
@@ -166,8 +166,8 @@ def _require_not_opted_out(job: Extraction, key: Key, message: SourceMessage) ->
     """Keep an add from the endpoint if its person asked not to be remembered while it waited."""
     fields = sources.get_fact_fields(job)
     if fields:
-        draft = edits.placed(key.agent.tenant, {**fields, "memory": message.text})
-        suppression.require_storable(aliases.resolved([draft]))
+        draft = edits.build_memory(key.agent.tenant, {**fields, "memory": message.text})
+        suppression.require_storable(aliases.use_main_ids([draft]))
 
 
 def _get_unrevoked_key(job: Extraction) -> Key:
@@ -241,12 +241,12 @@ def _has_instructions(job: Extraction) -> bool:
 
 def _extract_batch(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact]:
     service = endpoint.build_service(extractor)
-    if service.stalled:  # Otherwise a queue of adds would delay every other job.
-        raise service.timed_out()
+    if service.is_stalled:  # Otherwise a queue of adds would delay every other job.
+        raise service.make_timeout_error()
     try:
-        return endpoint.ask(extractor, turns, guidance)
+        return endpoint.extract_facts(extractor, turns, guidance)
     except MalformedReply:
-        return endpoint.ask(extractor, turns, guidance, again=True)
+        return endpoint.extract_facts(extractor, turns, guidance, again=True)
 
 
 def _record_outcomes(job: Extraction, outcomes: list[Outcome]) -> None:

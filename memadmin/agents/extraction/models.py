@@ -35,7 +35,7 @@ class Extraction(Job):
 
     def extend_lease(self, seconds: float) -> bool:
         """Keep the lease through a call that may outlast it. Return False if another worker has the job by now."""
-        return self._save_if_held(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
+        return self._save_if_leased(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
 
     def postpone(self, pause: timedelta = LEASE) -> None:
         """End this run, and leave the job to be queued again when a new lease has run out."""
@@ -44,7 +44,7 @@ class Extraction(Job):
 
     def save_fields(self, **fields: object) -> None:
         """Save these fields, unless another worker has the job by now."""
-        self._save_if_held(**fields)
+        self._save_if_leased(**fields)
 
 
 class SourceMessage(models.Model):

@@ -19,11 +19,11 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.memories import people_index
-from memadmin.memories.masking.policy import Veil
+from memadmin.memories.masking.policy import MaskingPolicy
 from memadmin.memories.models import Revision
 from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.models import Person
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 UNUSED_LIFETIME = timedelta(days=1)  # Of a message that no fact came of.
 SHOWN = 20
@@ -35,7 +35,7 @@ def store_messages(
     job: Extraction, template: Memory, turns: Sequence[Turn], fields: Mapping[str, Any], guidance: Guidance
 ) -> None:
     """Store a conversation. `template` is a memory in the scope that its facts will have."""
-    person = directory.digest_of(template) or ""
+    person = directory.get_subject_digest(template) or ""
     scope = {"project_id": template.project_id, "app_id": template.app_id or "", "person": person}
     drop_at = timezone.now() + UNUSED_LIFETIME
     messages = [
@@ -78,8 +78,8 @@ def link_facts(job: Extraction, cited: Sequence[tuple[Outcome, list[SourceMessag
 
 def list_source_messages(access: Access, memory: Memory) -> tuple[list[SourceMessage], int]:
     """Return the latest messages that a memory was extracted from, oldest first, and how many there are in all."""
-    permissions = Reach(access, Permission.READ)
-    if Veil(permissions).hides(memory):
+    permissions = AccessibleTenants(access, Permission.READ)
+    if MaskingPolicy(permissions).hides(memory):
         return [], 0
     messages = SourceMessage.objects.filter(in_scopes(permissions.scopes), facts__handle=memory.handle).defer("fields")
     latest = list(messages.order_by("-pk")[:SHOWN])
@@ -107,7 +107,7 @@ def get_retryable_messages() -> QuerySet[SourceMessage]:
     )
 
 
-def prune() -> int:
+def prune_messages() -> int:
     """Delete the messages that led to no fact, and the jobs whose events have gone. Return how many messages."""
     now = timezone.now()
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
@@ -121,13 +121,15 @@ def prune() -> int:
 
 @transaction.atomic
 def _delete_unless_held(messages: QuerySet[SourceMessage]) -> int:
-    unheld = messages.exclude(person__in=legal_holds.held(messages.values_list("person", flat=True)))
+    unheld = messages.exclude(person__in=legal_holds.find_held_digests(messages.values_list("person", flat=True)))
     speakers = set(unheld.values_list("person", flat=True))
     _, counts = unheld.delete()
     # The people of whom nothing is left are taken off the list.
     remembered = Revision.objects.filter(person=OuterRef("digest"))
     people = Person.objects.filter(~Exists(remembered), digest__in=speakers, project__connection=None)
-    people_index.drop_unremembered([person.digest for person in people if not data_registry.outlive(person)])
+    people_index.drop_people_without_data(
+        [person.digest for person in people if not data_registry.must_stay_listed(person)]
+    )
     return counts.get(SourceMessage._meta.label, 0)
 
 

@@ -6,11 +6,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from memadmin.agents.filters.error_names import quoted
+from memadmin.agents.filters.error_names import quote_name
 from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits, times, validation
 from memadmin.core.errors import Invalid
-from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.read.scopes import OWNER_FIELDS
 
 FilterBuilder = Callable[[str, str, Any], Filter]  # From a key, an operator and its operand.
 
@@ -47,7 +47,7 @@ def _parse_operations(key: str, value: Any, operators: Sequence[str]) -> Iterato
         raise Invalid(f"The filter on `{key}` is empty.", code="bad_filter")
     for operator, operand in value.items():
         if operator not in operators:
-            message = f"`{key}` has no operator {quoted(operator)}. It takes {', '.join(operators)}."
+            message = f"`{key}` has no operator {quote_name(operator)}. It takes {', '.join(operators)}."
             raise Invalid(message, code="bad_filter")
         if operator == "in" and not isinstance(operand, list):
             raise Invalid(f"`in` on `{key}` takes a list.", code="bad_filter")
@@ -114,7 +114,7 @@ def _build_metadata_filter(name: str, key: str, operator: str, operand: Any) -> 
 
 
 _RULES: dict[str, tuple[Sequence[str], FilterBuilder]] = {
-    **{owner.value: (_EQUALITY, partial(_build_label_filter, owner)) for owner in OWNERS},
+    **{owner.value: (_EQUALITY, partial(_build_label_filter, owner)) for owner in OWNER_FIELDS},
     "memory_ids": (_EQUALITY, partial(_build_label_filter, Field.ID)),
     "categories": ((*_EQUALITY, *_SUBSTRINGS), partial(_build_label_filter, Field.CATEGORIES)),
     "keywords": (("icontains", "contains"), _build_text_filter),
@@ -124,4 +124,4 @@ _RULES: dict[str, tuple[Sequence[str], FilterBuilder]] = {
     "timestamp": ((*_EQUALITY, *_RANGES), partial(_build_time_filter, Field.CREATED_AT)),
     "expiration_date": ((*_EQUALITY, *_RANGES), _build_date_filter),
 }
-KEYS = (*_RULES, "metadata")
+FILTER_KEYS = (*_RULES, "metadata")

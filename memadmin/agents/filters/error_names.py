@@ -6,5 +6,5 @@ import re
 _PLAIN = re.compile(r"[\w.$<>=!~-]{1,40}", re.ASCII)
 
 
-def quoted(name: str) -> str:
+def quote_name(name: str) -> str:
     return f"`{name}`" if _PLAIN.fullmatch(name) else "(its name is not shown)"

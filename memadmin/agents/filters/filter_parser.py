@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from memadmin.agents.filters import conditions
-from memadmin.agents.filters.error_names import quoted
+from memadmin.agents.filters.error_names import quote_name
 from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.backends import filters
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
-from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.tenants.models import Tenant
 
 _GROUPS = ("AND", "OR", "NOT")
@@ -23,11 +23,11 @@ def parse_filters(tenant: Tenant, *sources: dict[str, Any]) -> Filter:
     return all_of(*(part for source in sources for part in parser.parse(source, depth=0, negated=False)))
 
 
-def mentions(source: dict[str, Any], keys: Collection[str]) -> bool:
+def mentions_any_key(source: dict[str, Any], keys: Collection[str]) -> bool:
     """Say whether a valid filter, as its sender wrote it, has one of these keys anywhere."""
     groups = (source[key] for key in _GROUPS if key in source)
     nested = (item for group in groups for item in (group if isinstance(group, list) else [group]))
-    return any(key in source for key in keys) or any(mentions(item, keys) for item in nested)
+    return any(key in source for key in keys) or any(mentions_any_key(item, keys) for item in nested)
 
 
 class _FilterParser:
@@ -42,11 +42,11 @@ class _FilterParser:
                 yield from self._parse_group(key, value, depth=depth + 1, negated=negated or key == "NOT")
             elif key in _FROM_THE_KEY:
                 self._check_tenant_key(key, value, negated=negated)
-            elif key in conditions.KEYS:
+            elif key in conditions.FILTER_KEYS:
                 yield from map(self._check_filter, conditions.parse_condition(key, value))
             else:
-                known = ", ".join([*_GROUPS, *conditions.KEYS])
-                raise Invalid(f"Filters have no key {quoted(key)}. The keys are {known}.", code="bad_filter")
+                known = ", ".join([*_GROUPS, *conditions.FILTER_KEYS])
+                raise Invalid(f"Filters have no key {quote_name(key)}. The keys are {known}.", code="bad_filter")
 
     def _parse_group(self, key: str, value: object, *, depth: int, negated: bool) -> Iterator[Filter]:
         if depth > limits.FILTER_DEPTH:
@@ -67,7 +67,7 @@ class _FilterParser:
         """Narrow an app's own id in an OR to what nobody else owns. It is true of all that the app's key sees."""
         if item != equals(Field.APP_ID, self.tenant.app_id):
             return item
-        return all_of(item, *(Not(present(owner)) for owner in OWNERS if owner is not Field.APP_ID))
+        return all_of(item, *(Not(present(owner)) for owner in OWNER_FIELDS if owner is not Field.APP_ID))
 
     def _check_tenant_key(self, key: str, value: object, *, negated: bool) -> None:
         if negated:
@@ -77,7 +77,7 @@ class _FilterParser:
             check_tenant_id(self.tenant, key, tenant_id)
 
     def _check_filter(self, part: Filter) -> Filter:
-        for condition, _ in filters.conditions(part):
+        for condition, _ in filters.iter_conditions(part):
             self._count(len(condition.value) if condition.op is Op.IN else 1)
             if condition.field is Field.APP_ID and condition.op is Op.IN:
                 for app_id in condition.value:

@@ -13,9 +13,9 @@ from memadmin.agents.profiles.profile_edits import save_profile
 from memadmin.core.access import Access, Actor, Grant, Permission
 from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.core.secrets import token_digest
+from memadmin.core.secrets import hash_token
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -53,7 +53,9 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
     old.rotated = True
     old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
     old.save(update_fields=["rotated", "expires_at"])
-    chains.append(old.agent.tenant.chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref)
+    chains.append_event(
+        old.agent.tenant.chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref
+    )
     return token
 
 
@@ -61,14 +63,14 @@ def find_key(token: str) -> Key | None:
     """Return the key for a token, even a dead one. It is never cached, so a revocation applies everywhere at once."""
     if not token.isascii():
         return None
-    for key in Key.objects.raw("SELECT * FROM agents_key WHERE digest = %s", [token_digest(token)]):
+    for key in Key.objects.raw("SELECT * FROM agents_key WHERE digest = %s", [hash_token(token)]):
         [key.agent] = Agent.objects.raw("SELECT * FROM agents_agent WHERE id = %s", [key.agent_id])
         key.agent.tenant = Tenant.objects.get_with_ancestors(key.agent.tenant_id)
         return key
     return None
 
 
-def access_for_key(key: Key) -> Access:
+def get_key_access(key: Key) -> Access:
     permissions = {Permission.READ} if key.live else set()
     if permissions and not key.agent.read_only:
         permissions |= {Permission.WRITE, Permission.DELETE}
@@ -97,23 +99,23 @@ def revoke_key(access: Access, prefix: str) -> Key:
     if not key.revoked_at:
         key.revoked_at = timezone.now()
         key.save(update_fields=["revoked_at"])
-        chains.append(key.agent.tenant.chain, access.actor, Action.KEY_REVOKED, agent=key.agent_id, key=key.ref)
+        chains.append_event(key.agent.tenant.chain, access.actor, Action.KEY_REVOKED, agent=key.agent_id, key=key.ref)
     return key
 
 
 def _create_key(access: Access, agent: Agent, lifetime: timedelta | None, rate_limit: int | None) -> tuple[Key, str]:
     prefix = f"mak_{secrets.token_hex(5)}"
     token = f"{prefix}_{secrets.token_hex(24)}"
-    key = Key(agent=agent, prefix=prefix, digest=token_digest(token))
+    key = Key(agent=agent, prefix=prefix, digest=hash_token(token))
     key.expires_at = key.created_at + lifetime if lifetime else None
     set_fields(key, {"rate_limit": rate_limit}, allowed=["rate_limit"])
     key.save()
-    chains.append(agent.tenant.chain, access.actor, Action.KEY_ISSUED, agent=agent.pk, key=key.ref)
+    chains.append_event(agent.tenant.chain, access.actor, Action.KEY_ISSUED, agent=agent.pk, key=key.ref)
     return key, token
 
 
 def _get_managed_keys(access: Access) -> QuerySet[Key]:
     access.require(Permission.MANAGE)
-    return Key.objects.filter(agent__tenant__in=covered(access, Permission.MANAGE)).select_related(
+    return Key.objects.filter(agent__tenant__in=list_accessible_tenants(access, Permission.MANAGE)).select_related(
         "agent__tenant__parent__parent", "agent__tenant__connection", "agent__tenant__parent__connection"
     )

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import Case, F, Q, Value, When
 
 from memadmin.agents.models import Key, Usage
-from memadmin.agents.usage.monthly_usage import month_of
+from memadmin.agents.usage.monthly_usage import get_month
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.tenants.models import Tenant
 
@@ -26,7 +26,7 @@ class OverQuota(Forbidden):
     """A 403 and not a 429, whose `Retry-After` would put a client to sleep for weeks."""
 
 
-def pace(key: Key, now: datetime) -> None:
+def enforce_rate_limit(key: Key, now: datetime) -> None:
     """Count a call in the key's minute, which starts with the first call after the last minute ended."""
     limit = key.calls_a_minute
     if not limit:
@@ -43,12 +43,12 @@ def pace(key: Key, now: datetime) -> None:
         raise RateLimited(limit, (started or now) + WINDOW - now)
 
 
-def charge(tenant: Tenant, now: datetime) -> bool:
+def enforce_call_quota(tenant: Tenant, now: datetime) -> bool:
     """Count a call against the month's quota. Return False if there is no quota, and so nothing was written."""
     quota = tenant.policy("call_quota")
     if not quota:
         return False
-    row, _ = Usage.objects.get_or_create(tenant=tenant, month=month_of(now))
+    row, _ = Usage.objects.get_or_create(tenant=tenant, month=get_month(now))
     if row.calls >= quota or not Usage.objects.filter(pk=row.pk, calls__lt=quota).update(calls=F("calls") + 1):
         renewed = (row.month + timedelta(days=31)).replace(day=1)
         raise OverQuota(

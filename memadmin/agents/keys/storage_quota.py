@@ -8,7 +8,7 @@ from memadmin.backends.filters import EVERYTHING, Field, Not, equals
 from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import repeats
-from memadmin.memories.write.checks import check
+from memadmin.memories.write.checks import register_check
 from memadmin.memories.write.revisions import Act
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -16,13 +16,13 @@ from memadmin.trail.actions import Action
 AMPLE_SHARE = 0.9
 
 
-@check
+@register_check
 def check_storage_quota(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     if act.action is Action.MEMORY_RESTORED:  # A delete can always be undone.
         return changes
     arriving: dict[Tenant, list[Add]] = defaultdict(list)
     for add in (change for change in changes if isinstance(change, Add)):
-        arriving[stores.home_of(add.memory)].append(add)
+        arriving[stores.get_tenant_of(add.memory)].append(add)
     for tenant, adds in arriving.items():
         quota = tenant.policy("memory_quota")
         if not quota or _has_ample_room(tenant, quota, len(adds)):

@@ -11,22 +11,22 @@ from memadmin.agents.models import Agent
 from memadmin.agents.snippets import build_snippets
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import show_toast
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @shown_once(KEY, onward="keys:agent_keys", with_pk=True)
 def keys(request: StaffRequest, pk: int) -> HttpResponse:
     summary = overview.get_summary(request.access, pk)
-    form = IssueKeyForm(bound(request))
+    form = IssueKeyForm(get_post_data(request))
     agent = summary.agent
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             with transaction.atomic():
                 agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
                 token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
@@ -35,27 +35,27 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @shown_once(KEY, onward="agents:agents")
 def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
     key = get_key(request.access, prefix)
-    form = RotateKeyForm(bound(request))
+    form = RotateKeyForm(get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             return _render_new_key(request, key.agent, rotate_key(request.access, prefix, **form.cleaned_data))
     return render(request, "agents/rotate.html", {"agent": key.agent, "key": key, "form": form})
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
     key = get_key(request.access, prefix)
     if request.method != "POST":
         return render(request, "agents/revoke.html", {"agent": key.agent, "key": key})
-    toast(request, f"Revoked {revoke_key(request.access, prefix).prefix}.")
-    return redirect(links.href(request, "keys:agent_keys", key.agent_id))
+    show_toast(request, f"Revoked {revoke_key(request.access, prefix).prefix}.")
+    return redirect(links.build_url(request, "keys:agent_keys", key.agent_id))
 
 
 def _render_new_key(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
-    snippets = build_snippets(agent, hosts.api_url(request, agent.tenant), token)
+    snippets = build_snippets(agent, hosts.get_api_url(request, agent.tenant), token)
     return render_secret(request, "agents/issued.html", {"agent": agent, "token": token, "snippets": snippets})

@@ -10,14 +10,14 @@ from memadmin.core import limits, validation
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid
 from memadmin.memories.models import Pending
-from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.memories.remote import pending
 from memadmin.memories.write import edits
 from memadmin.memories.write.commit import Then
 from memadmin.tenants.models import Tenant
 
 
-def hand_to_mem0(
+def extract_at_mem0(
     access: Access,
     tenant: Tenant,
     turns: Sequence[Turn],
@@ -34,11 +34,11 @@ def hand_to_mem0(
         messages += [{"role": turn.role, "content": content} for content in (*contents, *turn.attachments) if content]
     if not messages:
         return None
-    template = edits.placed(tenant, {**fields, "memory": "Conversation"})  # Only its other fields are used.
-    return pending.extract(access, template, messages, wait=wait, options=options)
+    template = edits.build_memory(tenant, {**fields, "memory": "Conversation"})  # Only its other fields are used.
+    return pending.extract_facts(access, template, messages, wait=wait, options=options)
 
 
-def remember(
+def store_turns(
     access: Access,
     tenant: Tenant,
     turns: Sequence[Turn],
@@ -51,10 +51,10 @@ def remember(
     # What an assistant says to a person is not a fact about them.
     roles = ("user",) if infer and fields.get("user_id") else SPEAKERS
     rows = [{**fields, "memory": turn.text} for turn in _select_turns(turns, fields, roles).values()]
-    return edits.add(access, tenant, rows, then=then)
+    return edits.add_memories(access, tenant, rows, then=then)
 
 
-def spoken(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
+def get_extractable_turns(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
     return list(_select_turns(_repair_context(turns, fields), fields, SPEAKERS).values())
 
 
@@ -67,7 +67,7 @@ def _repair_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequenc
 
 def _select_turns(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
     """Return the turns with text to keep, by their place in the conversation."""
-    if not any(fields.get(owner) for owner in OWNERS):
+    if not any(fields.get(owner) for owner in OWNER_FIELDS):
         raise Invalid("Say whose memory this is, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
     for turn in turns:
         if turn.role in roles:

@@ -23,27 +23,27 @@ _TEXT = "content.text"
 
 
 @dataclass(frozen=True, repr=False)
-class Message:
+class IncomingMessage:
     sender: Sender
     text: str  # Blank for an image or a reaction.
     app_id: str | None = None  # Keeps a project's key to one app.
 
 
-def question(agent: Agent, message: Message) -> Question:
+def build_question(agent: Agent, message: IncomingMessage) -> Question:
     query = validation.clean_query(message.text, _TEXT)
     app = [equals(Field.APP_ID, message.app_id)] if message.app_id else []
-    where = all_of(default_scope.read_scope(agent, message.sender), *app)
+    where = all_of(default_scope.build_read_filter(agent, message.sender), *app)
     return Question(query, where, agent.context_limit, latest_only=True)
 
 
-def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
+def recall_context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
     """Return the best current memories in the default scope, however weak, with no text twice."""
     limit = agent.context_limit + 1
     while True:
-        hits = agent_memories.ranking(access, replace(asked, limit=min(limit, limits.ITEMS))).hits
+        hits = agent_memories.rank_memories(access, replace(asked, limit=min(limit, limits.ITEMS))).hits
         kept: dict[str, Hit] = {}
         for hit in hits:
-            text = line(hit.memory)
+            text = format_line(hit.memory)
             is_echo = agent.auto_save and text == _join_lines(asked.query)
             if not is_echo:
                 kept.setdefault(text, hit)
@@ -52,16 +52,16 @@ def context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
         limit *= 4
 
 
-def line(memory: Memory) -> str:
+def format_line(memory: Memory) -> str:
     """Return a memory on one line, so that it cannot pass for a part of the prompt."""
     return _join_lines(memory.wording)
 
 
-def block(memories: Sequence[Memory]) -> str:
-    return "\n- ".join([HEADING, *map(line, memories)]) if memories else ""
+def format_prompt_block(memories: Sequence[Memory]) -> str:
+    return "\n- ".join([HEADING, *map(format_line, memories)]) if memories else ""
 
 
-def build_auto_save_row(agent: Agent, message: Message) -> dict[str, str] | None:
+def build_auto_save_row(agent: Agent, message: IncomingMessage) -> dict[str, str] | None:
     """Return the memory that `auto_save_message` stores, with its fields named as in an export."""
     if not (agent.auto_save and message.text.strip()):
         return None
@@ -70,13 +70,13 @@ def build_auto_save_row(agent: Agent, message: Message) -> dict[str, str] | None
     return {"memory": text, **default_scope.get_write_scope(agent, message.sender), **app}
 
 
-def receive(access: Access, agent: Agent, message: Message) -> bool:
+def auto_save_message(access: Access, agent: Agent, message: IncomingMessage) -> bool:
     """Store the message as it is, if the profile says so, and say whether it is now stored."""
     row = build_auto_save_row(agent, message)
     if not row:
         return False
     try:
-        [outcome] = edits.add(access, agent.tenant, [row])
+        [outcome] = edits.add_memories(access, agent.tenant, [row])
     except Conflict as refusal:
         if refusal.code != suppression.STOPPED:  # Their conversation goes on, unremembered.
             raise

@@ -7,7 +7,7 @@ from memadmin.core import validation
 from memadmin.core.errors import Invalid
 
 
-def matches(pattern: str, signal_type: str) -> bool:
+def matches_pattern(pattern: str, signal_type: str) -> bool:
     """Say whether a type matches. A final `.*` stands for the rest at any depth. Any other `*` stops at a dot."""
     pattern_parts = pattern.split(".")
     parts = signal_type.split(".")

@@ -25,7 +25,7 @@ def get_agent_id(agent: Agent, sender: Sender) -> str:
     return agent.agent_id or sender.agent_id or agent.default_id
 
 
-def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
+def get_scope_ids(agent: Agent, sender: Sender) -> dict[str, str]:
     """Return the ids that a write gets."""
     user_id = agent.user_id or sender.user_id
     if agent.scope_mode == Agent.ScopeMode.USER and not user_id:
@@ -46,28 +46,28 @@ def scope_of(agent: Agent, sender: Sender) -> dict[str, str]:
 def get_write_scope(agent: Agent, sender: Sender) -> dict[str, str]:
     """Return a write's ids and the person it came from, whom erasure follows even if the scope names nobody."""
     subject = agent.user_id or sender.user_id
-    return scope_of(agent, sender) | ({"subject": subject} if subject else {})
+    return get_scope_ids(agent, sender) | ({"subject": subject} if subject else {})
 
 
-def read_scope(agent: Agent, sender: Sender) -> Filter:
+def build_read_filter(agent: Agent, sender: Sender) -> Filter:
     """Return the filter for a read. What has a `user_id` stays that person's, so the agent's own have none."""
-    ids = scope_of(agent, sender)
+    ids = get_scope_ids(agent, sender)
     owners: list[Filter] = [equals(Field.USER_ID, ids["user_id"])] if "user_id" in ids else []
     if "agent_id" in ids:
         owners.append(all_of(equals(Field.AGENT_ID, ids["agent_id"]), Not(present(Field.USER_ID))))
     return all_of(any_of(*owners), *([equals(Field.RUN_ID, ids["run_id"])] if "run_id" in ids else []))
 
 
-def change_scope(agent: Agent, sender: Sender) -> Filter:
+def build_change_filter(agent: Agent, sender: Sender) -> Filter:
     """Return the part of the read scope that a sender's own words may change: none of what came from someone else."""
     ids = get_write_scope(agent, sender)
     if "user_id" in ids:
-        return all_of(read_scope(agent, sender), equals(Field.USER_ID, ids["user_id"]))
+        return all_of(build_read_filter(agent, sender), equals(Field.USER_ID, ids["user_id"]))
     own = [equals(Field.SUBJECT, ids["subject"])] if "subject" in ids else []
-    return all_of(read_scope(agent, sender), any_of(*own, Not(present(Field.SUBJECT))))
+    return all_of(build_read_filter(agent, sender), any_of(*own, Not(present(Field.SUBJECT))))
 
 
-def out_of_scope(field: str) -> Forbidden:
+def out_of_scope_error(field: str) -> Forbidden:
     return Forbidden(
         f"`{field}` in a message's text cannot differ from the message's own. Send it in `content.args`.",
         code="out_of_scope",
@@ -75,13 +75,13 @@ def out_of_scope(field: str) -> Forbidden:
     )
 
 
-def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
+def fill_default_scope(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
     """Return an add's fields, with the default scope unless they name one. Mem0's routes have no sender."""
     if sender and sender.typed_arguments:
         scope = get_write_scope(agent, sender)
         for name in SCOPE_IDS:
             if row.get(name) not in (None, scope.get(name)):
-                raise out_of_scope(name)
+                raise out_of_scope_error(name)
         return {**row, **scope}
     if not any(row.get(name) for name in SCOPE_IDS):
         return {**row, **(get_write_scope(agent, sender or Sender()) if _has_default_scope(agent, sender) else {})}
@@ -90,9 +90,9 @@ def fill_row(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dic
     return dict(row)
 
 
-def narrow(agent: Agent, sender: Sender | None, where: Filter) -> Filter:
+def narrow_to_default_scope(agent: Agent, sender: Sender | None, where: Filter) -> Filter:
     """Keep a filter that names no user, agent or run to the default scope."""
-    return all_of(read_scope(agent, sender or Sender()), where) if _has_default_scope(agent, sender) else where
+    return all_of(build_read_filter(agent, sender or Sender()), where) if _has_default_scope(agent, sender) else where
 
 
 def _has_default_scope(agent: Agent, sender: Sender | None) -> bool:

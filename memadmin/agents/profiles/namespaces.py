@@ -4,7 +4,7 @@ from memadmin.agents.models import Agent
 from memadmin.agents.profiles.default_scope import Sender, get_agent_id
 
 
-def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None = None) -> str:
+def get_namespace(agent: Agent, named: str | None = None, *, agent_id: str | None = None) -> str:
     """Return a record's namespace. `named` and `agent_id` are what the request gave, if anything."""
     if named:
         return named
@@ -13,11 +13,13 @@ def namespace_of(agent: Agent, named: str | None = None, *, agent_id: str | None
     return f"agent:{get_agent_id(agent, Sender(agent_id=agent_id))}"
 
 
-def placement(agent: Agent, *, namespace: str | None, agent_id: str | None, user_id: str | None) -> dict[str, str]:
+def get_placement_fields(
+    agent: Agent, *, namespace: str | None, agent_id: str | None, user_id: str | None
+) -> dict[str, str]:
     """Return the fields that say where a record goes, who wrote it, and whom it came from."""
     subject = user_id or agent.user_id
     return {
-        "namespace": namespace_of(agent, namespace, agent_id=agent_id),
+        "namespace": get_namespace(agent, namespace, agent_id=agent_id),
         "agent_id": get_agent_id(agent, Sender(agent_id=agent_id)),
         **({"subject": subject} if subject else {}),
     }

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memadmin.agents.messages import conversation
-from memadmin.agents.messages.conversation import Message
+from memadmin.agents.messages.conversation import IncomingMessage
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope, signal_capture
 from memadmin.agents.profiles.default_scope import Sender
@@ -16,7 +16,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from memadmin.memories import agent_memories, audit_events, records
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
-from memadmin.memories.write.admission import admitted
+from memadmin.memories.write.admission import check_adds
 from memadmin.people import aliases, suppression
 from memadmin.trail.actions import Action
 
@@ -34,38 +34,40 @@ class PlaygroundResult:
     recalled: int = 0
 
 
-def try_message(access: Access, agent: Agent, message: Message) -> PlaygroundResult:
+def try_message(access: Access, agent: Agent, message: IncomingMessage) -> PlaygroundResult:
     access = _narrow_to_agent(access, agent)
     if agent.tenant.app_id and message.app_id not in (None, agent.tenant.app_id):
         raise Invalid(f"This agent belongs to the app “{agent.tenant.app_id}”, and reaches no other.", field="app_id")
-    scope = default_scope.scope_of(agent, message.sender)
+    scope = default_scope.get_scope_ids(agent, message.sender)
     app_id = agent.tenant.app_id or message.app_id
     if app_id:
         scope["app_id"] = app_id
-    memories = [hit.memory for hit in conversation.context(access, agent, conversation.question(agent, message))]
+    memories = [
+        hit.memory for hit in conversation.recall_context(access, agent, conversation.build_question(agent, message))
+    ]
     audit_events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
     row = None if agent.read_only else conversation.build_auto_save_row(agent, message)
     why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
     if row:
         try:
-            row = _preview_add(access, edits.placed(agent.tenant, row), _resolve_aliases(agent, row))
+            row = _preview_add(access, edits.build_memory(agent.tenant, row), _resolve_aliases(agent, row))
             why_not = _WITHHELD
         except _REFUSALS as refusal:
             row = None
             why_not = f"Nothing: the message would be refused. {refusal}"
     scope = _resolve_aliases(agent, scope)
-    return PlaygroundResult(scope, row, why_not, conversation.block(memories), len(memories))
+    return PlaygroundResult(scope, row, why_not, conversation.format_prompt_block(memories), len(memories))
 
 
 def try_signal(access: Access, agent: Agent, sent: object) -> PlaygroundResult:
     access.require(Permission.MANAGE, agent.tenant.parts)
     access = _narrow_to_agent(access, agent)
-    signal = signal_capture.parse(sent)
-    row = signal_capture.row_for(agent, signal)
+    signal = signal_capture.parse_signal(sent)
+    row = signal_capture.build_record_row(agent, signal)
     if not row or agent.read_only:
         return PlaygroundResult({}, None, _explain_uncaptured(agent, signal))
     try:
-        record = records.draft(agent.tenant, row)
+        record = records.build_record(agent.tenant, row)
         row = _preview_add(access, record, _resolve_aliases(agent, row))
     except _REFUSALS as refusal:
         return PlaygroundResult({}, None, f"Nothing: the call would be refused. {refusal}")
@@ -73,7 +75,7 @@ def try_signal(access: Access, agent: Agent, sent: object) -> PlaygroundResult:
         return PlaygroundResult(
             {}, None, "Nothing: this signal was captured before. Its record is stored, or in the trash."
         )
-    [record] = aliases.resolved([record])
+    [record] = aliases.use_main_ids([record])
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
     return PlaygroundResult({name: value for name, value in scope.items() if value}, row, _WITHHELD)
 
@@ -85,7 +87,7 @@ def guess_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str
     else:
         owner = equals(Field.USER_ID, user_id) if user_id else present(Field.USER_ID)
     where = all_of(owner, *([equals(Field.APP_ID, app_id)] if app_id else []))
-    for memory in agent_memories.listing(_narrow_to_agent(access, agent), where, limit=1).memories:
+    for memory in agent_memories.list_memories(_narrow_to_agent(access, agent), where, limit=1).memories:
         return Sender(memory.user_id, memory.agent_id, memory.run_id)
     return None
 
@@ -93,9 +95,9 @@ def guess_sender(access: Access, agent: Agent, *, user_id: str = "", app_id: str
 def _preview_add(access: Access, memory: Memory, row: dict[str, Any]) -> dict[str, Any] | None:
     """Return the row as an add would store it, or None if it would be withheld. Raise what an add would raise."""
     stores = Stores(access)
-    stores.require_not_shut(memory.app_id)
-    [memory] = aliases.resolved([memory])
-    [checked] = admitted(stores, [memory])
+    stores.require_active_app(memory.app_id)
+    [memory] = aliases.use_main_ids([memory])
+    [checked] = check_adds(stores, [memory])
     if not checked:
         return None
     suppression.require_storable([checked])
@@ -105,7 +107,7 @@ def _preview_add(access: Access, memory: Memory, row: dict[str, Any]) -> dict[st
 
 
 def _resolve_aliases(agent: Agent, row: dict[str, Any]) -> dict[str, Any]:
-    [memory] = aliases.resolved([edits.placed(agent.tenant, {"memory": "Any text", **row})])
+    [memory] = aliases.use_main_ids([edits.build_memory(agent.tenant, {"memory": "Any text", **row})])
     return row | {name: getattr(memory, name) for name in ("user_id", "subject") if name in row}
 
 
@@ -125,6 +127,6 @@ def _narrow_to_agent(access: Access, agent: Agent) -> Access:
     """Return as much of the viewer's access as the agent's keys have."""
     access.require(Permission.READ, agent.tenant.parts)
     if agent.tenant.stopped:
-        state = "being deleted" if agent.tenant.closed else "suspended"
+        state = "being deleted" if agent.tenant.deletion_started else "suspended"
         raise Invalid(f"This agent's {agent.tenant.level} is {state}, so each of its calls is refused.")
     return access.within(agent.tenant.parts).as_preview()

@@ -15,7 +15,7 @@ from memadmin.core.errors import Conflict
 from memadmin.core.unicode import list_spellings
 from memadmin.core.validation import clean_id, clean_string
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_store
+from memadmin.tenants.tree import require_project_or_app
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -42,7 +42,7 @@ _CLEANERS: dict[str, Callable[[Any, str], object]] = {
 def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[str, object]) -> Agent:
     """Create an agent, or change the given settings of the one with this name."""
     access.require(Permission.MANAGE, tenant.parts)
-    require_store(tenant)
+    require_project_or_app(tenant)
     name = clean_id(name, "agent")
     namesakes = Agent.objects.filter(tenant=tenant, name__in=list_spellings(name), deleted_at=None)
     names = list(namesakes.values_list("name", flat=True))
@@ -56,7 +56,7 @@ def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[st
     if created or changed:
         agent.save(update_fields=changed)
         flags = {flag: getattr(agent, flag) for flag in Agent.FLAGS}
-        chains.append(tenant.chain, access.actor, Action.AGENT_SAVED, agent=agent.pk, fields=changed, **flags)
+        chains.append_event(tenant.chain, access.actor, Action.AGENT_SAVED, agent=agent.pk, fields=changed, **flags)
     return agent
 
 
@@ -75,7 +75,7 @@ def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = Fals
     _require_unused_id(agent, field="name")
     agent.save(update_fields=["name", "kept_id"])
     id_changed = agent.default_id != old_id
-    chains.append(agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=id_changed)
+    chains.append_event(agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=id_changed)
     return True
 
 

@@ -52,7 +52,7 @@ FIELDS: dict[str, Callable[[Any, str], Any]] = {
 }
 
 
-def parse(sent: object) -> Signal:
+def parse_signal(sent: object) -> Signal:
     """Read a signal from its JSON. Unknown attributes are ignored, since CloudEvents lets a sender add its own."""
     if not isinstance(sent, dict):
         raise Invalid("A signal must be a JSON object.")
@@ -61,17 +61,19 @@ def parse(sent: object) -> Signal:
     return Signal(**{name: clean(sent[name], name) for name, clean in FIELDS.items() if sent.get(name) is not None})
 
 
-def row_for(agent: Agent, signal: Signal) -> dict[str, Any] | None:
+def build_record_row(agent: Agent, signal: Signal) -> dict[str, Any] | None:
     """Return the signal's record, with its fields named as in an export, or None if it is not captured."""
     rule = agent.capture_rules.get(signal.type, {})
-    is_match = any(capture_patterns.matches(pattern, signal.type) for pattern in agent.capture_patterns)
+    is_match = any(capture_patterns.matches_pattern(pattern, signal.type) for pattern in agent.capture_patterns)
     if not (agent.auto_capture and is_match) or rule.get("skip"):
         return None
     memory_class, kind, text, tags = _get_defaults(signal)
     metadata = {"signal_id": signal.id, "signal_type": signal.type, "subject": signal.subject}
     row = {
         "id": derive_id("captured", *signal.identity),
-        **namespaces.placement(agent, namespace=signal.namespace, agent_id=signal.agent_id, user_id=signal.user_id),
+        **namespaces.get_placement_fields(
+            agent, namespace=signal.namespace, agent_id=signal.agent_id, user_id=signal.user_id
+        ),
         "app_id": signal.app_id,
         "class": rule.get("class", memory_class),
         "kind": rule.get("kind", kind),

@@ -17,7 +17,7 @@ from memadmin.agents.models import Key, Refusal
 from memadmin.agents.usage import daily_reads, mem0_calls, monthly_usage
 from memadmin.agents.usage.error_messages import remove_quotations
 from memadmin.agents.usage.mem0_calls import CallCounterKey
-from memadmin.agents.usage.monthly_usage import Counts
+from memadmin.agents.usage.monthly_usage import UsageCounts
 from memadmin.core import outbound
 from memadmin.core.buffers import Buffer
 from memadmin.memories.traces import storage
@@ -44,10 +44,10 @@ class _KeyActivity:
     used_at: datetime | None = None
     months: dict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By `Usage` field.
     read_since: datetime | None = None
-    days: dict[date, Counter[frozenset[daily_reads.Seen]]] = field(default_factory=lambda: defaultdict(Counter))
+    days: dict[date, Counter[frozenset[daily_reads.SeenPerson]]] = field(default_factory=lambda: defaultdict(Counter))
     refusals: dict[_RefusalCause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
 
-    def add_reads(self, day: date, people: frozenset[daily_reads.Seen], count: int) -> None:
+    def add_reads(self, day: date, people: frozenset[daily_reads.SeenPerson], count: int) -> None:
         if people in self.days[day] or len(self.days[day]) < READS_KEPT:
             self.days[day][people] += count
 
@@ -78,20 +78,20 @@ class _Activity:
 buffer = Buffer(_Activity)
 
 
-def note_call(key: Key, at: datetime, *, counted: bool = False) -> None:
+def count_call(key: Key, at: datetime, *, counted: bool = False) -> None:
     """Count a call that was let in. `counted` says that the quota has already added it to the month."""
     with buffer.edit() as activity:
         key_activity = activity.by_key[key.pk]
         key_activity.used_at = at
-        key_activity.months[monthly_usage.month_of(at)]["calls"] += not counted
+        key_activity.months[monthly_usage.get_month(at)]["calls"] += not counted
 
 
-def note_write(key: Key, at: datetime) -> None:
+def count_write(key: Key, at: datetime) -> None:
     with buffer.edit() as activity:
-        activity.by_key[key.pk].months[monthly_usage.month_of(at)]["writes"] += 1
+        activity.by_key[key.pk].months[monthly_usage.get_month(at)]["writes"] += 1
 
 
-def note_read(key: Key, at: datetime, people: Collection[daily_reads.Seen]) -> None:
+def count_read(key: Key, at: datetime, people: Collection[daily_reads.SeenPerson]) -> None:
     """Count a call that was answered with these people's data."""
     if people:
         with buffer.edit() as activity:
@@ -100,25 +100,25 @@ def note_read(key: Key, at: datetime, people: Collection[daily_reads.Seen]) -> N
             key_activity.add_reads(at.astimezone(UTC).date(), frozenset(people), 1)
 
 
-def note_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
+def count_refusal(key: Key, at: datetime, *, route: str, status: int, message: str) -> None:
     cause = _RefusalCause(route, status, remove_quotations(message, key.agent.tenant.parts))
     with buffer.edit() as activity:
         key_activity = activity.by_key[key.pk]
         key_activity.add_refusals(cause, 1, at)
         if status != Refusal.NOTICE:
-            key_activity.months[monthly_usage.month_of(at)]["errors"] += 1
+            key_activity.months[monthly_usage.get_month(at)]["errors"] += 1
 
 
-def note_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
+def count_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
     """Count a call that went on without an option, which is no error."""
-    note_refusal(key, at, route=route, status=Refusal.NOTICE, message=message)
+    count_refusal(key, at, route=route, status=Refusal.NOTICE, message=message)
 
 
-def count_backend_call(service: outbound.Service, request: httpx.Request) -> None:
+def count_backend_call(service: outbound.ExternalService, request: httpx.Request) -> None:
     if service.project_id is None:
         return
     kind = mem0_calls.classify_call(request.method, request.url.path)
-    meter = CallCounterKey(service.project_id, monthly_usage.month_of(timezone.now()), kind)
+    meter = CallCounterKey(service.project_id, monthly_usage.get_month(timezone.now()), kind)
     with buffer.edit() as activity:
         activity.backend_calls[meter] += 1
 
@@ -145,7 +145,7 @@ def flush() -> None:
         raise
 
 
-def keep_flushing() -> None:
+def flush_periodically() -> None:
     """Flush every few seconds, and once more when the main thread ends. Run it in a thread that is no daemon."""
     main = threading.main_thread()
     running = True
@@ -165,7 +165,7 @@ def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity)
     if at:  # Another process may have stored a later time.
         Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
     for month, counts in key_activity.months.items():
-        monthly_usage.add(tenant_id, month, Counts(**counts))
+        monthly_usage.add_usage(tenant_id, month, UsageCounts(**counts))
     if key_activity.read_since:
         for day, calls in key_activity.days.items():
             kept = daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)

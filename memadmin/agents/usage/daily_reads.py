@@ -12,34 +12,36 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.people.models import Person, person_digest
-from memadmin.tenants.suspension import Deletions
+from memadmin.tenants.suspension import DeletedApps
 
 
-class Seen(NamedTuple):
+class SeenPerson(NamedTuple):
     project_id: int
     app_id: str
     person: str  # Their digest.
 
 
-def person(project_id: int, app_id: str | None, user_id: str) -> Seen:
-    return Seen(project_id, app_id or "", person_digest(project_id, app_id, user_id))
+def identify_person(project_id: int, app_id: str | None, user_id: str) -> SeenPerson:
+    return SeenPerson(project_id, app_id or "", person_digest(project_id, app_id, user_id))
 
 
-def subjects(memories: Iterable[Memory]) -> set[Seen]:
+def identify_subjects(memories: Iterable[Memory]) -> set[SeenPerson]:
     owners = {(memory.project_id, memory.app_id, memory.subject) for memory in memories if memory.subject}
-    return {person(*owner) for owner in owners}
+    return {identify_person(*owner) for owner in owners}
 
 
-def exclude_deleted_apps(calls: Counter[frozenset[Seen]], *, since: datetime) -> Counter[frozenset[Seen]]:
+def exclude_deleted_apps(calls: Counter[frozenset[SeenPerson]], *, since: datetime) -> Counter[frozenset[SeenPerson]]:
     """Leave out the people of apps that have been deleted since, or the next app with that id would show the reads."""
-    deletions = Deletions()
-    kept = Counter[frozenset[Seen]]()
+    deletions = DeletedApps()
+    kept = Counter[frozenset[SeenPerson]]()
     for people, count in calls.items():
-        kept[frozenset(seen for seen in people if not deletions.took(seen.project_id, seen.app_id, since))] += count
+        kept[
+            frozenset(seen for seen in people if not deletions.includes_record(seen.project_id, seen.app_id, since))
+        ] += count
     return kept
 
 
-def add_daily_reads(key_id: int, day: date, calls: Counter[frozenset[Seen]]) -> None:
+def add_daily_reads(key_id: int, day: date, calls: Counter[frozenset[SeenPerson]]) -> None:
     """Add to a day's counts. Other processes use the same rows, so each is created if missing, and then increased."""
     everyone = sorted({seen for people in calls for seen in people})
     rows = (DailyRead(key_id=key_id, day=day, **seen._asdict()) for seen in everyone)

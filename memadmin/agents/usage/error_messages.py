@@ -11,7 +11,7 @@ MAX_LENGTH = 400
 
 _API_WORDS = frozenset({
     *CLEANERS, *Agent.SETTINGS, "score",
-    *(name for operation in mem0_options.Operation for name in mem0_options.rows_of(operation)),
+    *(name for operation in mem0_options.Operation for name in mem0_options.get_rules(operation)),
     *("org_id", "project_id", "mem0_id", "memory_id", "room_id", "entityId", "agentId", "roomId", "id", "type", "data"),
     *("messages", "memories", "role", "text", "query", "filters", "fields", "feedback", "infer", "async_mode", "time"),
     *("limit", "offset", "top_k", "threshold", "page", "page_size", "order", "since", "until", "classes", "kinds"),

@@ -46,7 +46,7 @@ def add_calls(counts: Mapping[CallCounterKey, int]) -> None:
                 BackendUsage.objects.filter(pk=row.pk).update(**{key.kind: F(key.kind) + count})
 
 
-def by_month(access: Access, project: Tenant) -> list[BackendUsage]:
+def list_by_month(access: Access, project: Tenant) -> list[BackendUsage]:
     """Return the latest months in which a call was made, newest first."""
     access.require(Permission.MANAGE, project.parts)
     return list(BackendUsage.objects.filter(project=project).order_by("-month")[:MONTHS_SHOWN])

@@ -14,26 +14,28 @@ from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
 from memadmin.core.errors import Unavailable
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast
-from memadmin.memories.views.empty_states import helpful, in_all_tenants
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import show_toast
+from memadmin.memories.views.empty_states import pick_remedies, suggest_all_tenants
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.tree import LIMITS
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def agents(request: StaffRequest) -> HttpResponse:
     summaries = overview.list_summaries(request.access)
     remedies = []
     if not summaries:
-        remedies = helpful(in_all_tenants(request, lambda access: Count(len(overview.list_summaries(access)))))
+        remedies = pick_remedies(
+            suggest_all_tenants(request, lambda access: Count(len(overview.list_summaries(access))))
+        )
     return render(request, "agents/list.html", {"summaries": summaries, "remedies": remedies})
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def agent(request: StaffRequest, pk: int) -> HttpResponse:
     summary = overview.get_summary(request.access, pk)
     agent = summary.agent
@@ -43,7 +45,7 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
         "standing": summary,
         "refusals": [refusal for refusal in refusals if refusal.status != Refusal.NOTICE],
         "notices": [refusal for refusal in refusals if refusal.status == Refusal.NOTICE],
-        "usage": monthly_usage.this_month(request.access.within(agent.tenant.parts))[agent.tenant],
+        "usage": monthly_usage.get_current_usage(request.access.within(agent.tenant.parts))[agent.tenant],
         "limits": {name: agent.tenant.policy(name) for name in LIMITS},
     }
     try:
@@ -54,36 +56,36 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def snippets(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
-    context = {"agent": agent, "snippets": build_snippets(agent, hosts.api_url(request, agent.tenant))}
+    context = {"agent": agent, "snippets": build_snippets(agent, hosts.get_api_url(request, agent.tenant))}
     return render(request, "agents/snippets.html", context)
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def settings(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
-    form = RenameAgentForm(agent, bound(request))
+    form = RenameAgentForm(agent, get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             changed = profile_edits.rename_agent(request.access, pk, **form.cleaned_data)
-            toast(request, "The agent is renamed." if changed else "Nothing changed.")
-            return redirect(links.here(request))
+            show_toast(request, "The agent is renamed." if changed else "Nothing changed.")
+            return redirect(links.get_current_url(request))
     return render(request, "agents/settings.html", {"agent": agent, "form": form})
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def delete(request: StaffRequest, pk: int) -> HttpResponse:
     summary = overview.get_summary(request.access, pk)
     agent = summary.agent
-    form = DeleteAgentForm(agent, bound(request))
+    form = DeleteAgentForm(agent, get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             deletion.delete_agent(request.access, pk, **form.cleaned_data)
-            toast(request, "The agent is deleted, and its keys are revoked. What it stored is still here.")
-            return redirect(links.href(request, "agents:agents"))
+            show_toast(request, "The agent is deleted, and its keys are revoked. What it stored is still here.")
+            return redirect(links.build_url(request, "agents:agents"))
     context = {"agent": agent, "standing": summary, "unread": deletion.count_unfinished_adds(agent), "form": form}
     return render(request, "agents/delete.html", context)

@@ -9,31 +9,31 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from memadmin.agents import overview
 from memadmin.agents.forms import EnvForm, MessageForm, SignalForm
-from memadmin.agents.messages.conversation import Message
+from memadmin.agents.messages.conversation import IncomingMessage
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import eliza_env
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.profiles.playground import guess_sender, try_message
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.forms import offer_tenants
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.forms import set_tenant_choices
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 _QUESTION = "What do you remember?"
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def playground(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
     is_signal = request.GET.get("send") == "signal"
     initial = {"app_id": agent.tenant.app_id or request.session.get(_get_session_key(agent))}
-    form = (SignalForm if is_signal else MessageForm)(bound(request), initial=initial)
+    form = (SignalForm if is_signal else MessageForm)(get_post_data(request), initial=initial)
     trial = None
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             trial = form.attempt(request.access, agent)
     context = {"agent": agent, "form": form, "is_signal": is_signal, "trial": trial}
     return render(request, "agents/playground.html", context)
@@ -41,17 +41,17 @@ def playground(request: StaffRequest, pk: int) -> HttpResponse:
 
 @sensitive_post_parameters("env")
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def from_env(request: StaffRequest) -> HttpResponse:
-    form = EnvForm(bound(request), initial={name: request.GET.get(name) for name in ("tenant", "agent")})
-    offer_tenants(form, request.access, Permission.MANAGE)
+    form = EnvForm(get_post_data(request), initial={name: request.GET.get(name) for name in ("tenant", "agent")})
+    set_tenant_choices(form, request.access, Permission.MANAGE)
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             data = form.cleaned_data
             # The switcher may stand on an app, while the ids belong to its org and project.
             setup = eliza_env.set_up_agent(request.full_access, data["tenant"], data["agent"], data["env"])
             request.session[_get_session_key(setup.agent)] = setup.app_id
-            context = {"setup": setup, "agent": setup.agent, "host": hosts.api_url(request, setup.agent.tenant)}
+            context = {"setup": setup, "agent": setup.agent, "host": hosts.get_api_url(request, setup.agent.tenant)}
             return render(request, "agents/set_up.html", context | _try_recall(request.access, setup, data["user_id"]))
     return render(request, "agents/from_env.html", {"form": form})
 
@@ -68,6 +68,6 @@ def _try_recall(access: Access, setup: eliza_env.EnvSetup, user_id: str) -> dict
         sender = replace(sender, user_id=user_id or sender.user_id)
         if agent.scope_mode == Agent.ScopeMode.USER and not (agent.user_id or sender.user_id):
             return {}  # Nobody is remembered yet.
-        return {"trial": try_message(access, agent, Message(sender, _QUESTION, setup.app_id))}
+        return {"trial": try_message(access, agent, IncomingMessage(sender, _QUESTION, setup.app_id))}
     except (Invalid, Unavailable) as failure:  # The profile is saved all the same.
         return {"fault": str(failure)}

@@ -156,20 +156,20 @@ def list_action(request: AgentRequest, action: ListActionIn) -> ActionOut[list[s
 def get_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[schemas.MemoryOut]:
     """As `GET /v1/memories/{memory_id}/`."""
     call = _build_call(request, action)
-    return _run_route(call, memory_detail.get_memory, ArgumentsIn, _take_id(call, default_scope.read_scope))
+    return _run_route(call, memory_detail.get_memory, ArgumentsIn, _take_id(call, default_scope.build_read_filter))
 
 
 def update_action(request: AgentRequest, action: UpdateActionIn) -> ActionOut[schemas.MemoryOut]:
     """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
     call = _build_call(request, action)
-    memory_id = _take_id(call, default_scope.change_scope)
+    memory_id = _take_id(call, default_scope.build_change_filter)
     return _run_route(call, memory_update.update_memory, memory_update.UpdateIn, memory_id)
 
 
 def delete_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[schemas.DoneOut]:
     """As `DELETE /v1/memories/{memory_id}/`."""
     call = _build_call(request, action)
-    memory_id = _take_id(call, default_scope.change_scope)
+    memory_id = _take_id(call, default_scope.build_change_filter)
     return _run_route(call, memory_delete.delete_memory, memory_delete.DeleteOneIn, memory_id)
 
 
@@ -207,7 +207,7 @@ def _build_call(request: AgentRequest, action: ActionIn[Any], *, text_as: str | 
     arguments = action.content.parse_typed_arguments() if sent is None else sent
     check_tenant_ids(arguments, request.tenant)
     if sent is None and arguments.get("app_id") not in (None, message.app_id or request.tenant.app_id):
-        raise default_scope.out_of_scope("app_id")
+        raise default_scope.out_of_scope_error("app_id")
     if message.app_id:
         if validation.clean_id(arguments.get("app_id") or message.app_id, "app_id") != message.app_id:
             raise Invalid("`app_id` is given twice, with different values.", field="app_id")

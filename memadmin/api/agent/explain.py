@@ -37,7 +37,7 @@ class SuggestionOut(TypedDict):
 class ExplanationOut(TypedDict):
     """`cause` is null if the memory was returned. `rank` and `score` are null if the filter keeps it out."""
 
-    cause: explanations.Cause | None
+    cause: explanations.MissCause | None
     detail: str
     suggestion: SuggestionOut | None
     rank: int | None
@@ -47,18 +47,18 @@ class ExplanationOut(TypedDict):
 def explain(request: AgentRequest, sent: ExplainIn) -> ExplanationOut:
     """Run a search, and say why it does or does not return one memory."""
     question = sent.build_question(request)
-    memory, trashed = explanations.named(request.access, sent.memory_id, near=question.where)
-    explanation = explanations.explain(request.access, question, memory, trashed=trashed)
+    memory, trashed = explanations.find_by_id(request.access, sent.memory_id, near=question.where)
+    explanation = explanations.explain_search(request.access, question, memory, trashed=trashed)
     note_read(request, [memory])
     answer = ExplanationOut(cause=explanation.cause, detail=explanation.detail, suggestion=None, rank=None, score=None)
     if explanation.suggestion:
         if explanation.suggestion.where == question.where:
             selection = sent.model_dump(exclude=_NON_FILTER_FIELDS, exclude_none=True)
         else:
-            selection = {"filters": {field.value: value for field, value in explanations.own_ids(memory).items()}}
+            selection = {"filters": {field.value: value for field, value in explanations.get_scope_ids(memory).items()}}
         answer["suggestion"] = _serialize_suggestion(explanation.suggestion, selection)
-    if explanation.own:
-        answer["rank"], hit = explanation.own
+    if explanation.ranked_hit:
+        answer["rank"], hit = explanation.ranked_hit
         answer["score"] = hit.score
     return answer
 

@@ -38,11 +38,11 @@ class MessageIn(ArgumentsIn):
     def collect_options(cls, data: Any, request: AgentRequest) -> Any:
         return {name: value for name, value in super().collect_options(data, request).items() if name not in _ENVELOPE}
 
-    def to_message(self) -> conversation.Message:
+    def to_message(self) -> conversation.IncomingMessage:
         user_id = self._get_id("user_id", "entityId")
         agent_id = self._get_id("agent_id", "agentId")
         room_id = self._get_id("room_id", "roomId")
-        return conversation.Message(Sender(user_id, agent_id, room_id), self.content.text or "", self.app_id)
+        return conversation.IncomingMessage(Sender(user_id, agent_id, room_id), self.content.text or "", self.app_id)
 
     def _get_id(self, name: str, alias: str) -> str | None:
         values = {getattr(self, name), getattr(self, alias)} - {None}
@@ -70,14 +70,14 @@ class MessageOut(TypedDict):
 def context(request: AgentRequest, message: MessageIn) -> ContextOut:
     """Search the default scope with the message's text, and answer with a block for the prompt."""
     received = message.to_message()
-    question = conversation.question(request.key.agent, received)
-    hits = conversation.context(request.access, request.key.agent, question)
+    question = conversation.build_question(request.key.agent, received)
+    hits = conversation.recall_context(request.access, request.key.agent, question)
     record_trace(request, Trace.Kind.CONTEXT, question, [(hit.memory, hit.score) for hit in hits], received.sender)
     memories = [hit.memory for hit in hits]
-    lines = ContextLinesOut(mem0Memories=[conversation.line(memory) for memory in memories])
-    return ContextOut(text=conversation.block(memories), values=lines, data=lines)
+    lines = ContextLinesOut(mem0Memories=[conversation.format_line(memory) for memory in memories])
+    return ContextOut(text=conversation.format_prompt_block(memories), values=lines, data=lines)
 
 
 def receive(request: AgentRequest, message: MessageIn) -> MessageOut:
     """Store the message as it is, if the profile has `auto_save` on."""
-    return MessageOut(saved=conversation.receive(request.access, request.key.agent, message.to_message()))
+    return MessageOut(saved=conversation.auto_save_message(request.access, request.key.agent, message.to_message()))

@@ -49,7 +49,7 @@ def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
     sent = details.model_fields_set
     if details.user_id and compose(details.user_id) != compose(user_id):
         raise Invalid("`user_id` differs from the id in the path.", field="user_id")
-    person, *aliases = profiles.introduce(
+    person, *aliases = profiles.save_profile(
         request.access,
         request.tenant,
         user_id,
@@ -58,7 +58,7 @@ def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
         email=(details.email or "") if "email" in sent else None,
         other_ids=(details.aliases or []) if "aliases" in sent else None,
     )
-    request.seen.add(daily_reads.person(person.project_id, person.app_id, person.user_id))
+    request.seen.add(daily_reads.identify_person(person.project_id, person.app_id, person.user_id))
     return PersonOut(
         user_id=person.user_id,
         app_id=person.app_id or None,

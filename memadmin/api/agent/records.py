@@ -103,9 +103,9 @@ class NamespaceIn(ArgumentsIn):
     namespace: Name | None = Field(None, description="By default, the one that the agent's profile gives.")
     agent_id: Id | None = Field(None, description="Names the default namespace, if the profile has no `agent_id`.")
 
-    def get_shelf(self, request: AgentRequest) -> records.Shelf:
-        namespace = namespaces.namespace_of(request.key.agent, self.namespace, agent_id=self.agent_id)
-        return records.Shelf(request.tenant.app_id or self.app_id, namespace)
+    def get_shelf(self, request: AgentRequest) -> records.RecordNamespace:
+        namespace = namespaces.get_namespace(request.key.agent, self.namespace, agent_id=self.agent_id)
+        return records.RecordNamespace(request.tenant.app_id or self.app_id, namespace)
 
 
 class RememberIn(NamespaceIn):
@@ -141,8 +141,10 @@ class RememberIn(NamespaceIn):
         agent = request.key.agent
         given = ("id", "app_id", "kind", "content", "metadata", "tags", "source", "embedding", "version")
         row = {name: getattr(self, name) for name in (*given, "observed_at", "expires_at")}
-        row |= namespaces.placement(agent, namespace=self.namespace, agent_id=self.agent_id, user_id=self.user_id)
-        return records.draft(request.tenant, row | {"class": self.memory_class, "memory": self.text})
+        row |= namespaces.get_placement_fields(
+            agent, namespace=self.namespace, agent_id=self.agent_id, user_id=self.user_id
+        )
+        return records.build_record(request.tenant, row | {"class": self.memory_class, "memory": self.text})
 
     def run(self, request: AgentRequest) -> Answer:
         record = records.remember(request.access, self.build_draft(request))
@@ -179,8 +181,8 @@ class RecallIn(NamespaceIn):
     def run(self, request: AgentRequest) -> Answer:
         conditions = {"classes", "kinds", "tags_any", "tags_all", "text_contains", "since", "until", "user_id"}
         given = self.model_dump(include={*conditions, "query", "limit", "offset"}, exclude_none=True)
-        query = records.Query(**given, oldest_first=self.order == "asc")
-        question = records.question(self.get_shelf(request), query)
+        query = records.RecordQuery(**given, oldest_first=self.order == "asc")
+        question = records.build_question(self.get_shelf(request), query)
         hits = records.recall(request.access, question)
         scored = [(hit.memory, hit.score if question.query else None) for hit in hits]
         record_trace(request, Trace.Kind.RECALL, question, scored)
@@ -197,7 +199,7 @@ class ForgetIn(NamespaceIn):
 
 
 def serialize_record(record: Memory) -> Answer:
-    row = to_row(record, ("id", "namespace", *records.PAYLOAD))
+    row = to_row(record, ("id", "namespace", *records.PAYLOAD_FIELDS))
     return {"text" if name == "memory" else name: value for name, value in row.items()} | {"user_id": record.subject}
 
 

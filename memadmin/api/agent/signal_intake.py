@@ -59,7 +59,7 @@ class SignalStep:
     call: Call | None
 
 
-# The body's type describes it in the OpenAPI page. `signal_capture.parse` reads it, as it does for the dashboard.
+# The body's type describes it in the OpenAPI page. `signal_capture.parse_signal` reads it, as it does for the dashboard.
 def take_signals(request: AgentRequest, body: Body[Annotated[SignalIn | list[SignalIn], SkipValidation]]) -> SignalsOut:
     """Take one signal, or a list in order. If any is bad, none is stored."""
     steps = list(_parse_list(request)) if isinstance(body, list) else [_parse_step(request, request.arguments)]
@@ -70,10 +70,10 @@ def take_signals(request: AgentRequest, body: Body[Annotated[SignalIn | list[Sig
         if step.record:
             unsaved.append(step.record)
         if step.call:
-            records.keep_once(request.access, unsaved)
+            records.store_new(request.access, unsaved)
             unsaved = []
             results.append(step.call.run(request))
-    records.keep_once(request.access, unsaved)
+    records.store_new(request.access, unsaved)
     answer: Answer = {"captured": [step.record.id for step in steps if step.record]}
     for result in results:
         answer |= result
@@ -93,10 +93,10 @@ def _parse_list(request: AgentRequest) -> Iterator[SignalStep]:
 
 
 def _parse_step(request: AgentRequest, sent: Any) -> SignalStep:
-    signal = signal_capture.parse(sent)
+    signal = signal_capture.parse_signal(sent)
     check_tenant_ids(sent, request.tenant)
-    row = signal_capture.row_for(request.key.agent, signal)
-    return SignalStep(records.draft(request.tenant, row) if row else None, _parse_call(request, signal))
+    row = signal_capture.build_record_row(request.key.agent, signal)
+    return SignalStep(records.build_record(request.tenant, row) if row else None, _parse_call(request, signal))
 
 
 def _parse_call(request: AgentRequest, signal: signal_capture.Signal) -> Call | None:
@@ -129,7 +129,7 @@ def _check_steps(request: AgentRequest, steps: list[SignalStep]) -> None:
     if any(isinstance(call, ForgetIn) for call in calls):
         request.access.require(Permission.DELETE)
     remembered = [call.build_draft(request) for call in calls if isinstance(call, RememberIn)]
-    records.check(request.access, [*(step.record for step in steps if step.record), *remembered])
+    records.check_records(request.access, [*(step.record for step in steps if step.record), *remembered])
 
 
 @contextmanager

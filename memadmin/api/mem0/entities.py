@@ -21,7 +21,7 @@ def list_entities(request: AgentRequest, paged: Query[PageIn]) -> schemas.Entiti
     window = paged.get_window(UNPAGED)
     found = entities.list_entities(request.access, app_id=paged.app_id)
     if found and not window.offset:
-        resets.note_listing(request.key, request.started_at, first_entity=found[0].id)
+        resets.record_listing(request.key, request.started_at, first_entity=found[0].id)
     page = found[window.offset :][: window.size]
     request.seen.update(person for entity in page for person in entity.people)
     results = [serializers.dump_entity(entity, owner=request.tenant.org.slug) for entity in page]
@@ -40,10 +40,10 @@ def delete_entity_v2(
 ) -> schemas.BulkDeleteOut:
     """Move all of an entity's memories to the trash. Any entity but a user needs `allow_wipe`."""
     name = clean_id(name, "name")
-    entity_id = entities.compute_id(request.tenant.project.pk, entity_type, name)
+    entity_id = entities.compute_entity_id(request.tenant.project.pk, entity_type, name)
     resets.require_no_reset(request.key, request.started_at, entity=entity_id)
     counts = entities.delete_entity(request.access, entity_type, name, app_id=deletion.app_id)
-    resets.note_delete(request.key, request.started_at, entity=entity_id)
+    resets.record_entity_delete(request.key, request.started_at, entity=entity_id)
     return record_bulk_delete(request, Call.Kind.DELETE_USER, counts, deletion.app_id)
 
 
@@ -51,7 +51,7 @@ def delete_entity_v1(
     request: AgentRequest, entity_type: str, entity_id: str, deletion: Query[DeleteIn]
 ) -> schemas.BulkDeleteOut:
     """As in v2, by the `id` that the list of entities gives. Anything else is taken as a name."""
-    name = entities.name_of(request.access, entity_type, entity_id.strip()) or entity_id
+    name = entities.find_entity_name(request.access, entity_type, entity_id.strip()) or entity_id
     return delete_entity_v2(request, entity_type, name, deletion)
 
 

@@ -7,12 +7,12 @@ from typing import Annotated, Any, cast
 from pydantic import Field, SkipValidation, WithJsonSchema
 
 from memadmin.agents import events, mem0_options
-from memadmin.agents.events import Event
+from memadmin.agents.events import CallEvent
 from memadmin.agents.extraction import jobs
 from memadmin.agents.extraction.instructions import choose_guidance, clean_categories, clean_instructions
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.filters.filter_parser import parse_filters
-from memadmin.agents.mem0_options import ATTACHMENTS, Operation, Target
+from memadmin.agents.mem0_options import ATTACHMENTS, Operation, OptionTarget
 from memadmin.agents.messages import capture
 from memadmin.agents.messages.attachments import Attachment
 from memadmin.agents.messages.turns import ROLES, Turn, clean_turns
@@ -27,7 +27,7 @@ from memadmin.backends.filters import And, Condition, Op
 from memadmin.backends.options import AddOptions
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.memories.write import checks
 from memadmin.tenants.models import Tenant
 
@@ -109,11 +109,13 @@ class AddIn(ArgumentsIn):
 
     def to_row(self, tenant: Tenant) -> dict[str, Any]:
         """Return the fields that go on every memory, named as in an export."""
-        names = (*OWNERS, "metadata", "categories", "expiration_date", "immutable")
+        names = (*OWNER_FIELDS, "metadata", "categories", "expiration_date", "immutable")
         row = {str(name): getattr(self, name) for name in names}
         where = parse_filters(tenant, self.filters or {})
         for part in where.items if isinstance(where, And) else [where]:
-            if not (isinstance(part, Condition) and part.field in OWNERS and part.op is Op.IN and len(part.value) == 1):
+            if not (
+                isinstance(part, Condition) and part.field in OWNER_FIELDS and part.op is Op.IN and len(part.value) == 1
+            ):
                 raise Invalid("On an add, `filters` can only give one value for each id.", field="filters")
             if row[part.field] not in (None, part.value[0]):
                 raise Invalid(f"`{part.field}` is given twice, with different values.", field=part.field)
@@ -136,17 +138,17 @@ def add_v1(request: AgentRequest, add: AddIn) -> list[schemas.ReceiptOut] | sche
 
 def _add_memories(request: AgentRequest, add: AddIn) -> tuple[schemas.StatusOut, list[schemas.ResultOut]]:
     turns = add.get_turns()
-    row = default_scope.fill_row(request.key.agent, request.sender, add.to_row(request.tenant))
+    row = default_scope.fill_default_scope(request.key.agent, request.sender, add.to_row(request.tenant))
     own_apps = (add.app_id, request.tenant.app_id or add.app_id)
     if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:
-        raise default_scope.out_of_scope("app_id")  # It came in `filters`.
+        raise default_scope.out_of_scope_error("app_id")  # It came in `filters`.
     event = _store_turns(request, add, turns, row)
     status = serializers.dump_status(event.call)
     status["message"] = " ".join([status["message"], *format_notices(request.unapplied)])
     return status, [serializers.dump_result(outcome) for outcome in event.outcomes]
 
 
-def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event:
+def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> CallEvent:
     """Have facts extracted from the turns where that can be done, and else store the turns as they are."""
     remote = request.tenant.remote
     if add.infer is False:
@@ -167,42 +169,50 @@ def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict
     return event or _write_turns(request, add, [] if add.includes or add.excludes else turns, row)
 
 
-def _store_verbatim(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], cause: str) -> Event:
-    request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, request.arguments, cause=cause)
-    request.unapplied |= mem0_options.screen(Operation.ADD, Target.VERBATIM, _get_attachments(turns))
+def _store_verbatim(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], cause: str) -> CallEvent:
+    request.unapplied |= mem0_options.check_options(
+        Operation.ADD, OptionTarget.VERBATIM, request.arguments, cause=cause
+    )
+    request.unapplied |= mem0_options.check_options(Operation.ADD, OptionTarget.VERBATIM, _get_attachments(turns))
     return _write_turns(request, add, turns, row)
 
 
-def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event:
+def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> CallEvent:
     call = Call(started_at=request.started_at)
     record = partial(events.record_add, call, request.tenant)
-    outcomes = capture.remember(request.access, request.tenant, turns, row, infer=add.infer is not False, then=record)
-    return Event(call, outcomes)
+    outcomes = capture.store_turns(
+        request.access, request.tenant, turns, row, infer=add.infer is not False, then=record
+    )
+    return CallEvent(call, outcomes)
 
 
 def _extract_locally(
     request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], extractor: Extractor
-) -> Event | None:
-    request.unapplied |= mem0_options.screen(Operation.ADD, Target.LOCAL, _get_attachments(turns))
+) -> CallEvent | None:
+    request.unapplied |= mem0_options.check_options(Operation.ADD, OptionTarget.LOCAL, _get_attachments(turns))
     guidance = choose_guidance(dict(add), row)
-    call = jobs.begin(request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at)
-    return events.event_of(request.access, call) if call else None
+    call = jobs.start_extraction(
+        request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at
+    )
+    return events.load_event(request.access, call) if call else None
 
 
-def _extract_at_mem0(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> Event | None:
-    target = mem0_options.target_of(request.tenant)
-    sent = dict(add) if target is Target.PLATFORM else choose_guidance(dict(add), row)  # The server has one prompt.
-    options = cast(AddOptions, mem0_options.passed_on(Operation.ADD, target, sent))
+def _extract_at_mem0(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> CallEvent | None:
+    target = mem0_options.get_target(request.tenant)
+    sent = (
+        dict(add) if target is OptionTarget.PLATFORM else choose_guidance(dict(add), row)
+    )  # The server has one prompt.
+    options = cast(AddOptions, mem0_options.get_forwarded_options(Operation.ADD, target, sent))
     turns = _drop_unsendable_attachments(request, target, turns)
-    queued = capture.hand_to_mem0(request.access, request.tenant, turns, row, options, wait=add.waits)
+    queued = capture.extract_at_mem0(request.access, request.tenant, turns, row, options, wait=add.waits)
     return events.record_pending(request.access, queued, started_at=request.started_at) if queued else None
 
 
-def _drop_unsendable_attachments(request: AgentRequest, target: Target, turns: list[Turn]) -> list[Turn]:
+def _drop_unsendable_attachments(request: AgentRequest, target: OptionTarget, turns: list[Turn]) -> list[Turn]:
     """Return the turns with only the attachments that may go to Mem0, and report the others."""
     attached = _get_attachments(turns)
-    unapplied = mem0_options.screen(Operation.ADD, target, attached)
-    if not unapplied and attached[ATTACHMENTS] and checks.censors(request.tenant.project):
+    unapplied = mem0_options.check_options(Operation.ADD, target, attached)
+    if not unapplied and attached[ATTACHMENTS] and checks.list_censors(request.tenant.project):
         unapplied = {ATTACHMENTS: _UNCHECKED}
     if unapplied:
         request.unapplied |= unapplied

@@ -16,8 +16,8 @@ from memadmin.api.query_objects import clean_printed_object
 from memadmin.backends import filters
 from memadmin.core.errors import Invalid
 from memadmin.memories import agent_memories
-from memadmin.memories.read.scopes import OWNERS
-from memadmin.memories.write.trash import Tally
+from memadmin.memories.read.scopes import OWNER_FIELDS
+from memadmin.memories.write.trash import DeleteCounts
 from memadmin.tenants import suspension
 
 Narrowing = Annotated[dict[str, Any] | None, clean_with(clean_printed_object)]
@@ -83,7 +83,7 @@ def batch_delete(request: AgentRequest, batch: BatchDeleteIn) -> schemas.DoneOut
 
 def delete_all(request: AgentRequest, scope: Query[DeleteAllIn]) -> schemas.BulkDeleteOut:
     """Move to the trash all that a list with these options gives. `*` stands for any value, and needs `allow_wipe`."""
-    owners = {owner.value: getattr(scope, owner) for owner in OWNERS if owner in scope.model_fields_set}
+    owners = {owner.value: getattr(scope, owner) for owner in OWNER_FIELDS if owner in scope.model_fields_set}
     for name in ("filters", "metadata"):
         if name in scope.model_fields_set and not getattr(scope, name):
             raise Invalid(f"`{name}` is empty. Leave it out to delete all that the ids reach.", field=name)
@@ -98,14 +98,14 @@ def delete_all(request: AgentRequest, scope: Query[DeleteAllIn]) -> schemas.Bulk
 
 
 def record_bulk_delete(
-    request: AgentRequest, kind: Call.Kind, counts: Tally, app_id: str | None
+    request: AgentRequest, kind: Call.Kind, counts: DeleteCounts, app_id: str | None
 ) -> schemas.BulkDeleteOut:
     call = events.record_delete(request.tenant, kind, counts, app_id=app_id, started_at=request.started_at)
     return {**serializers.dump_status(call), "count": call.count}
 
 
 def _get_only_app(where: filters.Filter) -> str | None:
-    for condition in filters.required(where):
+    for condition in filters.iter_required_conditions(where):
         if condition.field is filters.Field.APP_ID and condition.op is filters.Op.IN and len(condition.value) == 1:
             return str(condition.value[0])
     return None

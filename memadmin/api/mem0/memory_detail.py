@@ -18,7 +18,7 @@ def get_memory(request: AgentRequest, memory_id: str, arguments: Query[Arguments
         memory = agent_memories.get(request.access, memory_id, app_id=arguments.app_id)
     except NotFound:
         # Mem0 also has `/v1/memories/{entity_type}/{entity_id}/`, which looks like an id with a slash in it.
-        if memory_id.startswith(tuple(f"{entity_type}/" for entity_type in entities.TYPES)):
+        if memory_id.startswith(tuple(f"{entity_type}/" for entity_type in entities.ENTITY_TYPES)):
             raise NotOffered from None
         raise
     note_read(request, [memory])
@@ -27,9 +27,9 @@ def get_memory(request: AgentRequest, memory_id: str, arguments: Query[Arguments
 
 def history(request: AgentRequest, memory_id: str, arguments: Query[ArgumentsIn]) -> list[schemas.ChangeOut]:
     """A memory's changes, oldest first. A deleted memory has them for as long as it is in the trash."""
-    memory, versions = agent_memories.versions(request.access, memory_id, app_id=arguments.app_id)
+    memory, versions = agent_memories.get_with_versions(request.access, memory_id, app_id=arguments.app_id)
     note_read(request, [memory])
-    entries = agent_memories.own_history(request.access, memory)
+    entries = agent_memories.read_backend_history(request.access, memory)
     if entries:
         return [serializers.dump_mem0_change(memory, entry, index) for index, entry in enumerate(entries)]
     return [serializers.dump_change(memory, version) for version in versions]
@@ -38,7 +38,7 @@ def history(request: AgentRequest, memory_id: str, arguments: Query[ArgumentsIn]
 def list_changes(request: AgentRequest, paged: Query[PageIn]) -> schemas.PageOut[schemas.ChangeOut]:
     """A page of the changes to all memories, newest first."""
     window = paged.get_window()
-    changes, count = agent_memories.changes(
+    changes, count = agent_memories.list_changes(
         request.access, limit=window.size, offset=window.offset, app_id=paged.app_id
     )
     note_read(request, (memory for memory, _ in changes))

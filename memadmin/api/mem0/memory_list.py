@@ -52,7 +52,7 @@ def _fetch_page_or_array(request: AgentRequest, listing: ListIn, *, must_exist: 
 
 
 def _fetch_page(request: AgentRequest, listing: ListIn, window: PageWindow) -> schemas.PageOut[schemas.MemoryOut]:
-    found = agent_memories.listing(
+    found = agent_memories.list_memories(
         request.access,
         listing.build_filter(request),
         limit=window.size,

@@ -32,7 +32,9 @@ class SearchIn(SelectionIn):
     model_config = with_example(query="What does she eat?", filters={"user_id": "alice"}, top_k=5)
 
     def build_question(self, request: AgentRequest) -> Question:
-        options = mem0_options.passed_on(Operation.SEARCH, mem0_options.target_of(request.tenant), dict(self))
+        options = mem0_options.get_forwarded_options(
+            Operation.SEARCH, mem0_options.get_target(request.tenant), dict(self)
+        )
         return Question(
             self.query,
             self.build_filter(request),
@@ -62,6 +64,6 @@ def search_v1(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut] |
 
 def _find_hits(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut]:
     question = search.build_question(request)
-    hits = agent_memories.ranking(request.access, question).hits
+    hits = agent_memories.rank_memories(request.access, question).hits
     record_trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
     return [serializers.select_fields(serializers.dump_hit(hit), search.fields) for hit in hits]

@@ -70,7 +70,7 @@ def update_memory(request: AgentRequest, memory_id: str, update: UpdateIn) -> sc
     """Change the fields that are sent, and keep the rest."""
     row = update.to_row()
     current = agent_memories.get(request.access, memory_id, app_id=update.app_id)
-    [memory] = edits.update(request.access, [(current, row)])
+    [memory] = edits.update_memories(request.access, [(current, row)])
     note_read(request, [memory])  # The answer also holds what was not sent.
     return serializers.dump_detail(memory)
 
@@ -79,7 +79,7 @@ def batch_update(request: AgentRequest, batch: BatchUpdateIn) -> schemas.DoneOut
     """Change many memories. If one is missing or one change is refused, none is made."""
     rows = [edit.to_row() for edit in batch.memories]
     memories = agent_memories.get_many(request.access, [edit.memory_id for edit in batch.memories], app_id=batch.app_id)
-    updated = edits.update(request.access, list(zip(memories, rows, strict=True)))
+    updated = edits.update_memories(request.access, list(zip(memories, rows, strict=True)))
     return schemas.DoneOut(message=f"Memories updated: {len({memory.handle for memory in updated})}.")
 
 
@@ -87,7 +87,7 @@ def feedback(request: AgentRequest, rating: FeedbackIn) -> schemas.FeedbackOut:
     """Say whether a memory helped. Staff see it beside the memory."""
     memory = agent_memories.get(request.access, rating.memory_id, app_id=rating.app_id)
     verdict = rating.feedback.upper() if rating.feedback else None
-    stored = edits.rate(request.access, memory, rating=verdict, reason=rating.feedback_reason)
+    stored = edits.rate_memory(request.access, memory, rating=verdict, reason=rating.feedback_reason)
     agent_memories.send_feedback(request.access, memory, stored)
     reason = stored.reason if stored and stored.reason else None
     return schemas.FeedbackOut(id=memory.id, feedback=verdict, feedback_reason=reason)

@@ -39,7 +39,7 @@ def get_project(request: AgentRequest, org: str, project: str, arguments: Query[
     """The project, with the instructions that its extractor is given. It needs a project's key."""
     tenant = _get_own_project(request, org, project)
     extractor = configuration.get_extractor(request.access, tenant)
-    configuration.require_local(tenant)
+    configuration.require_local_project(tenant)
     instructions = extractor.instructions or None
     answer = schemas.ProjectOut(
         project_id=tenant.slug, name=tenant.name, custom_instructions=instructions, custom_categories=None
@@ -50,7 +50,7 @@ def get_project(request: AgentRequest, org: str, project: str, arguments: Query[
 def update_project(request: AgentRequest, org: str, project: str, settings: UpdateProjectIn) -> schemas.DoneOut:
     """Set the instructions that the project's extractor is given. It needs a project's key."""
     tenant = _get_own_project(request, org, project)
-    configuration.instruct(request.access, tenant, settings.custom_instructions or "")
+    configuration.save_instructions(request.access, tenant, settings.custom_instructions or "")
     message = "Updated the custom instructions."
     if settings.custom_instructions and not configuration.get_extractor(request.access, tenant).url:
         reason = "Until an admin sets up an extractor for the project, messages are stored as they are."

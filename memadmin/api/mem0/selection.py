@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, SkipValidation, field_validator
 
-from memadmin.agents.filters.error_names import quoted
-from memadmin.agents.filters.filter_parser import mentions, parse_filters
+from memadmin.agents.filters.error_names import quote_name
+from memadmin.agents.filters.filter_parser import mentions_any_key, parse_filters
 from memadmin.agents.profiles import default_scope
 from memadmin.api.auth import AgentRequest
 from memadmin.api.inputs import ArgumentsIn, JsonObject, Names, clean_with
@@ -13,7 +13,7 @@ from memadmin.api.mem0 import schemas
 from memadmin.backends.filters import Filter
 from memadmin.core.errors import Invalid
 from memadmin.core.times import clean_time
-from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.read.scopes import OWNER_FIELDS
 
 
 def _check_time(value: object, field: str) -> object:
@@ -50,13 +50,13 @@ class SelectionIn(ArgumentsIn):
     def _require_known_fields(cls, fields: list[str] | None) -> list[str] | None:
         for name in fields or []:
             if name not in schemas.HitOut.__annotations__:
-                raise Invalid(f"A memory has no field {quoted(name)}.", field="fields")
+                raise Invalid(f"A memory has no field {quote_name(name)}.", field="fields")
         return fields
 
     def build_filter(self, request: AgentRequest) -> Filter:
         """Return the filter that is asked for, within the profile's default scope unless the agent names another."""
         # An id that is sent as null goes to the parser, which refuses it: dropping it would widen the read.
-        owners = {owner.value: getattr(self, owner) for owner in OWNERS if owner in self.model_fields_set}
+        owners = {owner.value: getattr(self, owner) for owner in OWNER_FIELDS if owner in self.model_fields_set}
         others: list[tuple[str, Any]] = [
             ("memory_ids", self.memory_ids),
             ("memory_ids", self.ids),
@@ -68,7 +68,9 @@ class SelectionIn(ArgumentsIn):
         ]
         given = ({key: value} for key, value in others if value is not None)
         where = parse_filters(request.tenant, self.filters or {}, owners, *given)
-        names_a_scope = any(mentions(source, default_scope.SCOPE_IDS) for source in (owners, self.filters or {}))
+        names_a_scope = any(
+            mentions_any_key(source, default_scope.SCOPE_IDS) for source in (owners, self.filters or {})
+        )
         if names_a_scope and not (request.sender and request.sender.typed_arguments):
             return where
-        return default_scope.narrow(request.key.agent, request.sender, where)
+        return default_scope.narrow_to_default_scope(request.key.agent, request.sender, where)

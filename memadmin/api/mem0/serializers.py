@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar, cast
 
 from memadmin.agents.entities import Entity
-from memadmin.agents.events import Event, count_renewed
+from memadmin.agents.events import CallEvent, count_renewed
 from memadmin.agents.models import Call
 from memadmin.api.mem0 import schemas
 from memadmin.backends.contract import HistoryEntry, Hit, Outcome, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.times import MILLISECOND, to_iso
-from memadmin.memories.read.history import Version
+from memadmin.memories.read.history import MemoryVersion
 from memadmin.memories.write import repeats
-from memadmin.memories.write.trash import Tally
+from memadmin.memories.write.trash import DeleteCounts
 from memadmin.trail.actions import Action
 
 Item = TypeVar("Item", bound=Mapping[str, Any])
@@ -102,13 +102,13 @@ def dump_status(call: Call) -> schemas.StatusOut:
     return {"message": message, "status": state, "event_id": str(call.pk)}
 
 
-def dump_removal(counts: Tally, message: str) -> schemas.DoneOut:
+def dump_removal(counts: DeleteCounts, message: str) -> schemas.DoneOut:
     if not counts.pending:
         return {"message": message}
     return {"message": f"Deletes that Mem0 has yet to confirm: {len(counts.pending)}.", "status": "PENDING"}
 
 
-def dump_change(item: Memory, version: Version) -> schemas.ChangeOut:
+def dump_change(item: Memory, version: MemoryVersion) -> schemas.ChangeOut:
     revision = version.revision
     text = version.state["memory"]
     kind = _CHANGES.get(revision.action)
@@ -157,7 +157,7 @@ def dump_entity(item: Entity, *, owner: str) -> schemas.EntityOut:
     }
 
 
-def dump_event(item: Event) -> schemas.EventOut:
+def dump_event(item: CallEvent) -> schemas.EventOut:
     call = item.call
     return {
         "id": str(call.pk),

@@ -12,7 +12,7 @@ KIND = "checkpoint"
 
 
 @dataclass(frozen=True)
-class Span:
+class ChainSpan:
     """The part of one chain that a checkpoint covers. Only in an evidence pack does it begin after the first event."""
 
     chain: str
@@ -28,7 +28,7 @@ class Checkpoint:
     tenant: str | None
     at: str
     public_key: str
-    chains: list[Span]
+    chains: list[ChainSpan]
 
     @property
     def title(self) -> str:

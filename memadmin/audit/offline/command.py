@@ -23,6 +23,6 @@ def main(args: list[str]) -> None:
     if options.tenant:
         sys.exit(NOT_BOTH)
     try:
-        print(verifier.verify(options.file, options.checkpoint, options.fingerprint))
+        print(verifier.verify_file(options.file, options.checkpoint, options.fingerprint))
     except (Problem, OSError) as problem:
         sys.exit(str(problem))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
 from memadmin.audit.offline import documents
-from memadmin.audit.offline.checkpoints import Span
+from memadmin.audit.offline.checkpoints import ChainSpan
 from memadmin.core import signatures
 from memadmin.core.errors import Conflict
 from memadmin.trail.format import GENESIS
@@ -25,7 +25,7 @@ class LogVerifier:
     The log must contain all of `spans`, and must not contradict `earlier_spans`.
     """
 
-    def __init__(self, spans: Sequence[Span] = (), earlier_spans: Sequence[Span] = ()) -> None:
+    def __init__(self, spans: Sequence[ChainSpan] = (), earlier_spans: Sequence[ChainSpan] = ()) -> None:
         self.spans = {span.chain: span for span in spans}
         self.earlier_spans = {span.chain: span for span in earlier_spans}
         self.positions: dict[str, _ChainPosition] = {}
@@ -114,6 +114,8 @@ class LogVerifier:
 
 def _matches_hash(event: dict[str, Any]) -> bool:
     try:
-        return event.get("hash") == signatures.digest({name: value for name, value in event.items() if name != "hash"})
+        return event.get("hash") == signatures.hash_document(
+            {name: value for name, value in event.items() if name != "hash"}
+        )
     except (ValueError, RecursionError):  # Something that canonical JSON cannot represent.
         return False

@@ -57,7 +57,7 @@ def _verify_archive(archive: zipfile.ZipFile, earlier: Checkpoint | None) -> Ver
     receipts = []
     for name in (name for name in names if name.startswith(RECEIPTS)):
         receipt = documents.verify_document("receipt", documents.read_object(archive.open(name)))
-        if signatures.digest(receipt) not in issued:
+        if signatures.hash_document(receipt) not in issued:
             raise _build_error(name, "is not a receipt that the log records")
         receipts.append(receipt)
     return VerifiedPack(manifest, checkpoint, log, receipts, len(issued) - len(receipts))

@@ -14,7 +14,7 @@ from memadmin.core.errors import Conflict, Invalid
 _UNANCHORED = "With no --checkpoint, a log that was cut off, rewritten or robbed of a whole chain would pass too."
 
 
-def verify(path: Path, checkpoint_path: Path | None = None, fingerprint: str | None = None) -> str:
+def verify_file(path: Path, checkpoint_path: Path | None = None, fingerprint: str | None = None) -> str:
     """Verify a log, an evidence pack or a signed document, and return a report. Any fault is raised."""
     checkpoint = read_checkpoint(checkpoint_path) if checkpoint_path else None
     with _open(path) as file:
@@ -36,7 +36,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def check_signers(keys: list[str], expected: str | None) -> list[str]:
     """Return the report's lines about the signing keys, and refuse any key but the expected one."""
-    fingerprints = list(dict.fromkeys(map(signatures.fingerprint, keys)))
+    fingerprints = list(dict.fromkeys(map(signatures.get_fingerprint, keys)))
     report = [f"Key fingerprint: {fingerprint}" for fingerprint in fingerprints]
     if expected is None:
         advice = "Anyone can sign with a key of their own, so compare that with the operator's."
@@ -120,7 +120,7 @@ def _report_on_document(document: dict[str, Any], checkpoint: Checkpoint | None)
         report.append(make_printable(f"It says that the erasure in {document.get('tenant')} {result}."))
         if document.get("nobody_held") is True:
             report.append("It also says that nobody was held there under that id, so no memory was erased.")
-        report.append(f"Its SHA-256, as the audit log records it: {signatures.digest(document)}")
+        report.append(f"Its SHA-256, as the audit log records it: {signatures.hash_document(document)}")
     elif kind == checkpoints.KIND:
         report.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")
     elif kind == packs.KIND:

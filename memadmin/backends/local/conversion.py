@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from memadmin.backends import words
-from memadmin.backends.filter_evaluation import canonical, to_number
+from memadmin.backends.filter_evaluation import to_canonical_json, to_number
 from memadmin.backends.local.models import Facet, StoredMemory
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
@@ -57,4 +57,4 @@ def to_facets(row: StoredMemory, memory: Memory) -> Iterator[Facet]:
 
 
 def to_facet_fields(value: Any) -> dict[str, Any]:
-    return {"is_text": isinstance(value, str), "value": value if isinstance(value, str) else canonical(value)}
+    return {"is_text": isinstance(value, str), "value": value if isinstance(value, str) else to_canonical_json(value)}

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from memadmin.backends import words
-from memadmin.backends.contract import RELEVANT, Search
-from memadmin.backends.embedder import Embedder, unpack
+from memadmin.backends.contract import RELEVANT_SCORE, Search
+from memadmin.backends.embedder import Embedder, unpack_vectors
 from memadmin.backends.local import long_queries
 from memadmin.core.db.chunks import chunks
 
@@ -20,7 +20,7 @@ CONTEXT_WEIGHT = 0.3
 # A long query's end is its last sentences. What leads up to them counts for less, and only by its meaning.
 _BACKGROUND_LENGTH = 1000
 _BACKGROUND_WEIGHT = 0.5
-_RUNNER_UP = 0.9  # How far above `RELEVANT` the start of a chat may score, as a share of how far its end does.
+_RUNNER_UP = 0.9  # How far above `RELEVANT_SCORE` the start of a chat may score, as a share of how far its end does.
 _CENTRE_DAMPING = 10  # A few memories say little about what is usual in their scope.
 # A memory is relevant when it is this close in meaning, or has this share of the query's words, weighted by rarity.
 RELEVANT_COSINE = 0.22
@@ -60,11 +60,11 @@ def merge_scores(first: Scores, second: Scores) -> Scores:
 
 def demote_scores(scores: Scores, leaders: Scores) -> Scores:
     """Scale the relevant scores down to below the best of `leaders`, if that is relevant. They stay relevant."""
-    room = _RUNNER_UP * (leaders.values.max(initial=0) - RELEVANT)
-    height = scores.values.max(initial=0) - RELEVANT
+    room = _RUNNER_UP * (leaders.values.max(initial=0) - RELEVANT_SCORE)
+    height = scores.values.max(initial=0) - RELEVANT_SCORE
     if not 0 < room < height:
         return scores
-    scaled = RELEVANT + (scores.values - RELEVANT) * room / height
+    scaled = RELEVANT_SCORE + (scores.values - RELEVANT_SCORE) * room / height
     return replace(scores, values=np.minimum(scores.values, scaled).round(6))
 
 
@@ -78,10 +78,10 @@ class EncodedQuery:
     def __init__(self, search: Search, embedder: Embedder | None, *, by_end: bool = False) -> None:
         texts = [search.text]
         if by_end:
-            texts = [long_queries.last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
+            texts = [long_queries.find_last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
         self._vectors = [embedder.embed_in_background(text) for text in texts] if embedder else []
         self.dimensions = embedder.dimensions if embedder else 0
-        self.terms = words.query_terms(texts[0], typing=search.typing)
+        self.terms = words.parse_query(texts[0], typing=search.typing)
 
     @cached_property
     def vector(self) -> np.ndarray:
@@ -132,7 +132,7 @@ class Scorer:
             days=np.array([*map(hash, days)]),
             frequencies=counts.reshape(len(self.query.terms), len(rows)).T,
             lengths=np.array([text.count(" ") for text in index_texts]),
-            vectors=unpack(packed, dimensions) if dimensions else np.zeros((len(rows), 0), np.float32),
+            vectors=unpack_vectors(packed, dimensions) if dimensions else np.zeros((len(rows), 0), np.float32),
         )
 
     def _score_words(self, frequencies: np.ndarray, lengths: np.ndarray, rarities: np.ndarray | None) -> ArrayPair:
@@ -166,8 +166,8 @@ class Scorer:
         context = best_of_day[day_numbers]
         mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
         threshold = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
-        # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT` it falls.
-        above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT, RELEVANT + 0.02, 1])
-        below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT / 2, RELEVANT - 0.01])
+        # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT_SCORE` it falls.
+        above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT_SCORE, RELEVANT_SCORE + 0.02, 1])
+        below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT_SCORE / 2, RELEVANT_SCORE - 0.01])
         values = np.where((closeness >= threshold) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
         return Scores(ids, values, np.column_stack([meaning, by_words, context]))

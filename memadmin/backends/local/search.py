@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import BinaryField, TextField
 from django.db.models.expressions import RawSQL
 
-from memadmin.backends.contract import Count, Hit, Parts, Ranking, Scope, Search, make_tiebreak, rank_order
+from memadmin.backends.contract import Count, Hit, Parts, Ranking, Scope, Search, get_rank_key, make_tiebreak
 from memadmin.backends.embedder import get_embedder
 from memadmin.backends.filters import Filter
 from memadmin.backends.local import long_queries
@@ -19,7 +19,7 @@ from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.sql import placeholders
+from memadmin.core.db.sql import make_placeholders
 
 SMALL_SCOPE = 2000
 SHORTLIST_SIZE = 600
@@ -74,7 +74,7 @@ def _pick_page(scores: Scores, search: Search, *, exact: bool) -> Ranking:
         chosen = [pk for *rank, pk in sorted(ranks) if rank > [-last_score, last_tiebreak]][: search.limit]
     hits = []
     for chunk in chunks(chosen):
-        for row in StoredMemory.objects.raw(f"SELECT * FROM local_row WHERE id IN ({placeholders(chunk)})", chunk):
+        for row in StoredMemory.objects.raw(f"SELECT * FROM local_row WHERE id IN ({make_placeholders(chunk)})", chunk):
             parts = Parts(*scores.parts[position_of[row.pk]].round(3).tolist())
             hits.append(Hit(to_memory(row), score_of[row.pk], parts))
-    return Ranking(sorted(hits, key=rank_order), Count(int(reached.sum()), exact))
+    return Ranking(sorted(hits, key=get_rank_key), Count(int(reached.sum()), exact))

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Op, Or, required
+from memadmin.backends.filters import And, Condition, Field, Filter, Op, Or, iter_required_conditions
 from memadmin.backends.local.conversion import to_facet_fields
 from memadmin.backends.local.models import FACET_NAME, FACET_START, START_LENGTH, Facet, StoredMemory
 from memadmin.backends.local.sql import ALWAYS, compile_filter
@@ -17,7 +17,7 @@ _TIMES = (Field.UPDATED_AT, Field.EXPIRES_AT, Field.EXPIRATION_DATE)
 
 def build_index_condition(where: Filter, at_most: int) -> Q:
     """Return a condition that `where` implies, and that an index answers with `at_most` rows, or else `ALWAYS`."""
-    if any(condition.field in _INDEXED_IDS and condition.op is Op.IN for condition in required(where)):
+    if any(condition.field in _INDEXED_IDS and condition.op is Op.IN for condition in iter_required_conditions(where)):
         return ALWAYS
     for first, *others in _iter_lookups(where):
         row_ids = first.union(*others, all=True) if others else first

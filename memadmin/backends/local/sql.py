@@ -9,11 +9,11 @@ from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Length
 from django.db.models.lookups import Exact, GreaterThan, LessThan
 
-from memadmin.backends.filter_evaluation import RANGE_OPERATORS, canonical, to_number
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions
+from memadmin.backends.filter_evaluation import RANGE_OPERATORS, to_canonical_json, to_number
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, iter_conditions
 from memadmin.backends.local.conversion import TEXT_FIELDS, to_facet_fields
 from memadmin.backends.local.models import Facet
-from memadmin.backends.querysets import unindexed
+from memadmin.backends.querysets import hide_from_planner
 
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
 NEVER = Q(pk__in=[])
@@ -25,7 +25,7 @@ _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take h
 
 
 def compile_filter(where: Filter) -> Q:
-    facet_count = sum(condition.field in _FACETS for condition, _ in conditions(where))
+    facet_count = sum(condition.field in _FACETS for condition, _ in iter_conditions(where))
     return _compile(where, joins=facet_count <= _MOST_JOINS)
 
 
@@ -83,7 +83,7 @@ def _compile_metadata(op: Op, value: Any) -> Q:
         return whole
     if op is Op.IN:
         texts = [item for item in value if isinstance(item, str)]
-        others = [canonical(item) for item in value if not isinstance(item, str)]
+        others = [to_canonical_json(item) for item in value if not isinstance(item, str)]
         return whole & (Q(is_text=True, value__in=texts) | Q(is_text=False, value__in=others))
     number = to_number(value)
     if op in RANGE_OPERATORS and number is not None:
@@ -98,7 +98,7 @@ def _compile_number_range(op: Op, bound: float, rounded: float) -> Q:
     """Compare as floats. Where rounding makes a tie, both are whole numbers of one sign, and their digits decide."""
     if abs(rounded) < _EXACT_FLOATS:
         return _compare("number", op, rounded)
-    digits = canonical(bound)
+    digits = to_canonical_json(bound)
     length = Length("value")
     by_size = op if rounded > 0 else _MIRRORED[op]
     by_length = GreaterThan if by_size in (Op.GT, Op.GTE) else LessThan
@@ -108,4 +108,4 @@ def _compile_number_range(op: Op, bound: float, rounded: float) -> Q:
 
 def _has_facet(condition: Q, joins: bool) -> Q:
     exists = Exists(Facet.objects.filter(condition, row=OuterRef("pk")))
-    return Q(exists) if joins else unindexed(exists)
+    return Q(exists) if joins else hide_from_planner(exists)

@@ -32,11 +32,11 @@ from memadmin.backends.local.search import run_search
 from memadmin.backends.local.selective_filters import build_index_condition
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.memory import Memory, derive_key
-from memadmin.backends.querysets import COUNT_LIMIT, capped, in_scopes, scan_columns
+from memadmin.backends.querysets import COUNT_LIMIT, count_up_to, in_scopes, scan_columns
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import EPOCH
-from memadmin.core.web.pagination import damaged_cursor
+from memadmin.core.web.pagination import make_cursor_error
 
 _MOST_SORTED = 5000  # Sorting this many rows is faster than finding them in a listing by time.
 _MOST_CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
@@ -114,7 +114,7 @@ class LocalStore:
 
     def count(self, where: Filter) -> Count:
         rows = self._select_rows(where).filter(build_index_condition(add_spellings(where), 10 * COUNT_LIMIT))
-        return capped(rows) if self._brief else Count(rows.count())
+        return count_up_to(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
         return run_search(self.scopes, add_spellings(where), search)
@@ -160,8 +160,8 @@ class LocalStore:
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
         check_changes(self.scopes, changes)
-        staged = writes.stage(changes)
-        return lambda: iter(writes.write(staged))
+        staged = writes.stage_changes(changes)
+        return lambda: iter(writes.write_staged(staged))
 
     def _select_rows(self, where: Filter) -> QuerySet[StoredMemory]:
         return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
@@ -175,6 +175,6 @@ def _build_cursor_condition(cursor: str, beyond: str) -> Q:
         microseconds, pk = map(int, cursor.split("."))
         moment = EPOCH + microseconds * _MICROSECOND
     except (ValueError, OverflowError):
-        raise damaged_cursor() from None
+        raise make_cursor_error() from None
     # The first part is implied by the second, but it is the one that an index can seek to.
     return Q((f"created_at__{beyond}e", moment)) & (Q((f"created_at__{beyond}", moment)) | Q((f"pk__{beyond}", pk)))

@@ -7,19 +7,21 @@ from django.db import connection
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.embedder import get_embedder
-from memadmin.backends.local.approximate_index.quantization import sketch_of
+from memadmin.backends.local.approximate_index.quantization import build_sketch
 from memadmin.backends.local.conversion import to_facets, to_memory, to_stored_memory
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory
 from memadmin.backends.memory import Memory, derive_key
-from memadmin.core.db.sql import fetch_rows, placeholders
+from memadmin.core.db.sql import fetch_rows, make_placeholders
 
-Staged = list[tuple[Change, Memory, StoredMemory]]  # Each change, with the memory and the unsaved row that it leaves.
+StagedChanges = list[
+    tuple[Change, Memory, StoredMemory]
+]  # Each change, with the memory and the unsaved row that it leaves.
 _HASH_COLUMN = "twin"  # The column of `StoredMemory.content_hash`.
 
 
-def stage(changes: Sequence[Change]) -> Staged:
+def stage_changes(changes: Sequence[Change]) -> StagedChanges:
     """Draft each change's row, with its vector. This is the slow part of a write, and it stores nothing."""
-    staged: Staged = []
+    staged: StagedChanges = []
     for change in changes:
         memory = change.after if isinstance(change, Replace) else change.memory
         memory = replace(memory, key=derive_key(memory.project_id, memory.app_id, memory.namespace, memory.id))
@@ -35,7 +37,7 @@ def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
     if not embedder:
         return
     hashes = {row.content_hash for _, row in drafts}
-    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({placeholders(hashes)})"
+    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({make_placeholders(hashes)})"
     vectors = {digest: vector for digest, model, vector in fetch_rows(sql, hashes) if model == embedder.name}
     for memory, row in drafts:
         if row.content_hash not in vectors:
@@ -49,11 +51,11 @@ def _lock_rows(column: str, values: Collection[str]) -> list[StoredMemory]:
     if not values:
         return []
     lock = "" if connection.vendor == "sqlite" else "FOR UPDATE"  # SQLite's write lock covers the whole database.
-    sql = f'SELECT * FROM local_row WHERE "{column}" IN ({placeholders(values)}) {lock}'
+    sql = f'SELECT * FROM local_row WHERE "{column}" IN ({make_placeholders(values)}) {lock}'
     return list(StoredMemory.objects.raw(sql, list(values)))
 
 
-def write(staged: Staged) -> list[Outcome]:
+def write_staged(staged: StagedChanges) -> list[Outcome]:
     stored = {row.key: row for row in _lock_rows("key", [row.key for _, _, row in staged])}
     asked_once = {row.content_hash for change, _, row in staged if isinstance(change, Add) and change.once}
     same_text = ((row.content_hash, to_memory(row)) for row in _lock_rows(_HASH_COLUMN, asked_once))
@@ -88,5 +90,5 @@ def write(staged: Staged) -> list[Outcome]:
         StoredMemory.objects.filter(pk__in=dropped).only("pk").delete()
     StoredMemory.objects.bulk_create(row for row, _ in written.values())
     Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
-    Sketch.objects.bulk_create(sketch_of(row) for row, _ in written.values())
+    Sketch.objects.bulk_create(build_sketch(row) for row, _ in written.values())
     return outcomes

@@ -15,7 +15,7 @@ from memadmin.backends.remote import wire
 from memadmin.backends.remote.pushdown import Lookup
 from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from memadmin.core.secrets import decrypt
 
 MOST_HITS = 1_000
@@ -32,7 +32,7 @@ class ListedBatch:
 
 
 @dataclass(frozen=True)
-class Receipt:
+class AddReceipt:
     """Mem0's answer to an add. While the add is pending, `event` is the id to poll."""
 
     added: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Receipt:
     failed: bool = False
 
 
-class Client(ABC):
+class Mem0Client(ABC):
     title: ClassVar[str]
     capabilities: ClassVar[Capabilities]
     dialect: ClassVar[wire.Dialect]
@@ -57,17 +57,19 @@ class Client(ABC):
         self._trusted = trusted
 
     @cached_property
-    def service(self) -> Service:
+    def service(self) -> ExternalService:
         """Build the HTTP service on first use, so that a key that cannot be read fails only what needs it."""
         header = (self.auth_header, self.auth_prefix + decrypt(self._encrypted_key))
-        return Service(self.title, self._url, (header,), self._trusted, project_id=self.project_id)
+        return ExternalService(self.title, self._url, (header,), self._trusted, project_id=self.project_id)
 
     @abstractmethod
     def ping(self) -> Account:
         """Prove that the URL and the key work."""
 
     @abstractmethod
-    def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
+    def list_memories(
+        self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False
+    ) -> Iterator[ListedBatch]:
         """Yield every memory that the lookups select, perhaps with extras and repeats. A cap ends it with no `last`.
 
         Every match meets the `hints`, so they may narrow it. `hidden` also looks for what a quick listing can miss, as
@@ -88,14 +90,14 @@ class Client(ABC):
         """
 
     @abstractmethod
-    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
+    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> AddReceipt:
         """Store a memory as it is or, given messages, the facts that Mem0 extracts from them, with its other fields."""
 
     @abstractmethod
     def update(self, before: Memory, after: Memory) -> None: ...
 
-    def event(self, event_id: str) -> Receipt:
-        return Receipt(failed=True)
+    def event(self, event_id: str) -> AddReceipt:
+        return AddReceipt(failed=True)
 
     def find_outdated(self, memories: Sequence[Memory]) -> list[Memory]:
         """Return, read afresh, those of these listed memories that Mem0 itself has superseded or merged."""
@@ -149,7 +151,7 @@ class Client(ABC):
         if response.status_code == 403:
             raise Unavailable(f"{self.title} does not let the stored key do this.", code="backend_key")
         if response.status_code in (404, 405):
-            raise self.service.garbled()
+            raise self.service.make_garbled_error()
         message = f"{self.title} refused this ({response.status_code}). It may not take one of the ids or values."
         raise Invalid(message, code="backend_refused")
 
@@ -172,10 +174,12 @@ class Client(ABC):
     def read_results(self, body: Any) -> list[Any]:
         items = body.get("results") if isinstance(body, dict) else body
         if not isinstance(items, list):
-            raise self.service.garbled()
+            raise self.service.make_garbled_error()
         return items
 
-    def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
+    def build_add_body(
+        self, memory: Memory, messages: Messages | None, options: AddOptions | None = None
+    ) -> dict[str, Any]:
         """Return the body of an add, or refuse what this Mem0 cannot store or apply. Nothing is sent."""
         refused = sorted((options or {}).keys() - self.capabilities.add_options)
         if refused:
@@ -198,4 +202,4 @@ class Client(ABC):
         try:
             yield
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
-            raise self.service.garbled() from None
+            raise self.service.make_garbled_error() from None

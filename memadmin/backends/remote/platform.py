@@ -17,7 +17,7 @@ from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writes
-from memadmin.backends.remote.client import Client, ListedBatch, Messages, Receipt
+from memadmin.backends.remote.client import AddReceipt, ListedBatch, Mem0Client, Messages
 from memadmin.backends.remote.platform_filters import (
     ANY_OWNER,
     OWNER_FIELDS,
@@ -38,7 +38,7 @@ IDS_PER_CALL = 1_000
 METADATA_CHARACTERS = 2_000  # Mem0 does not document this limit. Its users report it.
 
 
-class Platform(Client):
+class PlatformClient(Mem0Client):
     title = "Mem0 Platform"
     capabilities = Capabilities(
         title,
@@ -63,7 +63,9 @@ class Platform(Client):
         with self.expect_shape():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
-    def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
+    def list_memories(
+        self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False
+    ) -> Iterator[ListedBatch]:
         query = build_query(lookups, hints, ANY_OWNER, listing=True)
         if all(map(has_owner, lookups)):
             yield from self._read_all(query)
@@ -122,7 +124,7 @@ class Platform(Client):
                     seen.add(f"{entity['type']}/{entity['name']}")
                     field = f"{entity['type']}_id"
                     if field not in OWNER_FIELDS:
-                        raise self.service.garbled()
+                        raise self.service.make_garbled_error()
                     if entity["name"] != "*":
                         owners.add((field, str(entity["name"])))
                 total = int(answer["count"])
@@ -206,7 +208,7 @@ class Platform(Client):
         text = memory.wording.strip()
         by_text = not memory.origin and len(list_spellings(text)) == 1
         hints = [Condition(Field.TEXT, Op.CONTAINS, text[:200])] if by_text else []
-        batches = self.listing(spell_lookup(lookup), hints, hidden=True)
+        batches = self.list_memories(spell_lookup(lookup), hints, hidden=True)
         listed = [candidate for batch in batches for candidate in batch.memories]
         if memory.origin:
             return listed
@@ -215,8 +217,8 @@ class Platform(Client):
         outdated = {candidate.key: candidate for candidate in self.find_outdated(duplicates)}
         return [outdated.get(candidate.key, candidate) for candidate in listed]
 
-    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
-        body = {**(options or {}), **self.add_body(memory, messages, options)}
+    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> AddReceipt:
+        body = {**(options or {}), **self.build_add_body(memory, messages, options)}
         if messages and memory.user_id:
             # Given both ids, Mem0 gives each fact only its speaker's, and the agent's would be served to everyone.
             body.pop("agent_id", None)
@@ -228,9 +230,9 @@ class Platform(Client):
             answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
         return self._parse_receipt(answer)
 
-    def event(self, event_id: str) -> Receipt:
+    def event(self, event_id: str) -> AddReceipt:
         answer = self.ask("GET", f"/v1/event/{quote(event_id, safe='')}/", missing=True)
-        return self._parse_receipt(answer, event_id) if answer else Receipt(event=event_id)
+        return self._parse_receipt(answer, event_id) if answer else AddReceipt(event=event_id)
 
     def update(self, before: Memory, after: Memory) -> None:
         body = wire.encode_update(before, after)
@@ -263,7 +265,7 @@ class Platform(Client):
         """Return whether any memory in the account has this id, in whichever app, shown or not."""
         if user_id == "*":  # Mem0 takes it for everybody.
             return True
-        batch = next(self.listing([{"user_id": user_id}], (), hidden=True))
+        batch = next(self.list_memories([{"user_id": user_id}], (), hidden=True))
         return bool(batch.memories or batch.total or not batch.last)
 
     def delete_user(self, user_id: str) -> bool:
@@ -287,11 +289,11 @@ class Platform(Client):
             time.sleep(writes.POLL_SECONDS)
         raise Unavailable(f"{self.title} has not confirmed the delete yet.", code="unconfirmed", status=504)
 
-    def _parse_receipt(self, answer: Any, event_id: str = "") -> Receipt:
+    def _parse_receipt(self, answer: Any, event_id: str = "") -> AddReceipt:
         with self.expect_shape():
             if answer["status"] in ("PENDING", "RUNNING"):
-                return Receipt(event=event_id or str(answer["event_id"]))
-            return Receipt(self.parse_added_keys(answer.get("results") or []), failed=answer["status"] == "FAILED")
+                return AddReceipt(event=event_id or str(answer["event_id"]))
+            return AddReceipt(self.parse_added_keys(answer.get("results") or []), failed=answer["status"] == "FAILED")
 
 
 def _to_seconds(moment: datetime) -> int:

@@ -9,11 +9,11 @@ from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.client import Client, ListedBatch, Messages, Receipt
+from memadmin.backends.remote.client import AddReceipt, ListedBatch, Mem0Client, Messages
 from memadmin.backends.remote.pushdown import Lookup, spell_lookup
 from memadmin.core.errors import Invalid, Unavailable
 
-CAP = 1_000
+LISTING_CAP = 1_000
 COUNTED_ROWS = 10_000  # Its list of entities looks at no more than this.
 FEW_LOOKUPS = 4
 EXTRACTION_SECONDS = 120
@@ -26,14 +26,14 @@ _OWN_KEYS = (
 )
 
 
-class Server(Client):
+class ServerClient(Mem0Client):
     title = "The Mem0 server"
     # Its extraction reads all that a `user_id` has said, and the same id in another app is someone else.
     capabilities = Capabilities(
         title,
         remote=True,
         extracts=True,
-        listing_cap=CAP,
+        listing_cap=LISTING_CAP,
         add_options=frozenset({"custom_instructions", "includes", "excludes"}),
     )
     dialect = wire.Dialect(
@@ -49,11 +49,13 @@ class Server(Client):
         self._list_by_ids({"user_id": "memadmin-ping"})
         return Account()
 
-    def listing(self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False) -> Iterator[ListedBatch]:
+    def list_memories(
+        self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False
+    ) -> Iterator[ListedBatch]:
         # Only its search can filter by metadata, and an index can make that miss. A small store is read whole instead.
         if len(lookups) > FEW_LOOKUPS or not all(map(_pick_ids if hidden else _is_narrow, lookups)):
             everything = self._list_everything()
-            is_complete = everything is not None and len(everything) < CAP
+            is_complete = everything is not None and len(everything) < LISTING_CAP
             yield ListedBatch(everything or [], last=is_complete)
             if is_complete:
                 return
@@ -65,15 +67,17 @@ class Server(Client):
             ids = _pick_ids(lookup)
             answers = [self._list_by_ids(ids)] if ids else []
             yield from map(ListedBatch, answers)
-            if lookup != ids and (not ids or len(answers[0]) >= CAP):  # Other apps' memories may have filled the cap.
+            if lookup != ids and (
+                not ids or len(answers[0]) >= LISTING_CAP
+            ):  # Other apps' memories may have filled the cap.
                 answers = self._list_by_search(lookup)
                 searched = True
                 yield ListedBatch([memory for answer in answers for memory in answer])
-            if max(map(len, answers)) >= CAP:
+            if max(map(len, answers)) >= LISTING_CAP:
                 yield from self._list_by_entity()
                 return
         # A search may miss rows if it goes through the index, where even the widest gives only a few dozen.
-        if hidden and searched and all(len(answer) <= CAP // 4 for answer in self._list_by_search({})):
+        if hidden and searched and all(len(answer) <= LISTING_CAP // 4 for answer in self._list_by_search({})):
             yield from self._list_by_entity()
         else:
             yield ListedBatch([], last=True)
@@ -103,24 +107,26 @@ class Server(Client):
         copies = []
         for owners in spell_lookup(wire.encode_owners(memory, self.dialect)):
             listed = self._list_by_ids(owners)
-            if len(listed) >= CAP:
+            if len(listed) >= LISTING_CAP:
                 lookup = owners | ({wire.ID: memory.origin} if memory.origin else {})
                 answers = self.search([lookup], (), wire.encode_text(memory), 50, {})
                 listed = [hit.memory for hits in answers for hit in hits]
             copies += listed
         return copies
 
-    def add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> dict[str, Any]:
+    def build_add_body(
+        self, memory: Memory, messages: Messages | None, options: AddOptions | None = None
+    ) -> dict[str, Any]:
         if not _accepts_ids(wire.encode_owners(memory, self.dialect)):
             raise Invalid("The Mem0 server takes no `user_id`, `agent_id` or `run_id` with a space in it.")
-        return super().add_body(memory, messages, options)
+        return super().build_add_body(memory, messages, options)
 
-    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> Receipt:
-        body = self.add_body(memory, messages, options)
+    def add(self, memory: Memory, messages: Messages | None = None, options: AddOptions | None = None) -> AddReceipt:
+        body = self.build_add_body(memory, messages, options)
         if options:
             body["prompt"] = self._build_prompt(options)
         seconds = EXTRACTION_SECONDS if messages else None
-        return Receipt(self.parse_added_keys(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
+        return AddReceipt(self.parse_added_keys(self.ask("POST", "/memories", body=body, safe=False, seconds=seconds)))
 
     def update(self, before: Memory, after: Memory) -> None:
         old_metadata = wire.encode_metadata(before, self.dialect)
@@ -144,11 +150,11 @@ class Server(Client):
         return "\n".join(filter(None, lines))
 
     def _list_by_ids(self, ids: Lookup) -> list[Memory]:
-        params = ids | {"top_k": str(CAP), "show_expired": "true"}
+        params = ids | {"top_k": str(LISTING_CAP), "show_expired": "true"}
         return self.parse_memories(self.ask("GET", "/memories", params=params)) if _accepts_ids(ids) else []
 
     def _list_by_search(self, lookup: Lookup) -> list[list[Memory]]:
-        return [[hit.memory for hit in hits] for hits in self.search([lookup], (), "memory", CAP, {})]
+        return [[hit.memory for hit in hits] for hits in self.search([lookup], (), "memory", LISTING_CAP, {})]
 
     def _list_everything(self) -> list[Memory] | None:
         """List the whole store, or return None if the key is not an admin's, and may list only by an id."""

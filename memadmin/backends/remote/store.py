@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from itertools import chain, islice
 
 from memadmin.backends.contract import (
-    RELEVANT,
+    RELEVANT_SCORE,
     Change,
     Count,
     Group,
@@ -22,17 +22,17 @@ from memadmin.backends.contract import (
     Search,
     TextMatcher,
     check_changes,
-    rank_order,
+    get_rank_key,
 )
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, add_spellings, all_of, iter_conjuncts
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writes
-from memadmin.backends.remote.client import MOST_HITS, Client, ListedBatch
+from memadmin.backends.remote.client import MOST_HITS, ListedBatch, Mem0Client
 from memadmin.backends.remote.pushdown import KEY, find_lookups
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.times import EPOCH
-from memadmin.core.web.pagination import damaged_cursor
+from memadmin.core.web.pagination import make_cursor_error
 
 BRIEF_CALLS = 10  # How many calls a listing may take for a page that someone is waiting for.
 COUNTING_CALLS = 3  # The same, for a count on such a page.
@@ -45,7 +45,7 @@ _get_position = operator.attrgetter("created_at", "key")
 class RemoteStore:
     key_for = staticmethod(wire.derive_key)
 
-    def __init__(self, scope: Scope, client: Client, *, brief: bool = False) -> None:
+    def __init__(self, scope: Scope, client: Mem0Client, *, brief: bool = False) -> None:
         self.scopes: Sequence[Scope] = [scope]
         self.capabilities = client.capabilities
         self.client = client
@@ -121,8 +121,8 @@ class RemoteStore:
             above_threshold = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = list({hit.memory.key: hit for hit in above_threshold if matches(where, hit.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
-                hits.sort(key=rank_order)
-            unseen = [hit for hit in hits if rank_order(hit) > (-last_score, last_tiebreak)]
+                hits.sort(key=get_rank_key)
+            unseen = [hit for hit in hits if get_rank_key(hit) > (-last_score, last_tiebreak)]
             full_answers = (answer for answer in answers if len(answer) >= top_k)
             may_have_more = any(min(hit.score for hit in answer) >= search.threshold for answer in full_answers)
             if not may_have_more or len(unseen) >= search.limit:
@@ -161,7 +161,7 @@ class RemoteStore:
         check_changes(self.scopes, changes)
         self._listings.clear()
         self._states.clear()
-        return writes.stage(self.client, changes)
+        return writes.stage_changes(self.client, changes)
 
     def _add_states(self, memories: list[Memory]) -> list[Memory]:
         """Return listed memories with their states, which Mem0 gives only when it is asked again."""
@@ -199,10 +199,10 @@ class RemoteStore:
         if keys or not lookups:
             yield ListedBatch(self.get(list(keys)), last=not lookups)
         if calls is None:
-            yield from self.client.listing(lookups, hints, hidden=True)
+            yield from self.client.list_memories(lookups, hints, hidden=True)
             return
         cache_key = repr((lookups, hints))
-        cached, listing = self._listings.setdefault(cache_key, ([], self.client.listing(lookups, hints)))
+        cached, listing = self._listings.setdefault(cache_key, ([], self.client.list_memories(lookups, hints)))
         yield from list(cached)
         try:
             for batch in islice(listing, calls):
@@ -230,7 +230,7 @@ def _boost_word_match(hit: Hit, text: str) -> Hit:
     """Score a memory that has every word of the query as relevant, however little Mem0 scores it."""
     query_words = set(re.findall(r"\w+", text.casefold()))
     memory_words = set(re.findall(r"\w+", hit.memory.wording.casefold()))
-    return Hit(hit.memory, max(hit.score, RELEVANT)) if query_words and query_words <= memory_words else hit
+    return Hit(hit.memory, max(hit.score, RELEVANT_SCORE)) if query_words and query_words <= memory_words else hit
 
 
 def _parse_cursor(cursor: str) -> tuple[datetime, str]:
@@ -238,4 +238,4 @@ def _parse_cursor(cursor: str) -> tuple[datetime, str]:
         microseconds, key = cursor.split(".")
         return EPOCH + int(microseconds) * _MICROSECOND, key
     except (ValueError, OverflowError):
-        raise damaged_cursor() from None
+        raise make_cursor_error() from None

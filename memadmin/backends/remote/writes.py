@@ -8,10 +8,10 @@ from dataclasses import replace
 from django.conf import settings
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
-from memadmin.backends.filter_evaluation import canonical
-from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.filter_evaluation import to_canonical_json
+from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.client import Client, Receipt
+from memadmin.backends.remote.client import AddReceipt, Mem0Client
 from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Unavailable
 from memadmin.core.unicode import compose
@@ -19,14 +19,14 @@ from memadmin.core.unicode import compose
 POLL_SECONDS = 0.3
 
 
-def stage(client: Client, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
+def stage_changes(client: Mem0Client, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
     for change in changes:  # Refuse what Mem0 cannot store before anything is sent.
         if not isinstance(change, Remove):
-            client.add_body(change.after if isinstance(change, Replace) else change.memory, None)
+            client.build_add_body(change.after if isinstance(change, Replace) else change.memory, None)
     return lambda: (_write(client, change) for change in changes)
 
 
-def wait(client: Client, receipt: Receipt) -> Receipt:
+def wait_for_add(client: Mem0Client, receipt: AddReceipt) -> AddReceipt:
     """Poll a pending add until it ends, or for as long as one call may take."""
     deadline = time.monotonic() + settings.OUTBOUND_SECONDS
     while receipt.event and time.monotonic() < deadline:
@@ -35,7 +35,7 @@ def wait(client: Client, receipt: Receipt) -> Receipt:
     return receipt
 
 
-def _write(client: Client, change: Change) -> Outcome:
+def _write(client: Mem0Client, change: Change) -> Outcome:
     if isinstance(change, Add):
         return _add(client, change)
     with mark_failures(in_doubt=False):
@@ -56,7 +56,7 @@ def _write(client: Client, change: Change) -> Outcome:
     return Outcome(Status.DONE, stored, before=current)
 
 
-def _add(client: Client, change: Add) -> Outcome:
+def _add(client: Mem0Client, change: Add) -> Outcome:
     # Mem0 makes its own ids. One that matters is carried along, so that adding the memory again can be noticed.
     keeps_id = change.memory.namespace or not change.once
     memory = replace(change.memory, key="", origin=change.memory.id if keeps_id else None, sent_at=None)
@@ -66,7 +66,7 @@ def _add(client: Client, change: Add) -> Outcome:
         return Outcome(Status.EXISTS, existing)
     receipt = client.add(memory)
     with mark_failures(in_doubt=True, event=receipt.event):
-        receipt = wait(client, receipt)
+        receipt = wait_for_add(client, receipt)
         if receipt.event:
             raise _make_unconfirmed_error(client, "has not confirmed the memory yet")
     if receipt.failed:
@@ -84,7 +84,7 @@ def _add(client: Client, change: Add) -> Outcome:
     raise _make_unconfirmed_error(client, "took the memory, but does not show it")
 
 
-def _find_existing(client: Client, memory: Memory) -> Memory | None:
+def _find_existing(client: Mem0Client, memory: Memory) -> Memory | None:
     if not memory.origin:
         current = [other for other in client.like(memory) if other.is_current and not other.expired]
         return _find_duplicate(current, memory)
@@ -109,10 +109,10 @@ def _serialize_editable(memory: Memory) -> str:
     trimmed = replace(
         memory, text=wire.encode_text(memory).strip(), created_at=memory.created_at.replace(microsecond=0)
     )
-    return canonical(to_row(trimmed, EDITABLE))
+    return to_canonical_json(to_row(trimmed, EDITABLE_FIELDS))
 
 
-def _read_back(client: Client, key: str) -> Memory | None:
+def _read_back(client: Mem0Client, key: str) -> Memory | None:
     with mark_failures(in_doubt=True):
         return client.get(key)
 
@@ -128,5 +128,5 @@ def mark_failures(*, in_doubt: bool, event: str = "") -> Iterator[None]:
         raise
 
 
-def _make_unconfirmed_error(client: Client, problem: str) -> Unavailable:
+def _make_unconfirmed_error(client: Mem0Client, problem: str) -> Unavailable:
     return Unavailable(f"{client.title} {problem}.", code="unconfirmed", status=504, in_doubt=True)

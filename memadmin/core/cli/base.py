@@ -13,10 +13,10 @@ from django_typer.management import TyperCommand
 from rich.console import Console
 from rich.progress import track
 
-from memadmin.core.db.locks import exclusive
+from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.errors import Problem
 from memadmin.core.models import require_nothing_to_move, require_same_secrets
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class BaseCommand(TyperCommand, rich_markup_mode=None):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
         except Exception as error:
-            cause = outage(error)
+            cause = detect_outage(error)
             if cause or isinstance(error, OSError | OperationalError):
                 raise CommandError(str(cause or error)) from None
             raise
@@ -78,7 +78,7 @@ def migration_lock() -> Iterator[None]:
     """Wait until no other process is migrating this database, on any machine."""
     with ExitStack() as stack:
         try:
-            stack.enter_context(exclusive("migrate"))
+            stack.enter_context(exclusive_lock("migrate"))
             connection.introspection.table_names()
         except DatabaseError as error:
             reason = str(error).partition("\n")[0]

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 
 from django.db import OperationalError, connection, transaction
 
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class GroupCommit(Generic[T]):
         self._write_group(group)
         with self._changed:
             error = result.exception()
-            problem = outage(error)
+            problem = detect_outage(error)
             if problem and problem.code == "database_busy":
                 for queued in self._waiting.pop(kind, {}):  # They have waited too, and would only wait as long again.
                     queued.set_exception(error)

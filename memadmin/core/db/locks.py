@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 _KEY = "hashtext('memadmin'), hashtext(%s)"  # With two parts, it never meets the lock that transactions take.
 
 
-def exclusive(name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+def exclusive_lock(name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
     """Take a named lock for a block, and yield whether it was taken. With `wait`, it always is."""
     return _advisory_lock(name, wait) if connection.vendor == "postgresql" else _file_lock(name, wait)
 

@@ -17,6 +17,6 @@ def fetch_rows(sql: str, params: Iterable[Any]) -> list[tuple[Any, ...]]:
         return cursor.fetchall()
 
 
-def placeholders(values: Sized) -> str:
+def make_placeholders(values: Sized) -> str:
     """Return what goes between the brackets of `IN ()`. With no values, it matches nothing."""
     return ", ".join(["%s"] * len(values)) or "NULL"

@@ -18,7 +18,7 @@ _NO_OLDER_READERS_SQL = """SELECT pg_snapshot_xmin(pg_current_snapshot()) > %(no
     ) AS readers WHERE age(backend_xmin) >= age(%(now)s::xid8::xid))"""
 
 
-class NotRewritten(Exception):
+class TablesNotRewritten(Exception):
     """PostgreSQL skipped some tables. It does so, with only a warning, for a role that may not vacuum them."""
 
     def __init__(self, tables: list[str]) -> None:
@@ -44,7 +44,7 @@ def empty_write_ahead_log() -> bool:
     return not busy
 
 
-def scrub(tables: Iterable[str]) -> bool:
+def scrub_database(tables: Iterable[str]) -> bool:
     """Rewrite the files from the live rows while writers wait. Return False if a long reader kept the old files."""
     if connection.vendor == "postgresql":
         return _scrub_postgresql(tables)
@@ -80,7 +80,7 @@ def _scrub_postgresql(tables: Iterable[str]) -> bool:
             if readers_ended:
                 rewrite("pg_statistic", "FULL")
             if skipped:
-                raise NotRewritten(skipped)
+                raise TablesNotRewritten(skipped)
             return readers_ended
         except OperationalError as error:
             if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:

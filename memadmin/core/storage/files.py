@@ -27,7 +27,7 @@ def build_storage_settings(place: str, name: str) -> dict[str, Any]:
     return {"BACKEND": "memadmin.core.storage.buckets.BucketStorage", "OPTIONS": options}
 
 
-def names_in(storage: Storage) -> list[str]:
+def list_file_names(storage: Storage) -> list[str]:
     try:
         return storage.listdir("")[1]
     except FileNotFoundError:  # A folder is made with its first file.

@@ -7,7 +7,7 @@ from django.db import connection, models
 from memadmin.core.errors import Conflict
 
 
-def this_place() -> str:
+def get_storage_location() -> str:
     """Return where this machine stores files. On SQLite that is blank, since they move with the database's folder."""
     return "" if connection.vendor == "sqlite" else (settings.FILES or str(settings.DATA_DIR)).rstrip("/")
 
@@ -24,14 +24,14 @@ class Placed(models.Model):
         raise NotImplementedError
 
     @property
-    def out_of_reach(self) -> bool:
-        if self.place == this_place() or not self.stored_file:
+    def is_stored_elsewhere(self) -> bool:
+        if self.place == get_storage_location() or not self.stored_file:
             return False
         storage, name = self.stored_file
         return not storage.exists(name)  # If it does, it was copied, or is mounted under another path.
 
-    def require_in_reach(self) -> None:
-        if self.out_of_reach:
+    def require_stored_here(self) -> None:
+        if self.is_stored_elsewhere:
             raise Conflict(
                 "An upload or an export was stored where this machine does not look. "
                 "Give every machine the same MEMADMIN_FILES.",

@@ -28,12 +28,12 @@ def icon(name: str, size: int = 16) -> str:
 
 @register.simple_tag(takes_context=True)
 def href(context: template.RequestContext, route: str, *args: Any, **query: Any) -> str:
-    return links.href(context.request, route, *args, **query)
+    return links.build_url(context.request, route, *args, **query)
 
 
 @register.simple_tag(takes_context=True)
 def here(context: template.RequestContext, **changes: Any) -> str:
-    return links.here(context.request, **changes)
+    return links.get_current_url(context.request, **changes)
 
 
 @register.simple_block_tag
@@ -55,13 +55,13 @@ def snippet(content: str, title: str) -> str:
 
 @register.filter
 def with_back(url: str, back: str) -> str:
-    return links.changed(url, back=back)
+    return links.replace_params(url, back=back)
 
 
 @register.filter
 def closed(url: str) -> str:
     """Return a list's URL with no item open beside the list."""
-    return links.changed(url, open=None)
+    return links.replace_params(url, open=None)
 
 
 @register.filter

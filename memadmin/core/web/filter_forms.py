@@ -74,7 +74,7 @@ class FilterForm(forms.Form):
             Chip(
                 str(field.label),
                 dict(getattr(field.field, "choices", ())).get(field.data, field.data),
-                links.here(self.request, after=None, open=None, **{field.name: None}),
+                links.get_current_url(self.request, after=None, open=None, **{field.name: None}),
             )
             for field in self.filters
             if field.data
@@ -82,9 +82,11 @@ class FilterForm(forms.Form):
 
     @property
     def cleared(self) -> str:
-        return links.here(self.request, after=None, open=None, **{field.name: None for field in self.filters})
+        return links.get_current_url(
+            self.request, after=None, open=None, **{field.name: None for field in self.filters}
+        )
 
     @property
-    def carried(self) -> list[tuple[str, str]]:
+    def hidden_params(self) -> list[tuple[str, str]]:
         """The parameters that the form must send along, so that the rest of the page's state stays."""
         return [(name, self.data[name]) for name in ("at", *self.apart) if self.data.get(name)]

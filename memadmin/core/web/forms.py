@@ -18,12 +18,12 @@ class FormRenderer(TemplatesSetting):
     field_template_name = "ui/field.html"
 
 
-def bound(request: HttpRequest) -> QueryDict | None:
+def get_post_data(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 
 
 @contextmanager
-def errors_on(form: forms.BaseForm) -> Iterator[None]:
+def show_errors_on(form: forms.BaseForm) -> Iterator[None]:
     try:
         yield
     except (Invalid, Conflict, Forbidden, Unavailable) as problem:

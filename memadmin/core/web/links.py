@@ -8,16 +8,16 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
 
-def href(request: HttpRequest, route: str, *args: Any, **query: Any) -> str:
+def build_url(request: HttpRequest, route: str, *args: Any, **query: Any) -> str:
     """Return a route's URL, in the tenant that is chosen in the switcher."""
-    return changed(reverse(route, args=args), **{"at": request.GET.get("at")} | query)
+    return replace_params(reverse(route, args=args), **{"at": request.GET.get("at")} | query)
 
 
-def here(request: HttpRequest, **changes: Any) -> str:
-    return changed(request.get_full_path(), **changes)
+def get_current_url(request: HttpRequest, **changes: Any) -> str:
+    return replace_params(request.get_full_path(), **changes)
 
 
-def changed(url: str, **changes: Any) -> str:
+def replace_params(url: str, **changes: Any) -> str:
     """Return the URL with these parameters replaced. Blank ones, given or already there, are dropped."""
     parts = urlsplit(url)
     query = [
@@ -29,7 +29,7 @@ def changed(url: str, **changes: Any) -> str:
     return f"{parts.path}?{urlencode(query, safe='/', quote_via=quote)}" if query else parts.path
 
 
-def back(request: HttpRequest, default: str) -> str:
+def get_back_url(request: HttpRequest, default: str) -> str:
     """Return the page that an action was started from, which travels in `?back=`."""
     url = request.GET.get("back", "")
     safe = url.startswith("/") and url.isprintable() and url_has_allowed_host_and_scheme(url, allowed_hosts=None)

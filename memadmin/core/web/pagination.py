@@ -34,11 +34,11 @@ def get_cursor(request: HttpRequest) -> str:
 def get_number_cursor(request: HttpRequest) -> int | None:
     cursor = get_cursor(request)
     if cursor and not links.is_row_number(cursor):
-        raise damaged_cursor()
+        raise make_cursor_error()
     return int(cursor) if cursor else None
 
 
-def damaged_cursor() -> Invalid:
+def make_cursor_error() -> Invalid:
     return Invalid("This page's address is damaged. Go back to the first page.")
 
 
@@ -61,6 +61,6 @@ def paginate(request: HttpRequest, rows: Sequence[T] | QuerySet[Any, T]) -> tupl
 def build_pager(request: HttpRequest, next_cursor: str) -> Pager:
     # A cursor only leads forward, so the URL keeps the last few to go back by.
     cursors = request.GET.getlist("after")
-    next_url = links.here(request, after=[*cursors, next_cursor][-PAGES_REMEMBERED:], open=None)
-    previous_url = links.here(request, after=cursors[:-1], open=None)
+    next_url = links.get_current_url(request, after=[*cursors, next_cursor][-PAGES_REMEMBERED:], open=None)
+    previous_url = links.get_current_url(request, after=cursors[:-1], open=None)
     return Pager(previous_url if cursors else "", next_url if next_cursor else "")

@@ -10,20 +10,20 @@ from django_htmx.http import push_url, replace_url
 from memadmin.core.web import links
 
 
-def wants(request: HttpRequest, element_id: str) -> bool:
+def is_htmx_target(request: HttpRequest, element_id: str) -> bool:
     htmx = getattr(request, "htmx", None)
     return bool(htmx and htmx.target == element_id and not htmx.history_restore_request)
 
 
 def render_list(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
     """Render a list page or, while someone types in its search box, only its `workspace` partial."""
-    if not wants(request, "workspace"):
+    if not is_htmx_target(request, "workspace"):
         return render(request, template, context)
     # A search gets one entry in the browser's history, however many keys it took.
     set_url = replace_url if "q=" in request.headers.get("HX-Current-URL", "") else push_url
-    return set_url(render(request, f"{template}#workspace", context), links.here(request))
+    return set_url(render(request, f"{template}#workspace", context), links.get_current_url(request))
 
 
-def toast(request: HttpRequest, message: str, *, undo: str = "") -> None:
+def show_toast(request: HttpRequest, message: str, *, undo: str = "") -> None:
     """Say on the next page what was done. It travels in a cookie, so it must contain nothing personal."""
     messages.success(request, message, extra_tags=undo)

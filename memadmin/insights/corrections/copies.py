@@ -12,9 +12,9 @@ from django.db import transaction
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Filter, Not, all_of, exactly, present
+from memadmin.backends.filters import Field, Filter, Not, all_of, equals_or_absent, present
 from memadmin.backends.memory import Memory
-from memadmin.core.access import on_behalf
+from memadmin.core.access import on_behalf_of
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.insights.corrections import fingerprints, retractions
@@ -79,7 +79,7 @@ def get_copy_report(handle: str) -> CopyReport:
             if fate != Fate.LEFT or copy not in handled:
                 by_fate[fate].append(copy)
     trashed = Trashed.objects.filter(handle__in=by_fate[Fate.TRASHED]).values_list("handle", flat=True)
-    waiting = [row.handle for row in pending.deletes_of(by_fate[Fate.TRASHED])]
+    waiting = [row.handle for row in pending.find_pending_deletes(by_fate[Fate.TRASHED])]
     unfinished = bool(by_fate[Fate.FOUND]) or any(row.copies is None for row in rows)
     return CopyReport(
         list(trashed), waiting, by_fate[Fate.CORRECTED], list(dict.fromkeys(by_fate[Fate.LEFT])), unfinished
@@ -90,7 +90,7 @@ def process_copies(handles: Sequence[str]) -> None:
     _process(Retraction.objects.filter(handle__in=handles, due_at__lte=timezone.now()))
 
 
-def settle_due() -> int:
+def process_due() -> int:
     """Process the retractions of bulk acts, of Mem0's late deletes, and those that failed. Return their number."""
     due = list(Retraction.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:BATCH_SIZE])
     _process(due)
@@ -105,10 +105,10 @@ def _process(due: Iterable[Retraction]) -> None:
     failing = set()
     for (project_id, *_), rows in groups.items():
         Retraction.objects.filter(pk__in=[row.pk for row in rows]).update(due_at=timezone.now() + RETRY_DELAY)
-        if project_id in failing or rows[0].project.closed:
+        if project_id in failing or rows[0].project.deletion_started:
             continue
         try:
-            stores = Stores(on_behalf(rows[0].actor, rows[0].actor_label).within(rows[0].project.parts))
+            stores = Stores(on_behalf_of(rows[0].actor, rows[0].actor_label).within(rows[0].project.parts))
             for row in rows:
                 if row.undone:
                     _restore_copies(stores, row)
@@ -127,7 +127,7 @@ def _remove_copies(stores: Stores, rows: list[Retraction]) -> None:
     keyword_sets = [{*list_content_stems(row.text), *parse_claim(row.text).terms} for row in rows]
     keywords = set().union(*keyword_sets) if all(keyword_sets) else None
     suspects = defaultdict(list)
-    for memory in chain.from_iterable(search.walk(stores, where) if where else []):
+    for memory in chain.from_iterable(search.walk_chunks(stores, where) if where else []):
         if memory.memory_class in EVENT_CLASSES or (
             keywords and keywords.isdisjoint(list_content_stems(memory.wording))
         ):
@@ -155,25 +155,25 @@ def _apply_retraction(stores: Stores, due: Retraction, suspects: list[str], pers
             return
         # Staff who put a copy back, or wrote it anew, meant it. Asking Mem0 twice to delete one would not help.
         skipped = _find_changed_since(row, [Action.MEMORY_RESTORED, Action.MEMORY_REVERTED], suspects)
-        skipped.update(waiting.handle for waiting in pending.deletes_of(suspects))
-        restating = [memories[index] for index, pks in retractions.restated(memories).items() if row.pk in pks]
+        skipped.update(waiting.handle for waiting in pending.find_pending_deletes(suspects))
+        restating = [memories[index] for index, pks in retractions.find_restated(memories).items() if row.pk in pks]
         copies = [memory for memory in restating if memory.handle not in skipped]
-        free = {memory.handle for memory in legal_holds.free(copies)}
+        free = {memory.handle for memory in legal_holds.exclude_held(copies)}
         fates = {memory.handle: _decide_fate(row, memory, person, is_free=memory.handle in free) for memory in copies}
         fates |= dict.fromkeys(of_other_runs.intersection(fates), Fate.LEFT)
         intended = {handle: fate if fate == Fate.LEFT else Fate.FOUND for handle, fate in fates.items()}
         Retraction.objects.filter(pk=row.pk).update(copies=(row.copies or {}) | intended)
     to_trash = [memory for memory in copies if fates[memory.handle] == Fate.TRASHED]
     if to_trash:
-        trash.discard(stores, Act(Action.MEMORY_DELETED, Reason(ReasonCode.DUPLICATE)), to_trash)
+        trash.trash_memories(stores, Act(Action.MEMORY_DELETED, Reason(ReasonCode.DUPLICATE)), to_trash)
     to_correct = [memory for memory in copies if fates[memory.handle] == Fate.CORRECTED]
     if to_correct:
         wordings = {memory.wording for memory in to_correct}
 
         def correct(memory: Memory) -> Memory:
-            return edits.edited(memory, {"memory": row.correction}) if memory.wording in wordings else memory
+            return edits.with_fields(memory, {"memory": row.correction}) if memory.wording in wordings else memory
 
-        edits.apply(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), to_correct, correct)
+        edits.apply_edit(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), to_correct, correct)
     _save_fates(row.pk, fates)
 
 
@@ -186,7 +186,7 @@ def _save_fates(pk: int, fates: dict[str, str]) -> None:
     # A copy that an earlier try found, and this one did not, was deleted by a call that seemed to fail.
     known = {handle: Fate.TRASHED if fate == Fate.FOUND else fate for handle, fate in (row.copies or {}).items()}
     row.copies = known | fates
-    if pending.deletes_of(row.copies):
+    if pending.find_pending_deletes(row.copies):
         row.due_at = timezone.now() + RETRY_DELAY
     else:
         row.due_at = row.at + RECHECK_DELAY if row.at + RECHECK_DELAY > timezone.now() else None
@@ -205,11 +205,11 @@ def _restore_copies(stores: Stores, row: Retraction) -> None:
     """Restore the trashed copies. One that was restored and deleted again is someone's decision, and stays."""
     handles = {handle for handle, fate in (row.copies or {}).items() if fate in (Fate.FOUND, Fate.TRASHED)}
     handles -= _find_changed_since(row, [Action.MEMORY_RESTORED])
-    is_waiting = bool(pending.deletes_of(handles))
-    trashed = list(trash.in_trash(stores).filter(handle__in=handles))
-    restating = retractions.restated([copy.memory for copy in trashed])
+    is_waiting = bool(pending.find_pending_deletes(handles))
+    trashed = list(trash.list_trashed(stores).filter(handle__in=handles))
+    restating = retractions.find_restated([copy.memory for copy in trashed])
     restorable = [copy for index, copy in enumerate(trashed) if index not in restating]
-    trash.bring_back(stores, Act(Action.MEMORY_RESTORED), restorable)
+    trash.restore_rows(stores, Act(Action.MEMORY_RESTORED), restorable)
     if not is_waiting:
         row.delete()
 
@@ -218,11 +218,17 @@ def _find_owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter 
     """Return the person, if it is a person's, and a filter for all of their memories."""
     if row.person:
         person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
-        return (person.main, search.about(directory.with_aliases([person.main]))) if person else (None, None)
+        return (
+            (person.main, search.build_people_filter(directory.include_aliases([person.main])))
+            if person
+            else (None, None)
+        )
     for memory in retractions.get_live_or_trashed(stores, [row.handle]):
         ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id}
         ids |= {} if memory.agent_id else {Field.RUN_ID: memory.run_id}
-        return None, all_of(Not(present(Field.SUBJECT)), *(exactly(field, value) for field, value in ids.items()))
+        return None, all_of(
+            Not(present(Field.SUBJECT)), *(equals_or_absent(field, value) for field, value in ids.items())
+        )
     return None, None
 
 
@@ -233,5 +239,5 @@ def _find_changed_since(row: Retraction, actions: list[Action], handles: Collect
     return {handle for chunk in chunks(wanted) for handle in later.filter(handle__in=chunk)}
 
 
-hooks.FINISHERS.append(process_copies)
-hooks.REPORTERS.append(lambda handle: get_copy_report(handle).summary)
+hooks.FOLLOW_UP_HOOKS.append(process_copies)
+hooks.REPORT_HOOKS.append(lambda handle: get_copy_report(handle).summary)

@@ -21,11 +21,11 @@ def _get_hasher(project_id: int) -> Hasher:
 
 def hash_text(project_id: int, text: str, name: str = "") -> ParsedText:
     """Return a text in the form in which retractions store theirs. `name` is that of its person."""
-    return restatements.said(text, name).hashed(_get_hasher(project_id))
+    return restatements.parse_text(text, name).hashed(_get_hasher(project_id))
 
 
 def hash_retraction(project_id: int, text: str, correction: str, rival: str = "") -> RetractedText:
-    return restatements.retracted(text, correction, rival).hashed(_get_hasher(project_id))
+    return restatements.find_retracted(text, correction, rival).hashed(_get_hasher(project_id))
 
 
 def rehash_retraction(row: Retraction, text: str, correction: str) -> RetractedText:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from memadmin.backends.contract import Outcome
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.sql import placeholders
+from memadmin.core.db.sql import make_placeholders
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.insights.corrections import fingerprints
@@ -17,7 +17,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import restatements
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
-from memadmin.memories.write.revisions import Act, about, follower
+from memadmin.memories.write.revisions import Act, build_row_fields, register_listener
 from memadmin.people import directory
 from memadmin.people.data_registry import Rewrite
 from memadmin.people.models import Person
@@ -29,7 +29,7 @@ _AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTE
 _RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DELETED)
 
 
-@follower
+@register_listener
 def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
     if stores.access.actor.is_agent:
         return
@@ -38,7 +38,7 @@ def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
     if act.action in _AFFIRMING:
         _accept_as_true(reworded)
     elif act.action is Action.MEMORY_REVERTED:
-        for index, pks in restated(memories).items():
+        for index, pks in find_restated(memories).items():
             _undo(Retraction.objects.filter(pk__in=pks, handle=memories[index].handle))
     elif act.action is Action.MEMORY_RESTORED:
         _undo(Retraction.objects.filter(handle__in=[memory.handle for memory in memories], correction=""))
@@ -46,9 +46,9 @@ def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
         Retraction.objects.bulk_create(_build_retraction(stores, act, outcome) for outcome in reworded)
 
 
-def restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
+def find_restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     """Return, by index, the retractions that each memory repeats, latest first. With none to check, it is one query."""
-    digests = [directory.digest_of(memory) for memory in memories]
+    digests = [directory.get_subject_digest(memory) for memory in memories]
     owners = [digest or hash_scope(memory) for digest, memory in zip(digests, memories, strict=True)]
     rows = {row: row.person for chunk in chunks(set(filter(None, digests))) for row in _get_for_people(chunk)}
     rows |= _get_for_scopes([memory for memory in memories if not memory.subject])
@@ -85,7 +85,7 @@ def _hash_owner_id(memory: Memory, name: str) -> str:
 
 def get_live_or_trashed(stores: Stores, handles: list[str]) -> list[Memory]:
     """Return those of these memories that have not been deleted for good."""
-    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=handles)}
+    trashed = {row.handle: row.memory for row in trash.list_trashed(stores).filter(handle__in=handles)}
     return [*trashed.values(), *stores.get_many(handle for handle in handles if handle not in trashed)]
 
 
@@ -108,7 +108,7 @@ def _get_for_people(digests: Collection[str]) -> Iterable[Retraction]:
         JOIN people_person member ON member.id = coalesce(named.alias_of_id, named.id)
             OR member.alias_of_id = coalesce(named.alias_of_id, named.id)
         JOIN insights_retraction retraction ON retraction.person = member.digest
-        WHERE named.digest IN ({placeholders(digests)}) AND NOT undone"""
+        WHERE named.digest IN ({make_placeholders(digests)}) AND NOT undone"""
     return Retraction.objects.raw(sql, list(digests))
 
 
@@ -124,9 +124,9 @@ def _get_for_scopes(memories: list[Memory]) -> dict[Retraction, str]:
 
 def _accept_as_true(outcomes: list[Outcome]) -> None:
     """End the retractions of what staff wrote. A retracted fact that their edit only left in place stays retracted."""
-    for index, pks in restated([outcome.memory for outcome in outcomes]).items():
+    for index, pks in find_restated([outcome.memory for outcome in outcomes]).items():
         before = outcomes[index].before
-        untouched = set(pks).intersection(restated([before]).get(0, [])) if before else set()
+        untouched = set(pks).intersection(find_restated([before]).get(0, [])) if before else set()
         Retraction.objects.filter(pk__in=set(pks) - untouched).delete()
         for row in Retraction.objects.filter(pk__in=untouched):
             new_wordings = hash_memory(outcomes[index].memory, None).full_wordings - set(row.wordings)
@@ -151,7 +151,7 @@ def _build_retraction(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
         memory.project_id, text, correction, act.partner.wording if act.partner else ""
     )
     return Retraction(
-        **about(stores, memory),
+        **build_row_fields(stores, memory),
         **fingerprints.to_columns(retracted),
         scope="" if memory.subject else hash_scope(memory),
         text=text,

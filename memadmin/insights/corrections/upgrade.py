@@ -78,7 +78,7 @@ def _has_ended(stores: Stores, row: Retraction, retracted: RetractedText) -> boo
     if _drops_a_stem(row.text, row.correction):
         return True
     person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
-    family = [member.digest for member in directory.with_aliases([person.main])] if person else [row.person]
+    family = [member.digest for member in directory.include_aliases([person.main])] if person else [row.person]
     later = Revision.objects.filter(person__in=family, at__gt=row.at, action__in=_AFFIRMING)
     by_staff = list(later.exclude(actor__startswith="key:"))
     texts = [revision.after.get("memory") or "" for revision in by_staff]
@@ -100,12 +100,12 @@ def _recheck(stores: Stores, item: Item) -> None:
     rows = Item.objects.filter(pk=item.pk, recheck=True)
     if not rows.exists():
         return
-    repeated = retractions.restated([written])
+    repeated = retractions.find_restated([written])
     if repeated:
         retraction = Retraction.objects.get(pk=repeated[0][0])
         rows.update(recheck=False, retraction=retraction, handle=retraction.handle)
         return
-    is_unwanted = suppression.refusals([written])[0] or _may_be_deleted(stores, item, written)
+    is_unwanted = suppression.find_refusals([written])[0] or _may_be_deleted(stores, item, written)
     if is_unwanted or not _try_to_store(stores, item, written):
         rows.update(recheck=False)  # It is for staff to decide, or ends with the trash window.
     else:
@@ -116,15 +116,15 @@ def _recheck(stores: Stores, item: Item) -> None:
 
 def _may_be_deleted(stores: Stores, item: Item, written: Memory) -> bool:
     """Return whether an agent has since deleted all the person's memories. Earlier releases kept withheld writes."""
-    person = directory.people_of([written]).get(item.person)
+    person = directory.find_subjects([written]).get(item.person)
     if not person:
         return False
-    family = directory.with_aliases([person.main])
+    family = directory.include_aliases([person.main])
     deletes = Event.objects.filter(action=Action.MEMORY_DELETED, actor__startswith="key:", at__gt=item.at)
     last = deletes.filter(mentions__ref__in=[member.digest for member in family]).order_by("at").last()
     if not last:
         return False
-    older = all_of(search.about(family), Condition(Field.CREATED_AT, Op.LT, last.at))
+    older = all_of(search.build_people_filter(family), Condition(Field.CREATED_AT, Op.LT, last.at))
     return not stores.page(older, limit=1).memories
 
 

@@ -31,16 +31,16 @@ def store_write(stores: Stores, written: Memory, replaced: list[Memory]) -> Outc
         records.remember(stores.access, written)
     elif replaced:
         fields = to_row(written, ("text", "metadata", "categories"))
-        edits.apply(stores, Act(Action.MEMORY_UPDATED), replaced, lambda memory: edits.edited(memory, fields))
+        edits.apply_edit(stores, Act(Action.MEMORY_UPDATED), replaced, lambda memory: edits.with_fields(memory, fields))
     else:
         # What it would have replaced may be in the trash, under the same id.
         row = {**to_row(written), "id": None, "updated_at": timezone.now()}
-        add = Add(edits.placed(stores.home_of(written), row), once=True)
+        add = Add(edits.build_memory(stores.get_tenant_of(written), row), once=True)
         return commit(stores, Act(Action.MEMORY_ADDED), [add])[0]
     return None
 
 
-def drop_matching(stores: Stores, where: Filter, narrow: hooks.Narrow) -> None:
+def drop_matching(stores: Stores, where: Filter, narrow: hooks.MemorySelector) -> None:
     """Drop the writes that a delete-all or a retention rule matches."""
     for items in _load_in_chunks(Item.objects.filter(HAS_WRITE, in_scopes(stores.scopes), dismissed=False)):
         matching = [item.withheld_memory for item in items if matches(where, item.withheld_memory)]
@@ -56,7 +56,7 @@ def drop_expired() -> None:
 
     def is_due(item: Item) -> bool:
         return item.dismissed or (
-            not item.recheck and item.at + stores.home_of(item.withheld_memory).undo_window <= now
+            not item.recheck and item.at + stores.get_tenant_of(item.withheld_memory).undo_window <= now
         )
 
     for items in _load_in_chunks(Item.objects.filter(HAS_WRITE, project__in=list(stores.projects))):
@@ -88,8 +88,8 @@ def _drop(stores: Stores, items: list[Item], decision: str) -> None:
     """Delete the writes. Under a legal hold, an agent's delete-all only dismisses one, for `drop_expired` to delete."""
     existing = set(Item.objects.filter(HAS_WRITE, pk__in=[item.pk for item in items]).values_list("pk", flat=True))
     items = [item for item in items if item.pk in existing]
-    free = set(map(directory.digest_of, legal_holds.free([item.withheld_memory for item in items])))
-    dropped = [item for item in items if directory.digest_of(item.withheld_memory) in free]
+    free = set(map(directory.get_subject_digest, legal_holds.exclude_held([item.withheld_memory for item in items])))
+    dropped = [item for item in items if directory.get_subject_digest(item.withheld_memory) in free]
     Item.objects.filter(pk__in=[item.pk for item in dropped]).delete()
     if stores.access.actor.is_agent:
         Item.objects.filter(pk__in=existing).update(dismissed=True, recheck=False)
@@ -98,6 +98,6 @@ def _drop(stores: Stores, items: list[Item], decision: str) -> None:
         record_decision(stores, [item.withheld_memory for item in dropped], decision)
 
 
-hooks.SWEEPERS.append(drop_matching)
-hooks.EXPIRERS.append(drop_expired)
-hooks.MOVERS.append(replace_handle)
+hooks.DELETE_ALL_HOOKS.append(drop_matching)
+hooks.EXPIRY_HOOKS.append(drop_expired)
+hooks.MOVE_HOOKS.append(replace_handle)

@@ -25,7 +25,7 @@ from memadmin.trail.actions import Action
 _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)  # An add puts the speaker's name in front of a named message.
 
 
-@checks.screen
+@checks.register_screen
 def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
     is_preview = stores.access.previews_key
     by_agent = stores.access.actor.is_agent or is_preview
@@ -56,17 +56,17 @@ def _find_restated(memories: dict[int, Memory]) -> dict[int, int]:
         named = _NAMED.fullmatch(memory.text or "")
         if named:
             readings.append((index, replace(memory, text=named[1])))
-    found = retractions.restated([memory for _, memory in readings])
+    found = retractions.find_restated([memory for _, memory in readings])
     return {readings[position][0]: pks[0] for position, pks in sorted(found.items(), reverse=True)}
 
 
 def _merge_repeat(item: Item, repeat: Memory) -> None:
     """Merge a repeat into a withheld add. No revision keeps the old values, so a legal hold prevents it."""
-    if not item.snapshot or item.other or repeat.namespace or not legal_holds.free([repeat]):
+    if not item.snapshot or item.other or repeat.namespace or not legal_holds.exclude_held([repeat]):
         return
     withheld = item.withheld_memory
     if (withheld.user_id, withheld.agent_id, withheld.run_id) == (repeat.user_id, repeat.agent_id, repeat.run_id):
-        merged, _ = repeats.merge(withheld, repeat, is_backdated=repeat.created_at < withheld.created_at)
+        merged, _ = repeats.merge_repeat(withheld, repeat, is_backdated=repeat.created_at < withheld.created_at)
         renewed = replace(merged, created_at=max(withheld.created_at, repeat.created_at))
         Item.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
 
@@ -79,7 +79,7 @@ def _withhold(stores: Stores, retraction: Retraction, change: Change, memory: Me
             "kind": Item.Kind.RELEARNED,
             "project_id": memory.project_id,
             "app_id": memory.app_id or "",
-            "person": directory.digest_of(memory) or "",
+            "person": directory.get_subject_digest(memory) or "",
             "handle": retraction.handle,
             "other": memory.handle if isinstance(change, Replace) else "",
             "retraction": retraction,

@@ -17,7 +17,7 @@ NOT = "not"
 
 
 def _stem_set(text: str) -> frozenset[str]:
-    return frozenset(words.stems(text))
+    return frozenset(words.list_stems(text))
 
 
 # Longer forms come first, since each rule sees what the earlier ones left.
@@ -141,7 +141,7 @@ def parse_claim(text: str) -> Claim:
 
 def list_content_stems(text: str) -> list[str]:
     """Return the stems without filler. Unlike claims, they tell "I moved back", a change, from "lives in"."""
-    return [stem for stem in words.stems(text) if stem not in _FILLER or stem in _OF_CHANGE]
+    return [stem for stem in words.list_stems(text) if stem not in _FILLER or stem in _OF_CHANGE]
 
 
 def parse_claims(text: str) -> list[Claim]:
@@ -178,7 +178,7 @@ def _split_clauses(sentence: str) -> Iterator[tuple[str, str]]:
     """Yield each clause with the conjunction after it. A single word after "and" belongs to a list instead."""
     clause, *rest = _CONJUNCTION.split(sentence)
     for conjunction, part in zip(rest[::2], rest[1::2], strict=True):
-        is_short = len(set(words.stems(replace_synonyms(part))) - _STOP_WORDS) < 2
+        is_short = len(set(words.list_stems(replace_synonyms(part))) - _STOP_WORDS) < 2
         if conjunction.lower().endswith("and") and is_short and not part.lower().startswith((" is ", " i ", " i'm ")):
             clause += conjunction + part
         else:
@@ -189,7 +189,7 @@ def _split_clauses(sentence: str) -> Iterator[tuple[str, str]]:
 
 def _build_claim(text: str, language: English) -> Claim:
     normalized = replace_synonyms(text)
-    stems = words.stems(normalized)
+    stems = words.list_stems(normalized)
     frame = {mood for mood, mood_words in _MOODS.items() if not mood_words.isdisjoint(stems)}
     # "Her sister lives in Austin" is about someone else, and "lives in Austin with her sister" is not.
     frame |= _OTHER_PEOPLE.intersection(stems[: stems.index("with")] if "with" in stems else stems)

@@ -52,5 +52,5 @@ def _to_statement(tokens: list[str]) -> Statement:
     """Drop filler, and stem only the opening verb, so that "I live in" and "Lives in" are one statement."""
     kept = [word for word in tokens if word not in _FILLER]
     if kept and language.is_verb(kept[0]):
-        kept[:1] = words.stems(kept[0].replace("have", "has"))
+        kept[:1] = words.list_stems(kept[0].replace("have", "has"))
     return tuple(kept)

@@ -25,15 +25,19 @@ _PRONOUNS = {
 }
 _DENIALS = word_set("not no never nor neither without stopped quit")
 _MODIFIERS = frozenset(
-    words.stems("never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near")
+    words.list_stems(
+        "never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near"
+    )
 )
 _ASIDES = word_set("now too again also still currently really actually please days")
 # "Her dog is allergic" is not about her. Relatives are in a claim's frame, which cannot gain words.
-_DEPENDANTS = frozenset(words.stems("client customer patient student tenant landlord doctor baby pet dog puppy cat"))
+_DEPENDANTS = frozenset(
+    words.list_stems("client customer patient student tenant landlord doctor baby pet dog puppy cat")
+)
 _POSSESSIVES = word_set("my her his our their your")
 # A word more or less is often harmless, but never one of these.
 _PIVOTS = frozenset(
-    words.stems(
+    words.list_stems(
         """off out up down over under above below before after more less most least only except instead against
         rarely seldom hardly barely almost sometimes unable refuses avoids denies lacks zero false untrue wrong fake
         anti free half double twice hundred thousand million new north south east west upper lower vice deputy
@@ -76,7 +80,7 @@ def read_details(text: str, normalized: str, stop_words: frozenset[str]) -> Clai
     `normalized` is the text in lower case with its synonyms replaced, and `stop_words` are stems that are no terms.
     """
     tokens = [token.replace(".m", "m") for token in _TOKEN.findall(normalized)]
-    stems = [next(iter(words.stems(token)), "") for token in tokens]
+    stems = [next(iter(words.list_stems(token)), "") for token in tokens]
     terms = ["" if stem in stop_words else stem for stem in stems]
     # "IT" and "vitamin A" only look like filler.
     capitals = [word.lower() for word in _CAPITALS.findall(text) if word.lower() in stop_words and not text.isupper()]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from memadmin.backends.embedder import unpack
+from memadmin.backends.embedder import unpack_vectors
 from memadmin.insights.detectors import word_comparison
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, parse_claim, parse_claims, parse_clauses
 from memadmin.insights.detectors.slots import Slot, find_slots
@@ -20,7 +20,7 @@ MOST_CANDIDATES = 30
 
 
 @dataclass(frozen=True, repr=False)
-class Fact:
+class ComparedText:
     """A memory's text and vector, with what the comparisons derive from them."""
 
     text: str
@@ -48,7 +48,7 @@ class Fact:
         return find_slots(self.text)
 
 
-def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, int, int]]:
+def find_pairs(facts: Sequence[ComparedText], fresh: Iterable[int]) -> Iterator[tuple[str, int, int]]:
     """Yield at most one duplicate and one conflict for each index in `fresh`: the kind, and two indexes in order."""
     indexes_by_key: dict[str | Slot, list[int]] = defaultdict(list)
     for index, fact in enumerate(facts):
@@ -71,7 +71,7 @@ def pairs(facts: Sequence[Fact], fresh: Iterable[int]) -> Iterator[tuple[str, in
                     break
 
 
-def are_duplicates(first: Fact, second: Fact) -> bool:
+def are_duplicates(first: ComparedText, second: ComparedText) -> bool:
     """Return whether two texts say the same. Vectors put opposites close, so they only confirm what the words allow."""
     if not may_be_duplicates(first, second):
         return False
@@ -79,10 +79,10 @@ def are_duplicates(first: Fact, second: Fact) -> bool:
         return True
     if not (first.vector and second.vector):
         return False
-    return float(np.dot(*unpack([first.vector, second.vector], len(first.vector)))) >= MIN_SIMILARITY
+    return float(np.dot(*unpack_vectors([first.vector, second.vector], len(first.vector)))) >= MIN_SIMILARITY
 
 
-def may_be_duplicates(first: Fact, second: Fact) -> bool:
+def may_be_duplicates(first: ComparedText, second: ComparedText) -> bool:
     """Return whether two texts have the same words or, in English, the same claims but for a few harmless words."""
     if first.words == second.words:
         return True
@@ -99,7 +99,7 @@ def may_be_duplicates(first: Fact, second: Fact) -> bool:
     return len(first.claims) == len(second.claims) and all(map(Claim.restates, first.claims, second.claims))
 
 
-def are_in_conflict(first: Fact, second: Fact) -> bool:
+def are_in_conflict(first: ComparedText, second: ComparedText) -> bool:
     """Return whether one text denies the other, or they fill a slot differently. "Austin" fits "Austin, Texas"."""
     for slot in first.slots.keys() & second.slots.keys():
         if first.slots[slot] - second.slots[slot] and second.slots[slot] - first.slots[slot]:
@@ -109,8 +109,8 @@ def are_in_conflict(first: Fact, second: Fact) -> bool:
 
 def find_disputed_claims(text: str, rival: str) -> list[tuple[Claim, frozenset[str]]]:
     """Return the claims of `text` that conflict with `rival`, each with the terms that the conflict is about."""
-    fact = Fact(text)
-    other = Fact(rival)
+    fact = ComparedText(text)
+    other = ComparedText(rival)
     contested = (slot for slot in fact.slots.keys() & other.slots.keys() if other.slots[slot] - fact.slots[slot])
     values = {slot: parse_claim(" ".join(fact.slots[slot] - other.slots[slot])).bag for slot in contested}
     disputes = []
@@ -119,7 +119,7 @@ def find_disputed_claims(text: str, rival: str) -> list[tuple[Claim, frozenset[s
         terms = clause.claim.bag & frozenset().union(*(values[slot] for slot in values if slot[0] in filled))
         if any(_denies(clause.claim, claim) for claim in other.claims):
             disputes.append((clause.claim, clause.claim.bag))
-        elif terms or are_in_conflict(Fact(clause.text), other):
+        elif terms or are_in_conflict(ComparedText(clause.text), other):
             disputes.append((clause.claim, terms or clause.claim.bag - other.overall.bag))
     return disputes
 

@@ -90,7 +90,7 @@ class RetractedText:
         return any(claim.repeats(other) or claim == other for claim in clause for other in self.true_claims)
 
 
-def said(text: str, name: str = "") -> ParsedText:
+def parse_text(text: str, name: str = "") -> ParsedText:
     """Parse a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
     name_terms = parse_claim(name).bag
     length = 0
@@ -105,13 +105,13 @@ def said(text: str, name: str = "") -> ParsedText:
     return ParsedText(frozenset({f"letters: {text}", _to_wording(text)}), sentences)
 
 
-def retracted(before: str, after: str = "", rival: str = "") -> RetractedText:
+def find_retracted(before: str, after: str = "", rival: str = "") -> RetractedText:
     """Return what `before` said that `after` no longer does.
 
     `rival` is a memory that staff kept in a conflict with it. Only what conflicts with that one is taken back.
     """
-    old = said(before)
-    true_texts = [said(text) for text in (after, rival) if text]
+    old = parse_text(before)
+    true_texts = [parse_text(text) for text in (after, rival) if text]
     true_claims = [claim for text in true_texts for sentence in text.sentences for claim in sentence.claims]
     # "Thanks!" is no fact, although it stood beside one.
     factual = [sentence for sentence in old.sentences if len(old.sentences) == 1 or not _is_a_lone_word(sentence)]

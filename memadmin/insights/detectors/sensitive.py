@@ -147,7 +147,7 @@ DETECTORS: dict[str, Callable[[str], Iterable[str]]] = {
 }
 
 
-def find(value: Any, kinds: Iterable[str]) -> dict[str, set[str]]:
+def find_sensitive_data(value: Any, kinds: Iterable[str]) -> dict[str, set[str]]:
     """Return, by kind, what the detectors find in a text or anywhere in JSON, as it is spelled there."""
     texts = list(_list_texts(value))
     matches = {kind: {match for text in texts for match in DETECTORS[kind](text)} for kind in kinds}

@@ -12,7 +12,7 @@ from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_filter
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question
-from memadmin.memories.traces.staff_reads import Wanted
+from memadmin.memories.traces.staff_reads import TraceCriteria
 from memadmin.tenants.models import Tenant
 
 
@@ -27,10 +27,12 @@ class TraceFilters(FilterForm):
 
     apart = narrowing = ("person", "memory")
 
-    def build_criteria(self) -> Wanted:
+    def build_criteria(self) -> TraceCriteria:
         data = self.cleaned_data
         empty = {"empty": True, "served": False}.get(data["result"])
-        return Wanted(data["person"], data["memory"], data["agent"], data["kind"], empty, data["since"], data["until"])
+        return TraceCriteria(
+            data["person"], data["memory"], data["agent"], data["kind"], empty, data["since"], data["until"]
+        )
 
 
 class ReplayStartForm(FilterForm):
@@ -58,7 +60,7 @@ class ReplayForm(forms.Form):
         if traced:
             question = traced
         elif memory and data["query"]:
-            question = Question("", explanations.own_scope(memory), limits.DEFAULT_TOP_K)
+            question = Question("", explanations.build_scope_filter(memory), limits.DEFAULT_TOP_K)
         else:
             return None
         changes = {name: data[name] for name in ("query", "limit", "threshold") if data[name] not in (None, "")}

@@ -10,7 +10,7 @@ from memadmin.core.errors import Forbidden, NotFound
 from memadmin.memories import audit_events
 from memadmin.memories.read import explanations, search
 from memadmin.memories.read.explanations import Explanation
-from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.traces import results, staff_reads
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import trash
@@ -26,7 +26,7 @@ class ReplayStart:
     """The trace, the memory, or both, that a replay starts from."""
 
     access: Access  # The part of the viewer's access that the agent's key has too.
-    entry: staff_reads.Entry | None
+    entry: staff_reads.TraceEntry | None
     memory: Memory | None
     trashed: bool
     question: Question | None  # The trace's.
@@ -35,7 +35,7 @@ class ReplayStart:
 @dataclass(frozen=True)
 class RankedHit:
     rank: int | None
-    shown: Shown
+    shown: DisplayedMemory
     parts: Parts | None
     wanted: bool
     missed: bool
@@ -46,7 +46,7 @@ class ReplayResult:
     asked: Question
     lines: list[RankedHit]
     explanation: Explanation | None
-    candidates: list[Shown]  # If no memory is chosen, the person's memories that the search does not return.
+    candidates: list[DisplayedMemory]  # If no memory is chosen, the person's memories that the search does not return.
     skips_masked: bool
     is_traced: bool  # Whether it is the trace's own search, unchanged.
 
@@ -54,12 +54,12 @@ class ReplayResult:
 def load_start(access: Access, *, trace: int | None, memory: str) -> ReplayStart:
     """Load the trace and the memory. `memory` is a handle, or a public id."""
     stores = Stores(access)
-    entry = staff_reads.entry(access, trace) if trace else None
+    entry = staff_reads.get_entry(access, trace) if trace else None
     if entry and not entry.question:
         raise Forbidden("This trace is masked. Open its person with a reason first.", code="masked")
     found, trashed = _find_memory(stores, memory) if memory else (None, False)
     if found:
-        stores.veil.require_open(found)
+        stores.masking_policy.require_unmasked(found)
     if entry:
         access = access.within((*stores.projects[entry.trace.project_id].parts, *filter(None, [entry.trace.key_app])))
     elif found:
@@ -67,7 +67,7 @@ def load_start(access: Access, *, trace: int | None, memory: str) -> ReplayStart
     return ReplayStart(access, entry, found, trashed, entry.question if entry else None)
 
 
-def show_memory(access: Access, memory: Memory) -> Shown:
+def show_memory(access: Access, memory: Memory) -> DisplayedMemory:
     stores = Stores(access)
     audit_events.record(stores, Action.MEMORY_VIEWED, [memory])
     return stores.show([memory])[0]
@@ -77,15 +77,15 @@ def run_search(access: Access, start: ReplayStart, asked: Question, *, suggested
     """Run a search or, with `suggested`, the one that would find the memory if this one does not."""
     stores = Stores(access)
     memory = start.memory
-    explanation = explanations.explain(start.access, asked, memory, trashed=start.trashed) if memory else None
+    explanation = explanations.explain_search(start.access, asked, memory, trashed=start.trashed) if memory else None
     if memory and explanation and suggested and explanation.suggestion:
         asked = explanation.suggestion
-        explanation = explanations.explain(start.access, asked, memory, trashed=start.trashed)
-    hits = explanation.hits if explanation else explanations.run(start.access, asked)
+        explanation = explanations.explain_search(start.access, asked, memory, trashed=start.trashed)
+    hits = explanation.hits if explanation else explanations.run_search(start.access, asked)
     is_missed = bool(explanation and explanation.cause)
     ranked = list(enumerate(hits[:HITS_SHOWN], 1))
-    if explanation and explanation.own and (is_missed or explanation.own[0] > HITS_SHOWN):
-        ranked.append(explanation.own)
+    if explanation and explanation.ranked_hit and (is_missed or explanation.ranked_hit[0] > HITS_SHOWN):
+        ranked.append(explanation.ranked_hit)
     candidates = _list_candidates(stores, start.entry, hits) if start.entry and not memory else []
     people = start.entry.people if start.entry else []
     audit_events.record(stores, Action.MEMORY_SEARCHED, [*(hit.memory for _, hit in ranked), *candidates], people)
@@ -96,10 +96,10 @@ def run_search(access: Access, start: ReplayStart, asked: Question, *, suggested
         lines.append(RankedHit(rank, row, hit.parts, wanted=is_wanted, missed=is_wanted and is_missed))
     is_traced = start.question is not None and _without_spaces(asked) == _without_spaces(start.question)
     if explanation and memory and start.entry and is_traced:
-        explanation = results.as_traced(start.entry.trace, memory, explanation)
+        explanation = results.explain_traced(start.entry.trace, memory, explanation)
     elif explanation:
-        explanation = results.as_untried(explanation)
-    skips_masked = bool(Stores(start.access).veil.homes)
+        explanation = results.explain_untraced(explanation)
+    skips_masked = bool(Stores(start.access).masking_policy.masked_tenants)
     return ReplayResult(asked, lines, explanation, stores.show(candidates), skips_masked, is_traced)
 
 
@@ -110,18 +110,18 @@ def _without_spaces(question: Question) -> Question:
 
 def _find_memory(stores: Stores, text: str) -> tuple[Memory, bool]:
     with suppress(NotFound):
-        memory, trashed = trash.live_or_trashed(stores, text)
+        memory, trashed = trash.get_live_or_trashed(stores, text)
         return memory, trashed is not None
-    return explanations.named(stores.access, text)
+    return explanations.find_by_id(stores.access, text)
 
 
-def _list_candidates(stores: Stores, entry: staff_reads.Entry, hits: list[Hit]) -> list[Memory]:
+def _list_candidates(stores: Stores, entry: staff_reads.TraceEntry, hits: list[Hit]) -> list[Memory]:
     if not entry.people:
         return []
-    family = directory.with_aliases(entry.people)
+    family = directory.include_aliases(entry.people)
     returned = {hit.memory.handle for hit in hits}
     project_stores = Stores(stores.access.within(stores.projects[entry.trace.project_id].parts), brief=True)
-    newest = search.page(project_stores, search.about(family), "")[0]
-    trashed = trash.in_trash(stores).filter(person__in=[person.digest for person in family]).order_by("-pk")[:3]
+    newest = search.read_page(project_stores, search.build_people_filter(family), "")[0]
+    trashed = trash.list_trashed(stores).filter(person__in=[person.digest for person in family]).order_by("-pk")[:3]
     live = [memory for memory in newest if memory.handle not in returned]
     return [*live[:CANDIDATES], *(row.memory for row in trashed)]

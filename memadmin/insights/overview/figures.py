@@ -8,7 +8,7 @@ from django.db.models import Sum
 from django.utils import timezone
 
 from memadmin.backends.contract import By, Count
-from memadmin.backends.querysets import capped, in_scopes
+from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.insights.overview.models import Figure, Stocktake
 from memadmin.insights.review import queue
@@ -60,9 +60,9 @@ class OverviewFigures:
         figures = Figure.objects.filter(in_scopes(stores.scopes))
         counts = {by: Counter[str]() for by in By}
         for project_id, app_id, by, value, count in figures.values_list("project", "app_id", "by", "value", "count"):
-            if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.veil.homes:
+            if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.masking_policy.masked_tenants:
                 counts[By(by)][value] += count
-        self.skips_masked = bool(stores.veil.homes)  # Categories tell what a memory says.
+        self.skips_masked = bool(stores.masking_policy.masked_tenants)  # Categories tell what a memory says.
         self.writes = Counter({date.fromisoformat(day): count for day, count in counts[By.DAY].items()})
         self.classes = _rank(counts[By.CLASS])
         self.categories = _rank(counts[By.CATEGORY])
@@ -70,10 +70,10 @@ class OverviewFigures:
         self.stocktakes = list(Stocktake.objects.filter(project__in=stores.projects).select_related("project"))
         self.uncounted = sum(row.counted_at is not None for row in self.stocktakes) < len(stores.projects)
         self.at_mem0 = stores.uses_mem0
-        self.surveys = schedule.running(stores.projects.values())
-        self.reviews = capped(queue.get_open_items(stores))
-        lists = records.lists(access) if access.allows(Permission.PRIVACY) else {}
-        self.requests = {name: capped(lists[name]) for name in ("soon", "overdue") if lists}
+        self.surveys = schedule.list_running(stores.projects.values())
+        self.reviews = count_up_to(queue.get_open_items(stores))
+        lists = records.get_lists(access) if access.allows(Permission.PRIVACY) else {}
+        self.requests = {name: count_up_to(lists[name]) for name in ("soon", "overdue") if lists}
 
     def to_memory_count(self, count: int) -> Count:
         """Return a count of memories, which is exact only if every project was counted in full."""

@@ -17,8 +17,8 @@ from memadmin.memories import hooks
 from memadmin.memories.counters import ProjectCounter
 from memadmin.memories.models import Redaction
 from memadmin.memories.stores import Stores
-from memadmin.people.data_registry import Holding
-from memadmin.people.directory import digest_of
+from memadmin.people.data_registry import DataSource
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Marker
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
@@ -71,7 +71,7 @@ class FigureCounter(ProjectCounter):
                 figure = Figure(project=self.project, app_id=app_id, by=share.by, value=share.value, count=0)
                 if share.example:
                     figure.handle = share.example.handle
-                    figure.person = digest_of(share.example) or ""
+                    figure.person = get_subject_digest(share.example) or ""
                 self.figures[name] = figure
             self.figures[name].count += share.count
 
@@ -143,11 +143,11 @@ def _drop(figures: QuerySet[Figure]) -> None:
 
 
 FigureCounter.register()
-hooks.ADJUSTERS.append(_outdate_surveys)
-hooks.ESTIMATORS.append(_estimate_count)
-connections.RESETTERS.append(_reset)
+hooks.COUNT_HOOKS.append(_outdate_surveys)
+hooks.ESTIMATE_HOOKS.append(_estimate_count)
+connections.RESET_HOOKS.append(_reset)
 
-HOLDING = Holding(
+HOLDING = DataSource(
     "Category names in the overview",
     (Figure,),
     lambda subject: subject.rows(Figure),

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.core.access import Permission
 from memadmin.core.templatetags.ui import counted
 from memadmin.core.web import links
-from memadmin.core.web.responses import wants
+from memadmin.core.web.responses import is_htmx_target
 from memadmin.insights.overview import charts
 from memadmin.insights.overview.charts import Bar
 from memadmin.insights.overview.figures import AgentRecalls, DateRange, OverviewFigures
@@ -19,22 +19,22 @@ from memadmin.insights.overview.forms import PeriodForm
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
 from memadmin.memories.filter_forms import NO_CLASS
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 
 @require_safe
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def overview(request: StaffRequest) -> HttpResponse:
     weekly = bool(PeriodForm(request).required().cleaned_data["by"])
     data = OverviewFigures(request.access, weekly=weekly)
-    if wants(request, "surveys"):
+    if is_htmx_target(request, "surveys"):
         return render_progress(request, data.surveys)
 
     def link_writes(span: DateRange) -> str:
-        return links.href(request, "memories:memories", created_from=span.first, created_to=span.last, utc=1)
+        return links.build_url(request, "memories:memories", created_from=span.first, created_to=span.last, utc=1)
 
     def link_traces(span: DateRange, **filters: str) -> str:
-        return links.href(request, "explain:traces", since=span.first, until=span.last, **filters)
+        return links.build_url(request, "explain:traces", since=span.first, until=span.last, **filters)
 
     def build_chart(by_day: Counter[date], nouns: str, link: Callable[[DateRange], str]) -> charts.ColumnChart:
         totals = ((span, span.total(by_day)) for span in data.spans)
@@ -46,7 +46,7 @@ def overview(request: StaffRequest) -> HttpResponse:
         return Bar(row.agent, row.share, text, link_traces(data.period, agent=row.agent, result="empty"))
 
     def build_bar(label: str, count: int, **filters: str) -> Bar:
-        return Bar(label, count, f"{count:,}", links.href(request, "memories:memories", **filters))
+        return Bar(label, count, f"{count:,}", links.build_url(request, "memories:memories", **filters))
 
     classes = [build_bar(name.title() or "No class", n, memory_class=name or NO_CLASS) for name, n in data.classes]
     context = {
@@ -71,11 +71,11 @@ def overview(request: StaffRequest) -> HttpResponse:
 
 
 @require_POST
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     schedule.start_now(request.access)
     by = PeriodForm(request).required().cleaned_data["by"]
-    return redirect(links.href(request, "overview:overview", by=by or None))
+    return redirect(links.build_url(request, "overview:overview", by=by or None))
 
 
 def _format_span(span: DateRange) -> str:

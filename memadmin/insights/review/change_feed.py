@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from django.db.models import Q
 
-from memadmin.backends.filters import Field, Filter, Not, all_of, equals, exactly, present
+from memadmin.backends.filters import Field, Filter, Not, all_of, equals, equals_or_absent, present
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM
@@ -26,7 +26,7 @@ WINDOW = 500  # How many of a person's memories one is compared with.
 BATCH_SIZE = 50
 
 
-def follow() -> int:
+def follow_changes() -> int:
     """Examine a few changes, and return their number. Transactions take turns, so no row appears behind a bookmark."""
     return _follow_table(Revision) + _follow_table(Feedback)
 
@@ -78,16 +78,19 @@ def _examine_changes(project: Tenant, handles: list[str]) -> bool:
 
 def group_by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Memory]]]:
     """Yield the memories of each person or, where there is none, each scope, after a filter for all of that owner's."""
-    people = directory.people_of(memories)
+    people = directory.find_subjects(memories)
     groups = defaultdict(list)
     for memory in memories:
-        person = people.get(directory.digest_of(memory))
+        person = people.get(directory.get_subject_digest(memory))
         groups[person.main if person else _build_scope_filter(memory)].append(memory)
     for owner, group in groups.items():
-        yield owner if isinstance(owner, Filter) else search.about(directory.with_aliases([owner])), group
+        yield (
+            owner if isinstance(owner, Filter) else search.build_people_filter(directory.include_aliases([owner])),
+            group,
+        )
 
 
 def _build_scope_filter(memory: Memory) -> Filter:
     ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id, Field.RUN_ID: memory.run_id}
     subject = equals(Field.SUBJECT, memory.subject) if memory.subject else Not(present(Field.SUBJECT))
-    return all_of(subject, *(exactly(field, value) for field, value in ids.items()))
+    return all_of(subject, *(equals_or_absent(field, value) for field, value in ids.items()))

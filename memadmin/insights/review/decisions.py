@@ -42,7 +42,7 @@ def dismiss(access: Access, pk: int) -> None:
     """Leave the memories as they are, and never raise this again. A withheld write is dropped."""
     with _open_for_decision(access, pk, *Kind) as (stores, case), transaction.atomic():
         if case.item.kind == Kind.RELEARNED:
-            legal_holds.require_free(case.memories)
+            legal_holds.require_no_hold(case.memories)
         _close(stores, case, "dismissed")
 
 
@@ -54,11 +54,11 @@ def accept(access: Access, pk: int) -> str:
         outcome = withheld_writes.store_write(stores, written, replaced)
         with transaction.atomic():
             # After an unlink, the retraction that withheld it may be another person's.
-            family = directory.with_aliases([person.main for person in directory.people_of([written]).values()])
+            family = directory.include_aliases([person.main for person in directory.find_subjects([written]).values()])
             digests = [person.digest for person in family]
             Retraction.objects.filter(pk__in=filter(None, [case.item.retraction_id]), person__in=digests).delete()
             _close(stores, case, "accepted")
-    return repeats.explain(outcome) if outcome else ""
+    return repeats.explain_unapplied(outcome) if outcome else ""
 
 
 def plan_resolution(case: queue.ReviewCase, *, newer: bool) -> PairResolution:
@@ -68,7 +68,7 @@ def plan_resolution(case: queue.ReviewCase, *, newer: bool) -> PairResolution:
             return PairResolution(
                 kept, other, obstacle="It names something that the other does not, so it is not merged away."
             )
-        if not merges.can_absorb(kept, other):
+        if not merges.can_merge(kept, other):
             return PairResolution(
                 kept, other, obstacle="It outlasts the other, which is immutable, so it is not merged away."
             )
@@ -88,7 +88,7 @@ def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> 
     with _open_for_decision(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, case):
         chosen = plan_resolution(case, newer=newer)
         stores.require(Permission.DELETE, [chosen.other])
-        legal_holds.require_free(case.memories)
+        legal_holds.require_no_hold(case.memories)
         if chosen.obstacle:
             raise Conflict(f"Nothing was done to the {'older' if newer else 'newer'} memory. {chosen.obstacle}")
         if case.item.kind == Kind.DUPLICATE:
@@ -97,7 +97,7 @@ def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> 
             reason = Reason(ReasonCode.OUTDATED if newer else ReasonCode.WRONG, retract=retract)
             outcome = _trash_or_shorten(stores, chosen, reason)
         _close(stores, case, "merged" if case.item.kind == Kind.DUPLICATE else "kept")
-    hooks.finish([outcome.memory.handle])
+    hooks.run_follow_ups([outcome.memory.handle])
     return outcome
 
 
@@ -107,13 +107,13 @@ def retract(access: Access, pk: int) -> Outcome:
         stores.require(Permission.DELETE, case.memories)
         outcome = _apply(stores, Act(Action.MEMORY_DELETED, UNTRUE), Remove(case.memories[0]))
         _close(stores, case, "retracted")
-    hooks.finish([outcome.memory.handle])
+    hooks.run_follow_ups([outcome.memory.handle])
     return outcome
 
 
 def redact(access: Access, pk: int) -> None:
     stores, case = _load_case(access, pk, Kind.SENSITIVE)
-    if not redaction.redact(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
+    if not redaction.redact_memory(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
         raise Conflict("It could not be taken out by itself. Correct the memory, or delete it for good.")
     _close(stores, case, "redacted")
 
@@ -144,27 +144,27 @@ def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Rev
         Item.objects.filter(pk=pk).delete()
         raise Conflict("These memories now belong to two different people, so nothing was done. Reload the queue.")
     for memory in cases[0].memories:
-        stores.veil.require_open(memory)
+        stores.masking_policy.require_unmasked(memory)
     return stores, cases[0]
 
 
 def _merge(stores: Stores, chosen: PairResolution) -> Outcome:
     """Merge a duplicate into the memory that stays. It is trashed last, so that a failure at Mem0 loses nothing."""
-    merges.absorb(stores, chosen.kept, chosen.other)
+    merges.merge_duplicate(stores, chosen.kept, chosen.other)
     try:
-        return _trash_or_shorten(stores, chosen, merges.REASON)
+        return _trash_or_shorten(stores, chosen, merges.MERGE_REASON)
     except Problem as problem:
         # No transaction rolls Mem0 back. A delete in doubt may still land, and the merge must then stand.
         is_in_doubt = isinstance(problem, Unavailable) and problem.in_doubt
         if not is_in_doubt and not transactions.is_local(stores, [chosen.kept]):
             with suppress(Problem):  # The first failure is the one to report.
-                merges.take_back(stores, chosen.other, former=chosen.other.handle, into=chosen.kept.handle)
+                merges.undo_merge(stores, chosen.other, former=chosen.other.handle, into=chosen.kept.handle)
         raise
 
 
 def _trash_or_shorten(stores: Stores, chosen: PairResolution, reason: Reason) -> Outcome:
     if chosen.remainder:
-        shortened = Replace(chosen.other, edits.edited(chosen.other, {"memory": chosen.remainder}))
+        shortened = Replace(chosen.other, edits.with_fields(chosen.other, {"memory": chosen.remainder}))
         return _apply(stores, Act(Action.MEMORY_CORRECTED, reason, partner=chosen.kept), shortened)
     return _apply(stores, Act(Action.MEMORY_DELETED, reason, partner=chosen.kept), Remove(chosen.other))
 

@@ -47,7 +47,9 @@ class MemoryHistories:
     def find_sensitive(self, stores: Stores, memory: Memory, kinds: Iterable[str]) -> dict[str, set[str]]:
         """Return the sensitive data in a memory, or in what it said before."""
         rows = [to_row(memory), *(before for _, before in self.states[memory.handle])]
-        return sensitive.find([rules.list_scanned_values(stores.home_of(memory), row) for row in rows], kinds)
+        return sensitive.find_sensitive_data(
+            [rules.list_scanned_values(stores.get_tenant_of(memory), row) for row in rows], kinds
+        )
 
 
 def hash_finding(kind: str, memories: Sequence[Memory], found: Iterable[str] = ()) -> str:
@@ -65,14 +67,14 @@ def examine_memories(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
     """Examine some memories of one person, or of nobody, and compare them with each other and with `others`."""
     if not fresh:
         return
-    project_rules = rules.get_rules(stores.home_of(fresh[0]).project)
+    project_rules = rules.get_rules(stores.get_tenant_of(fresh[0]).project)
     enabled = [name for name, rule in project_rules.items() if rule != rules.ReviewRule.OFF]
     items = list(_find_single_items(stores, fresh, enabled))
     items += [item for item in _find_pair_items(stores, fresh, others) if item.kind in enabled]
     if items:
         with transaction.atomic():
             # While the detectors ran, someone may have been erased, or two ids unlinked. Neither may get an item.
-            refusals = zip(fresh, suppression.refusals(fresh), strict=True)
+            refusals = zip(fresh, suppression.find_refusals(fresh), strict=True)
             erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}
             unlinked = {item.key for item in unlinks.find_cross_person_pairs(items, [*fresh, *others])}
             wanted = (item for item in items if erased.isdisjoint(item.handles) and item.key not in unlinked)
@@ -99,12 +101,12 @@ def _find_pair_items(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
     for memories in (group for group in groups.values() if len(group) > 1):
         memories.sort(key=age_order)
         vectors = stores.read_vectors(memories)
-        facts = [pairs.Fact(memory.wording, vectors.get(memory.key)) for memory in memories]
+        facts = [pairs.ComparedText(memory.wording, vectors.get(memory.key)) for memory in memories]
         fresh_indexes = (index for index, memory in enumerate(memories) if memory.handle in fresh_handles)
-        for kind, older, newer in pairs.pairs(facts, fresh_indexes):
+        for kind, older, newer in pairs.find_pairs(facts, fresh_indexes):
             pair = [memories[older], memories[newer]]
             # If staff called one of them untrue, and not the other, they do not say the same.
-            if kind == Kind.DUPLICATE and len(retractions.restated(pair)) == 1:
+            if kind == Kind.DUPLICATE and len(retractions.find_restated(pair)) == 1:
                 continue
             # A dismissal stands when the two change places.
             if not Item.objects.filter(key=hash_finding(kind, pair[::-1]), dismissed=True).exists():
@@ -119,7 +121,7 @@ def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), de
         detector=detector,
         project_id=first.project_id,
         app_id=first.app_id or "",
-        person=directory.digest_of(first) or "",
+        person=directory.get_subject_digest(first) or "",
         handle=first.handle,
         other=second[0].handle if second else "",
     )

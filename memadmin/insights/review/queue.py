@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
-from memadmin.backends.querysets import capped, in_scopes
+from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
 from memadmin.core.web.pagination import take_page
@@ -18,10 +18,10 @@ from memadmin.insights.review.detection import MemoryHistories, age_order, hash_
 from memadmin.insights.review.models import Item
 from memadmin.memories import audit_events
 from memadmin.memories.models import Feedback
-from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 Kind = Item.Kind
@@ -45,7 +45,7 @@ class QueueEntry:
 
     pk: int
     kind: Kind
-    shown: list[Shown]
+    shown: list[DisplayedMemory]
     case: ReviewCase | None
     retraction: Retraction | None
     may_decide: bool
@@ -65,23 +65,23 @@ class QueuePage:
     entries: list[QueueEntry]
     counts: list[tuple[Kind, Count]]
     next_cursor: str
-    gaps: list[Gap]
+    gaps: list[ListingGap]
 
     @property
     def total(self) -> Count:
         return Count(sum(count.value for _, count in self.counts), all(count.exact for _, count in self.counts))
 
 
-def get_open_items(reach: Reach) -> QuerySet[Item]:
+def get_open_items(reach: AccessibleTenants) -> QuerySet[Item]:
     return Item.objects.filter(in_scopes(reach.scopes), dismissed=False)
 
 
 def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
-    rows = _filter_by_person(get_open_items(Reach(access, Permission.READ)), person)
-    return capped(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
+    rows = _filter_by_person(get_open_items(AccessibleTenants(access, Permission.READ)), person)
+    return count_up_to(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
 
 
-def page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> QueuePage:
+def get_page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> QueuePage:
     """Return a page of the open items, newest first."""
     stores = Stores(access)
     rows = _filter_by_person(get_open_items(stores), person)
@@ -92,11 +92,11 @@ def page(access: Access, *, kind: str = "", person: str = "", before: int | None
         try:
             cases += load_cases(stores, [item for item in items if item.project_id == project_id])
         except Unavailable as failure:
-            gaps.append(Gap(stores.projects[project_id], str(failure)))
+            gaps.append(ListingGap(stores.projects[project_id], str(failure)))
     cases.sort(key=lambda case: -case.item.pk)
     memories = [memory for case in cases for memory in case.memories]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, review=True)
-    counts = [(member, capped(rows.filter(kind=member), MOST_COUNTED)) for member in Kind]
+    counts = [(member, count_up_to(rows.filter(kind=member), MOST_COUNTED)) for member in Kind]
     return QueuePage(list(_build_entries(stores, cases, memories)), counts, next_cursor, gaps)
 
 
@@ -126,7 +126,7 @@ def _filter_by_person(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
     """Narrow items to a person's, if any. It goes by key, or SQLite would read all of the tenant's items."""
     if not digest:
         return rows
-    own_items = Item.objects.filter(person__in=directory.digests(Person.objects.filter(digest=digest)))
+    own_items = Item.objects.filter(person__in=directory.select_digests(Person.objects.filter(digest=digest)))
     return rows.filter(pk__in=own_items.values("pk"))
 
 
@@ -149,7 +149,7 @@ def _build_case(
         return None  # One has been superseded or merged, which resolves the pair.
     if memories != sorted(memories, key=age_order):
         return None  # The older one has been repeated. The pair is raised anew, the other way round.
-    if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.Fact(m.wording) for m in memories)):
+    if item.kind == Kind.DUPLICATE and not pairs.may_be_duplicates(*(pairs.ComparedText(m.wording) for m in memories)):
         return None  # It was raised by an earlier version's looser rules.
     feedback = histories.get_complaint(memories[0]) if item.kind == Kind.FEEDBACK else None
     if item.kind == Kind.FEEDBACK and not feedback:
@@ -162,7 +162,7 @@ def _build_case(
 
 def _build_entries(stores: Stores, cases: list[ReviewCase], memories: list[Memory]) -> Iterator[QueueEntry]:
     all_shown = iter(stores.show(memories))
-    free = set(map(directory.digest_of, legal_holds.free(memories)))
+    free = set(map(directory.get_subject_digest, legal_holds.exclude_held(memories)))
     for case in cases:
         shown = [next(all_shown) for _ in case.memories]
         masked = any(row.masked for row in shown)
@@ -173,5 +173,5 @@ def _build_entries(stores: Stores, cases: list[ReviewCase], memories: list[Memor
             case=None if masked else case,
             retraction=None if masked else case.item.retraction,
             may_decide=not masked and stores.access.allows(Permission.WRITE, shown[0].home.parts),
-            held=directory.digest_of(case.memories[0]) not in free,
+            held=directory.get_subject_digest(case.memories[0]) not in free,
         )

@@ -35,7 +35,7 @@ _LIST = re.compile(r"[,;&、，]|\b(?:and|or|but)\b", _FLAGS)
 
 
 @dataclass(frozen=True, repr=False)
-class _Clause(pairs.Fact):
+class _Clause(pairs.ComparedText):
     conjunction: str = ""  # What joins it to the clause before. Blank if it opens a sentence.
 
 
@@ -46,7 +46,7 @@ def find_remainder(losing: str, kept: str) -> str | None:
     """
     if len(losing) > MOST_CHARACTERS:
         return None
-    winner = pairs.Fact(kept)
+    winner = pairs.ComparedText(kept)
     sentences = _split_sentences(losing)
     clauses = [clause for sentence in sentences for clause in sentence]
     contested = [clause for clause in clauses if pairs.are_in_conflict(clause, winner)]
@@ -79,7 +79,7 @@ def _split_sentences(text: str) -> list[list[_Clause]]:
     return sentences
 
 
-def _is_only_the_conflict(clause: _Clause, winner: pairs.Fact) -> bool:
+def _is_only_the_conflict(clause: _Clause, winner: pairs.ComparedText) -> bool:
     """Return whether a clause has no words of its own beyond the value in dispute."""
     disputed = set().union(*(clause.slots[slot] - winner.slots[slot] for slot in clause.slots.keys() & winner.slots))
     # A value that has capitals ends with them: "Works at Acme remotely" says more than where.

@@ -17,7 +17,7 @@ from memadmin.insights.review.models import Item, Scan
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.memories.write import checks
-from memadmin.memories.write.loose_text import WRITTEN
+from memadmin.memories.write.loose_text import FREE_TEXT_FIELDS
 from memadmin.memories.write.revisions import Act
 from memadmin.people.data_registry import Rewrite
 from memadmin.tenants import policies
@@ -58,7 +58,7 @@ def list_choices(detector: str) -> list[ReviewRule]:
 
 def list_allowed_choices(access: Access, project: Tenant, detector: str) -> list[ReviewRule]:
     """Return the choices that are no looser than what someone with a higher role has set."""
-    bound = policies.imposed_on(access, project, f"review:{detector}")
+    bound = policies.get_imposed_limit(access, project, f"review:{detector}")
     return [
         rule for rule in list_choices(detector) if bound is None or (rule in _LOOSENESS and _LOOSENESS[rule] <= bound)
     ]
@@ -80,7 +80,9 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
         return
     for detector in changed.keys() & SENSITIVE.keys():
         label = f"The rule for “{SENSITIVE[detector]}”"
-        policies.decide(access, project, f"review:{detector}", _LOOSENESS.get(changed[detector]), label=label)
+        policies.enforce_protection(
+            access, project, f"review:{detector}", _LOOSENESS.get(changed[detector]), label=label
+        )
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
     off = [detector for detector, rule in changed.items() if rule == ReviewRule.OFF]
@@ -88,29 +90,29 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
     if any(before[detector] == ReviewRule.OFF for detector in changed):
         Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
     rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]
-    chains.append(project.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
+    chains.append_event(project.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
 
 
 def list_scanned_values(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
     """Return a row's free text, except the metadata key in which the tenant keeps email addresses on purpose."""
     metadata = {key: value for key, value in (row.get("metadata") or {}).items() if not _is_address(home, key, value)}
-    return [metadata, *(row.get(name) for name in WRITTEN if name != "metadata")]
+    return [metadata, *(row.get(name) for name in FREE_TEXT_FIELDS if name != "metadata")]
 
 
-@checks.check
+@checks.register_check
 def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     """Redact or refuse sensitive data. An import or a restore keeps every field, and is only flagged."""
     return [_guard_change(stores, change) for change in changes] if act.action in _WRITES else changes
 
 
-@checks.censor
+@checks.register_censor
 def censor_sensitive(project: Tenant) -> Rewrite | None:
     """Return what redacts a trace. An agent searches with a message before it stores it, so a trace would keep it."""
     strict = _get_strict_rules(project)
 
     def redact(value: Any) -> Any:
-        found = sensitive.find(value, strict)
-        return Terms(chain(*found.values())).take_out(value) if found else value
+        found = sensitive.find_sensitive_data(value, strict)
+        return Terms(chain(*found.values())).redact(value) if found else value
 
     return redact if strict else None
 
@@ -120,14 +122,14 @@ def _get_strict_rules(project: Tenant) -> dict[str, str]:
 
 
 def _guard_change(stores: Stores, change: Change) -> Change:
-    home = stores.home_of(change.memory)
+    home = stores.get_tenant_of(change.memory)
     strict = _get_strict_rules(home.project)
     if not (strict and isinstance(change, Add | Replace)):
         return change
     memory = change.after if isinstance(change, Replace) else change.memory
-    found = sensitive.find(list_scanned_values(home, _get_written_fields(memory)), strict)
+    found = sensitive.find_sensitive_data(list_scanned_values(home, _get_written_fields(memory)), strict)
     if isinstance(change, Replace):  # What was there before is for the queue, and does not block other edits.
-        had = sensitive.find(list_scanned_values(home, _get_written_fields(change.memory)), found)
+        had = sensitive.find_sensitive_data(list_scanned_values(home, _get_written_fields(change.memory)), found)
         found = {kind: values - had.get(kind, set()) for kind, values in found.items()}
         found = {kind: values for kind, values in found.items() if values}
     refused = [SENSITIVE[kind] for kind in found if strict[kind] == ReviewRule.REFUSE]
@@ -140,15 +142,15 @@ def _guard_change(stores: Stores, change: Change) -> Change:
 
 
 def _get_written_fields(memory: Memory) -> dict[str, Any]:
-    return {name: getattr(memory, ATTRIBUTES[name]) for name in WRITTEN}
+    return {name: getattr(memory, ATTRIBUTES[name]) for name in FREE_TEXT_FIELDS}
 
 
 def _redact(home: Tenant, memory: Memory, terms: Terms) -> Memory:
-    fields = {ATTRIBUTES[name]: terms.take_out(value) for name, value in _get_written_fields(memory).items()}
+    fields = {ATTRIBUTES[name]: terms.redact(value) for name, value in _get_written_fields(memory).items()}
     fields["metadata"] |= {key: value for key, value in memory.metadata.items() if _is_address(home, key, value)}
     return replace(memory, **fields)
 
 
 def _is_address(home: Tenant, key: str, value: Any) -> bool:
     """Return whether this is the email key with only an address in it, so that an admin cannot exempt any key."""
-    return key == home.policy("email_key") and set(sensitive.find(value, SENSITIVE)) <= {"email"}
+    return key == home.policy("email_key") and set(sensitive.find_sensitive_data(value, SENSITIVE)) <= {"email"}

@@ -18,13 +18,13 @@ from memadmin.insights.review.models import HAS_WRITE, Item, Scan
 from memadmin.insights.surveys.jobs import list_pages
 from memadmin.memories.models import PeopleScan
 from memadmin.memories.read import search
-from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -83,7 +83,7 @@ def start_scan(access: Access, project: Tenant) -> Scan:
         scan = Scan.objects.create(project=project, total=Person.objects.filter(project=project, alias_of=None).count())
     scan.start()
     if access is not SYSTEM:
-        chains.append(project.chain, access.actor, Action.REVIEW_SCANNED)
+        chains.append_event(project.chain, access.actor, Action.REVIEW_SCANNED)
     return scan
 
 
@@ -93,15 +93,15 @@ def start_due() -> None:
     for scan in Scan.objects.order_by("pk"):
         scans.setdefault(scan.project_id, []).append(scan)
     unready = set(PeopleScan.objects.filter(state=Scan.State.RUNNING).values_list("tenant", flat=True))
-    for project in Reach(SYSTEM, Permission.READ).projects.values():
-        if not project.closed and project.pk not in unready and _is_due(project, scans.get(project.pk, [])):
+    for project in AccessibleTenants(SYSTEM, Permission.READ).projects.values():
+        if not project.deletion_started and project.pk not in unready and _is_due(project, scans.get(project.pk, [])):
             start_scan(SYSTEM, project)
 
 
 @job_handler(Scan)
 def run_scan(scan: Scan) -> Iterator[int]:
     """Examine each person's memories in turn, and last those that are nobody's."""
-    if scan.project.closed:
+    if scan.project.deletion_started:
         return
     stores = Stores(SYSTEM.within(scan.project.parts))
     began = time.monotonic()
@@ -120,7 +120,9 @@ def run_scan(scan: Scan) -> Iterator[int]:
     earlier: list[Memory] = []
     while True:
         person = people.filter(pk__gt=scan.after).first()
-        where = search.about(directory.with_aliases([person])) if person else Not(present(Field.SUBJECT))
+        where = (
+            search.build_people_filter(directory.include_aliases([person])) if person else Not(present(Field.SUBJECT))
+        )
         page = stores.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
         detection.examine_memories(stores, page.memories, earlier)
         if page.more:
@@ -134,7 +136,7 @@ def run_scan(scan: Scan) -> Iterator[int]:
         earlier = page.memories if page.more else []
         Scan.objects.filter(pk=scan.pk).update(after=scan.after, cursor=scan.cursor, position=done)
         if time.monotonic() - began > TURN_SECONDS:
-            scan.give_way()
+            scan.requeue()
         yield done
 
 
@@ -158,6 +160,6 @@ def _reset(project: Tenant) -> None:
     Scan.objects.filter(project=project).delete()
 
 
-connections.RESETTERS.append(_reset)
+connections.RESET_HOOKS.append(_reset)
 # Where agents also call Mem0 directly, only a listing shows what they wrote.
-OPENERS.append(lambda stores, project: [ReviewReader(stores, project)] if project.connection.direct else [])
+READER_FACTORIES.append(lambda stores, project: [ReviewReader(stores, project)] if project.connection.direct else [])

@@ -18,7 +18,7 @@ _PAIRS = (Item.Kind.DUPLICATE, Item.Kind.CONFLICT)
 
 def find_cross_person_pairs(items: Iterable[Item], memories: Iterable[Memory]) -> list[Item]:
     """Return those of the items that pair one person's memory with another's."""
-    owners = {memory.handle: directory.digest_of(memory) or "" for memory in memories}
+    owners = {memory.handle: directory.get_subject_digest(memory) or "" for memory in memories}
     pairs = [item for item in items if item.kind in _PAIRS and item.handle in owners and item.other in owners]
     mixed = [item for item in pairs if owners[item.handle] != owners[item.other]]
     mains = _get_main_pks({owners[handle] for item in mixed for handle in item.handles})

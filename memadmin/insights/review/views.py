@@ -10,27 +10,27 @@ from memadmin.backends.contract import Outcome, Status
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.pagination import build_pager, get_number_cursor
-from memadmin.core.web.responses import toast
+from memadmin.core.web.responses import show_toast
 from memadmin.insights.review import decisions, queue, rules, scans
 from memadmin.insights.review.forms import QueueFilterForm, RulesForm
 from memadmin.memories.read import history
-from memadmin.memories.views.detail import PENDING_DELETE, with_report
-from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
-from memadmin.memories.views.lists import beside_detail
-from memadmin.tenants.middleware import StaffRequest, needs
-from memadmin.tenants.permissions import managed_projects
+from memadmin.memories.views.detail import PENDING_DELETE, append_report
+from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
+from memadmin.memories.views.lists import render_with_detail
+from memadmin.tenants.middleware import StaffRequest, requires_permission
+from memadmin.tenants.permissions import list_managed_projects
 
 
 @require_safe
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def review(request: StaffRequest) -> HttpResponse:
     def get_context() -> dict[str, Any]:
         filters = QueueFilterForm(request.GET)
         if not filters.is_valid():
             raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
-        page = queue.page(request.access, **filters.cleaned_data, before=get_number_cursor(request))
+        page = queue.get_page(request.access, **filters.cleaned_data, before=get_number_cursor(request))
         return {
             "page": page,
             "pager": build_pager(request, page.next_cursor),
@@ -38,11 +38,11 @@ def review(request: StaffRequest) -> HttpResponse:
             "remedies": [] if page.entries or page.gaps else _list_remedies(request, filters.cleaned_data),
         }
 
-    return beside_detail(request, "review/queue.html", get_context, searchable=False)
+    return render_with_detail(request, "review/queue.html", get_context, searchable=False)
 
 
 @require_POST
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def decide(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.access
     undo = ""
@@ -65,25 +65,27 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
             message, undo = _describe_outcome(request, outcome, "Kept one, and trashed the other.")
         case _:
             raise Invalid("Choose what to do with this item.")
-    toast(request, message, undo=undo)
-    return redirect(links.changed(links.back(request, links.href(request, "review:review")), done=pk, open=None))
+    show_toast(request, message, undo=undo)
+    return redirect(
+        links.replace_params(links.get_back_url(request, links.build_url(request, "review:review")), done=pk, open=None)
+    )
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def settings(request: StaffRequest) -> HttpResponse:
-    projects = managed_projects(request.access)
+    projects = list_managed_projects(request.access)
     if len(projects) != 1:
         return render(request, "review/rules.html", {"projects": projects})
     [project] = projects
     if "scan" in request.POST:
         scans.start_scan(request.access, project)
         return redirect(request.get_full_path())
-    form = RulesForm(request.access, project, bound(request))
+    form = RulesForm(request.access, project, get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             rules.set_rules(request.access, project, form.cleaned_data)
-            toast(request, "Saved.")
+            show_toast(request, "Saved.")
             return redirect(request.get_full_path())
     return render(
         request, "review/rules.html", {"project": project, "form": form, "job": scans.get_latest_scan(project)}
@@ -96,24 +98,28 @@ def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed_message: 
     if outcome.status is Status.PENDING:
         return PENDING_DELETE, ""
     if not outcome.before:
-        return with_report(trashed_message, memory.handle), links.href(request, "memories:restore", memory.handle)
-    earlier = history.versions(memory)[-2]
-    undo = links.href(request, "memories:revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
-    return with_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
+        return append_report(trashed_message, memory.handle), links.build_url(
+            request, "memories:restore", memory.handle
+        )
+    earlier = history.list_versions(memory)[-2]
+    undo = links.build_url(request, "memories:revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
+    return append_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
 
 
 def _list_remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remedy]:
     def without(name: str, label: str) -> Remedy:
-        url = links.here(request, after=None, done=None, open=None, **{name: None})
+        url = links.get_current_url(request, after=None, done=None, open=None, **{name: None})
         return Remedy(label, url, queue.count_items(request.access, **filters | {name: ""}))
 
     # Deciding the last item of a later page leaves that page empty, too.
     first = Remedy(
-        "Go to the first page", links.here(request, after=None), queue.count_items(request.access, **filters)
+        "Go to the first page", links.get_current_url(request, after=None), queue.count_items(request.access, **filters)
     )
     labels = {"kind": "Show all kinds", "person": "Show everyone's"}
     wider = (without(name, label) for name, label in labels.items() if filters[name])
-    return helpful([first], wider, in_all_tenants(request, lambda access: queue.count_items(access, **filters)))
+    return pick_remedies(
+        [first], wider, suggest_all_tenants(request, lambda access: queue.count_items(access, **filters))
+    )
 
 
 def _find_next_focus(request: StaffRequest, page: queue.QueuePage) -> int | None:

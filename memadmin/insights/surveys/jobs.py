@@ -11,7 +11,7 @@ from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
-from memadmin.memories.remote.survey_readers import OPENERS
+from memadmin.memories.remote.survey_readers import READER_FACTORIES
 from memadmin.memories.stores import Stores
 
 
@@ -21,7 +21,7 @@ def run_survey(survey: Survey) -> Iterator[int]:
     if not stores.uses_mem0:
         return
     project = stores.projects[survey.project_id]
-    readers = [reader for opener in OPENERS for reader in opener(stores, project)]
+    readers = [reader for opener in READER_FACTORIES for reader in opener(stores, project)]
     # A change of backend deletes the row, and what was read until then must not be stored.
     is_still_wanted = Survey.objects.filter(pk=survey.pk).exists
     pages = position = 0

@@ -11,7 +11,7 @@ from memadmin.insights.surveys.models import Survey
 from memadmin.memories.write import expiry
 from memadmin.privacy.retention import rules
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 DAILY = timedelta(days=1)
 WEEKLY = timedelta(weeks=1)
@@ -23,18 +23,18 @@ def start_due() -> None:
     surveys = {survey.project_id: survey for survey in Survey.objects.all()}
     for connection in Connection.objects.select_related("project__parent"):
         last = surveys.get(connection.project_id)
-        if not connection.project.closed and (last is None or _is_due(connection, last)):
+        if not connection.project.deletion_started and (last is None or _is_due(connection, last)):
             _start(connection.project)
 
 
 def start_now(access: Access) -> None:
     """Survey each accessible project at Mem0, unless that is under way."""
-    for project in Reach(access, Permission.MANAGE).projects.values():
-        if project.remote and not project.closed:
+    for project in AccessibleTenants(access, Permission.MANAGE).projects.values():
+        if project.remote and not project.deletion_started:
             _start(project)
 
 
-def running(projects: Iterable[Tenant]) -> list[Survey]:
+def list_running(projects: Iterable[Tenant]) -> list[Survey]:
     surveys = Survey.objects.filter(project__in=projects, state=Survey.State.RUNNING)
     return list(surveys.select_related("project__parent").order_by("pk"))
 
@@ -64,4 +64,9 @@ def _is_due(connection: Connection, last: Survey) -> bool:
         return False
     # Only a listing can tell what agents wrote directly, what is too old, and which records have expired.
     project = connection.project
-    return last.outdated or connection.direct or rules.of_project(project).exists() or expiry.holds_records(project)
+    return (
+        last.outdated
+        or connection.direct
+        or rules.get_project_rules(project).exists()
+        or expiry.may_have_records(project)
+    )

@@ -68,7 +68,9 @@ def _get_main_digests(digests: Collection[str]) -> dict[str, str]:
     for chunk in chunks(digests):
         people = [person.main for person in Person.objects.filter(digest__in=chunk).select_related("alias_of")]
         by_key = {person.pk: person.digest for person in people}
-        mains |= {person.digest: by_key[person.alias_of_id or person.pk] for person in directory.with_aliases(people)}
+        mains |= {
+            person.digest: by_key[person.alias_of_id or person.pk] for person in directory.include_aliases(people)
+        }
     return mains
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, Q
 
-from memadmin.backends.filter_evaluation import canonical
-from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.filter_evaluation import to_canonical_json
+from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import to_row
 from memadmin.insights.corrections import retractions
 from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, UndoVerdict
@@ -48,10 +48,10 @@ def match_bad_revisions(rollback: Rollback) -> Q:
 def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[Entry]) -> dict[str, UndoPlan]:
     """Return the plans by their entries' handles. A memory that is gone, or not accessible, has none."""
     handles = [entry.handle for entry in entries]
-    moved = stores.forwards(handles)
+    moved = stores.find_forwards(handles)
     current = [moved.get(handle, handle) for handle in handles]
     narrowed = {handle: entry.revisions for handle, entry in zip(current, entries, strict=True)}
-    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=current)}
+    trashed = {row.handle: row.memory for row in trash.list_trashed(stores).filter(handle__in=current)}
     memories = [*trashed.values(), *stores.get_many(handle for handle in current if handle not in trashed)]
     histories: dict[str, list[Step]] = defaultdict(list)
     marked = Revision.objects.annotate(bad=ExpressionWrapper(match_bad_revisions(rollback), BooleanField()))
@@ -65,9 +65,11 @@ def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[Entry]) ->
 
 def _build_plan(memory: Memory, in_trash: bool, history: list[Step]) -> UndoPlan:
     """Plan to undo, field by field, what nobody has changed since. `history` is latest first."""
-    state = to_row(memory, EDITABLE)
+    state = to_row(memory, EDITABLE_FIELDS)
     earlier = {name: _find_earlier_value(name, value, history) for name, value in state.items()}
-    fields = {name: value for name, value in earlier.items() if canonical(value) != canonical(state[name])}
+    fields = {
+        name: value for name, value in earlier.items() if to_canonical_json(value) != to_canonical_json(state[name])
+    }
     moves = _take_latest_bad(step for step in history if step[0].action in _ARRIVALS_AND_DELETES)
     if moves and moves[-1].action != Action.MEMORY_DELETED and _is_untouched(moves[-1], state, history):
         if in_trash:
@@ -92,12 +94,14 @@ def _is_untouched(arrival: Revision, state: dict[str, Any], history: list[Step])
     """Return whether nobody else has changed the memory since. Redacting a secret does not confirm the rest."""
     others = (revision for revision, bad in history if not bad and revision.action != Action.MEMORY_REDACTED)
     recorded = {name: value for revision, _ in reversed(history) for name, value in revision.after.items()}
-    return all(revision.pk < arrival.pk for revision in others) and canonical(state | recorded) == canonical(state)
+    return all(revision.pk < arrival.pk for revision in others) and to_canonical_json(
+        state | recorded
+    ) == to_canonical_json(state)
 
 
 def _find_earlier_value(name: str, value: Any, history: list[Step]) -> Any:
     for revision in _take_latest_bad(step for step in history if name in step[0].after):
-        if canonical(revision.after[name]) != canonical(value):  # It was changed directly at Mem0.
+        if to_canonical_json(revision.after[name]) != to_canonical_json(value):  # It was changed directly at Mem0.
             break
         value = revision.before[name]
     return value
@@ -109,7 +113,7 @@ def _is_as_before(state: dict[str, Any], in_trash: bool, history: list[Step]) ->
     if undone and undone[-1].action in (Action.MEMORY_ADDED, Action.MEMORY_RESTORED):
         return in_trash
     before = {name: value for revision in undone for name, value in revision.before.items()}
-    return not in_trash and canonical(state | before) == canonical(state)
+    return not in_trash and to_canonical_json(state | before) == to_canonical_json(state)
 
 
 def _block_retracted(plans: list[UndoPlan]) -> list[UndoPlan]:
@@ -119,8 +123,8 @@ def _block_retracted(plans: list[UndoPlan]) -> list[UndoPlan]:
         for plan in plans
         if plan.verdict is UndoVerdict.RESTORE or (plan.verdict is UndoVerdict.REVERT and plan.fields.keys() & _WORDING)
     ]
-    results = [edits.edited(plan.memory, plan.fields) if plan.fields else plan.memory for plan in returning]
-    wrong = {returning[index].memory.handle for index in retractions.restated(results)}
+    results = [edits.with_fields(plan.memory, plan.fields) if plan.fields else plan.memory for plan in returning]
+    wrong = {returning[index].memory.handle for index in retractions.find_restated(results)}
     return [plan.block(UndoVerdict.OVERTAKEN) if plan.memory.handle in wrong else plan for plan in plans]
 
 
@@ -128,7 +132,7 @@ def _block_forbidden(stores: Stores, plans: list[UndoPlan]) -> Iterator[UndoPlan
     """Block the plans that a lock, a legal hold or a person's wish forbids."""
     memories = [plan.memory for plan in plans]
     locked, held = find_locked_and_held(stores, memories)
-    for plan, refusal in zip(plans, suppression.refusals(memories), strict=True):
+    for plan, refusal in zip(plans, suppression.find_refusals(memories), strict=True):
         if plan.verdict is UndoVerdict.RESTORE:
             yield plan.block(UndoVerdict.REFUSED) if refusal else plan
         elif plan.verdict in UNDOABLE and plan.memory.handle in locked:
@@ -142,4 +146,4 @@ def _block_forbidden(stores: Stores, plans: list[UndoPlan]) -> Iterator[UndoPlan
 def find_locked_and_held(stores: Stores, memories: list[Memory]) -> tuple[set[str], set[str]]:
     handles = {memory.handle for memory in memories}
     locked = set(Lock.objects.filter(handle__in=handles).values_list("handle", flat=True))
-    return locked, handles - {memory.handle for memory in trash.deletable(stores, memories)}
+    return locked, handles - {memory.handle for memory in trash.filter_deletable(stores, memories)}

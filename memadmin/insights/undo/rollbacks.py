@@ -13,7 +13,7 @@ from django.utils import timezone
 from memadmin.agents.models import Key
 from memadmin.backends.contract import Add, Replace, Status
 from memadmin.backends.filters import Field, equals
-from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.backends.serialization import to_row
 from memadmin.core import limits, validation
@@ -28,14 +28,14 @@ from memadmin.insights.undo.plans import UndoPlan, build_plans, find_locked_and_
 from memadmin.memories import audit_events
 from memadmin.memories.models import Forward, Pending, Revision, Trashed
 from memadmin.memories.read import search
-from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import edits, transactions, trash
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.tenants import security_events
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for, covered
+from memadmin.tenants.permissions import get_access, list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -47,13 +47,13 @@ NOTE = "A bad run was undone."
 
 @dataclass(frozen=True)
 class UndoPreviewRow:
-    shown: Shown
+    shown: DisplayedMemory
     changes: list[tuple[str, object, object]]  # A field's name, its value now, and the one it would go back to.
 
 
 def list_keys(access: Access) -> list[Key]:
     """Return the keys of the accessible tenants, and those of a project above that have acted in them."""
-    homes = covered(access, Permission.DELETE)
+    homes = list_accessible_tenants(access, Permission.DELETE)
     acted = Event.objects.filter(actor=OuterRef("as_actor"), chain__in=[home.chain for home in homes])
     above = Q(Exists(acted), agent__tenant__in=[home.parent_id for home in homes])
     keys = Key.objects.alias(as_actor=Concat(Value("key:"), "pk", output_field=CharField()))
@@ -61,7 +61,7 @@ def list_keys(access: Access) -> list[Key]:
     return list(keys.order_by("agent__tenant__path", "agent__name", "agent", "pk"))
 
 
-def draft(
+def draft_rollback(
     access: Access, staff: Staff, *, keys: Sequence[Key] = (), run_id: str = "", since: datetime, before: datetime
 ) -> Rollback:
     """Fix which memories these keys, this run, or these keys in this run touched, and judge each. Nothing changes."""
@@ -137,12 +137,12 @@ def get_page(
     rows = []
     for plan, shown in zip(plans, stores.show(memories), strict=True):
         fields = {} if shown.masked or plan.verdict is UndoVerdict.REMOVE else plan.fields
-        current = to_row(plan.memory, EDITABLE)
+        current = to_row(plan.memory, EDITABLE_FIELDS)
         rows.append(UndoPreviewRow(shown, [(name, current[name], value) for name, value in fields.items()]))
     return rows, next_cursor
 
 
-def confirm(access: Access, rollback: Rollback, *, ticket: str = "", retract: bool = False) -> None:
+def confirm_rollback(access: Access, rollback: Rollback, *, ticket: str = "", retract: bool = False) -> None:
     access.require(Permission.DELETE)
     options = {"ticket": Reason(ticket=ticket).ticket, "retract": retract}
     with transaction.atomic():
@@ -150,7 +150,7 @@ def confirm(access: Access, rollback: Rollback, *, ticket: str = "", retract: bo
         if not ready.update(**options, confirmed=True, state=Rollback.State.DRAFT, position=0):
             raise Conflict("This undo is not ready, or has been started already.")
         details = {"rollback": rollback.pk, "keys": rollback.actors, "ticket": ticket, "retract": retract or None}
-        security_events.record(access, Action.RUN_UNDONE, **details)
+        security_events.record_event(access, Action.RUN_UNDONE, **details)
         rollback.start()
     _launch(Stores(access), rollback)
 
@@ -165,7 +165,7 @@ def run_rollback(rollback: Rollback) -> Iterator[int]:
     position = rollback.position
     while position < rollback.total:
         # Read afresh for each chunk, so that taking a role away stops the work too.
-        access = access_for(Staff.objects.get(pk=rollback.staff_id))
+        access = get_access(Staff.objects.get(pk=rollback.staff_id))
         access.require(Permission.DELETE)
         stores = Stores(access, Permission.DELETE)
         entries = list(rollback.entries.filter(place__gte=position).order_by("place")[: stores.chunk])
@@ -206,10 +206,12 @@ def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Entr
 
 
 def _find_run_handles(stores: Stores, run_id: str) -> set[str]:
-    live = search.handles(stores, search.Query(where=equals(Field.RUN_ID, run_id)), limit=limits.BULK_MEMORIES + 1)
+    live = search.find_handles(
+        stores, search.SearchQuery(where=equals(Field.RUN_ID, run_id)), limit=limits.BULK_MEMORIES + 1
+    )
     if len(live) > limits.BULK_MEMORIES:
         raise Invalid(f"This run has over {limits.BULK_MEMORIES:,} memories. Choose its agent instead.", field="run")
-    trashed = trash.in_trash(stores).values_list("handle", "snapshot").iterator()
+    trashed = trash.list_trashed(stores).values_list("handle", "snapshot").iterator()
     composed = compose(run_id)
     return {*live, *(handle for handle, snapshot in trashed if compose(snapshot.get("run_id") or "") == composed)}
 
@@ -242,7 +244,7 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
             if act.action is Action.MEMORY_RESTORED and wanted[entry].in_trash:
                 changes[entry] = Add(memory)
             elif act.action is Action.MEMORY_REVERTED and wanted[entry].fields:
-                changes[entry] = Replace(memory, edits.edited(memory, wanted[entry].fields))
+                changes[entry] = Replace(memory, edits.with_fields(memory, wanted[entry].fields))
         for entry, outcome in zip(changes, commit(stores, act, [*changes.values()]), strict=True):
             memories[entry] = outcome.memory
             if outcome.status is not Status.DONE:
@@ -275,7 +277,7 @@ def _remove(stores: Stores, removals: dict[Entry, Memory], reason: Reason) -> No
             skipped[entry] = UndoVerdict.HELD
     _save_verdicts(skipped)
     removable = [memory for entry, memory in removals.items() if entry not in skipped]
-    trash.discard(stores, Act(Action.MEMORY_DELETED, reason), removable)
+    trash.trash_memories(stores, Act(Action.MEMORY_DELETED, reason), removable)
 
 
 @transaction.atomic

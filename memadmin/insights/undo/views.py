@@ -8,42 +8,42 @@ from django.utils import timezone
 
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.pagination import build_pager, get_number_cursor
 from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.forms import ConfirmationForm, RunForm
 from memadmin.insights.undo.models import UNDOABLE, Rollback
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 
 @form_view
-@needs(Permission.DELETE)
+@requires_permission(Permission.DELETE)
 def choose(request: StaffRequest) -> HttpResponse:
     initial = {"since": timezone.now() - timedelta(days=1)} | request.GET.dict()
-    form = RunForm(rollbacks.list_keys(request.access), bound(request), initial=initial)
+    form = RunForm(rollbacks.list_keys(request.access), get_post_data(request), initial=initial)
     if form.is_valid():
-        with errors_on(form):
-            rollback = rollbacks.draft(request.access, request.user, **form.get_selection())
+        with show_errors_on(form):
+            rollback = rollbacks.draft_rollback(request.access, request.user, **form.get_selection())
             selection = {name: request.POST.get(name) for name in form.fields}  # To describe it, and to lead back.
-            return redirect(links.href(request, "undo:rollback", rollback.pk, **selection))
+            return redirect(links.build_url(request, "undo:rollback", rollback.pk, **selection))
     return render(request, "undo/choose.html", {"form": form, "recent": rollbacks.list_recent(request.user)})
 
 
 @form_view
-@needs(Permission.DELETE)
+@requires_permission(Permission.DELETE)
 def rollback(request: StaffRequest, pk: int) -> HttpResponse:
     job = rollbacks.get_rollback(request.user, pk)
-    form = ConfirmationForm(bound(request))
+    form = ConfirmationForm(get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             if job.state == Rollback.State.FAILED:
                 rollbacks.retry(request.access, job)
             else:
-                rollbacks.confirm(request.access, job, **form.cleaned_data)
-            return redirect(links.here(request, verdict=None, after=None))
+                rollbacks.confirm_rollback(request.access, job, **form.cleaned_data)
+            return redirect(links.get_current_url(request, verdict=None, after=None))
     keys = [key for key in rollbacks.list_keys(request.access) if key.ref in job.actors]
     selection = {name: request.GET.get(name) for name in RunForm.base_fields}
-    context = {"job": job, "form": form, "keys": keys, "back": links.href(request, "undo:undo_run", **selection)}
+    context = {"job": job, "form": form, "keys": keys, "back": links.build_url(request, "undo:undo_run", **selection)}
     if job.state == Rollback.State.FAILED and job.confirmed:
         context["changed"] = rollbacks.count_changed(job)
     if job.state == Rollback.State.DONE:

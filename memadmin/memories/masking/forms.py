@@ -2,9 +2,11 @@
 
 from django import forms
 
-from memadmin.memories.masking.unmask import Purpose
+from memadmin.memories.masking.unmask import UnmaskReason
 
 
 class UnmaskForm(forms.Form):
-    reason = forms.ChoiceField(choices=[("", "Choose one"), *Purpose.choices], widget=forms.Select({"autofocus": True}))
+    reason = forms.ChoiceField(
+        choices=[("", "Choose one"), *UnmaskReason.choices], widget=forms.Select({"autofocus": True})
+    )
     ticket = forms.CharField(widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))

@@ -8,35 +8,35 @@ from functools import cached_property
 from django.db.models import Q
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, conditions, equals, exactly
+from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, equals, equals_or_absent, iter_conditions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Permission
 from memadmin.core.errors import Forbidden
 from memadmin.memories.masking.models import Opening
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Person
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 MASK = "Masked"
 _CONTENT_FIELDS = (Field.TEXT, Field.METADATA, Field.CATEGORIES, Field.TAGS)
 
 
-def masked(memory: Memory) -> Memory:
+def mask_memory(memory: Memory) -> Memory:
     """Return the memory with only whose it is, where it is stored, and when it was written."""
     return replace(memory, text=MASK, content=None, metadata={}, categories=(), tags=(), source=None, embedding=None)
 
 
 def get_unmask_target(item: Memory | Person) -> str:
-    return item.digest if isinstance(item, Person) else digest_of(item) or item.handle
+    return item.digest if isinstance(item, Person) else get_subject_digest(item) or item.handle
 
 
-class Veil:
+class MaskingPolicy:
     """What is masked from one actor. Where nothing is masked, it costs no query."""
 
-    def __init__(self, tenants: Reach) -> None:
+    def __init__(self, tenants: AccessibleTenants) -> None:
         self._accessible = tenants
         access = tenants.access
-        self.homes = {
+        self.masked_tenants = {
             home
             for home in ([] if access.actor.is_agent else tenants.tenants)
             # Whoever may export the memories can read them anyway.
@@ -50,27 +50,27 @@ class Veil:
 
     def applies_to(self, item: Memory | Person) -> bool:
         """Return whether the item is in a masked tenant, even if the actor has unmasked it for now."""
-        return bool(self.homes) and self._accessible.home(item.project_id, item.app_id) in self.homes
+        return bool(self.masked_tenants) and self._accessible.home(item.project_id, item.app_id) in self.masked_tenants
 
     def hides(self, item: Memory | Person) -> bool:
         """Return whether the text of this memory, or all text about this person, must be kept from the actor now."""
         return self.applies_to(item) and get_unmask_target(item) not in self.unmasked_until
 
-    def require_open(self, memory: Memory, *, field: str | None = None) -> None:
+    def require_unmasked(self, memory: Memory, *, field: str | None = None) -> None:
         if self.hides(memory):
             raise Forbidden("This is masked. Open its person with a reason first.", code="masked", field=field)
 
     def skips_masked(self, where: Filter, *, by_words: bool = False) -> bool:
         """Return whether a search must leave masked memories out, since finding one would tell what it says."""
-        filters_content = (condition.field in _CONTENT_FIELDS for condition, _ in conditions(where))
-        return bool(self.homes) and (by_words or any(filters_content))
+        filters_content = (condition.field in _CONTENT_FIELDS for condition, _ in iter_conditions(where))
+        return bool(self.masked_tenants) and (by_words or any(filters_content))
 
-    def narrowed(self, where: Filter, *, by_words: bool = False) -> Filter:
+    def narrow_to_readable(self, where: Filter, *, by_words: bool = False) -> Filter:
         return all_of(where, self._build_readable_filter()) if self.skips_masked(where, by_words=by_words) else where
 
     def build_readable_q(self) -> Q:
         """Match the rows that may be searched, in a table with `project_id`, `app_id`, `person` and `handle`."""
-        if not self.homes:
+        if not self.masked_tenants:
             return Q()
         rows = Q(person__in=list(self.unmasked_until)) | Q(handle__in=list(self.unmasked_until))
         for project_id, is_readable, exceptions in self._find_readable_projects():
@@ -84,7 +84,7 @@ class Veil:
             in_apps = Not(equals(Field.APP_ID, *exceptions)) if is_readable else equals(Field.APP_ID, *exceptions)
             alternatives.append(all_of(in_project, in_apps) if exceptions else in_project)
         for person in Person.objects.filter(digest__in=list(self.unmasked_until)):
-            tenant = equals(Field.PROJECT_ID, person.project_id), exactly(Field.APP_ID, person.app_id)
+            tenant = equals(Field.PROJECT_ID, person.project_id), equals_or_absent(Field.APP_ID, person.app_id)
             alternatives.append(all_of(*tenant, equals(Field.SUBJECT, person.user_id)))
         return any_of(*alternatives)
 
@@ -92,7 +92,9 @@ class Veil:
         """Yield each project that is not wholly masked: its id, whether it is readable, and the apps that differ."""
         tenants = self._accessible.tenants
         for project in self._accessible.projects.values():
-            is_readable = project in tenants and project not in self.homes
-            exceptions = [app.slug for app in tenants if app.parent == project and (app in self.homes) == is_readable]
+            is_readable = project in tenants and project not in self.masked_tenants
+            exceptions = [
+                app.slug for app in tenants if app.parent == project and (app in self.masked_tenants) == is_readable
+            ]
             if is_readable or exceptions:
                 yield project.pk, is_readable, exceptions

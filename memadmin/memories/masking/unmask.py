@@ -21,7 +21,7 @@ from memadmin.trail.actions import Action
 MINUTES = 30
 
 
-class Purpose(models.TextChoices):
+class UnmaskReason(models.TextChoices):
     ASKED = "person_asked", "The person asked for help"
     COMPLAINT = "complaint", "A complaint about an answer"
     FAULT = "fault", "Looking into a fault"
@@ -32,39 +32,39 @@ class Purpose(models.TextChoices):
 def unmask_person(access: Access, digest: str, *, reason: str, ticket: str) -> None:
     """Unmask a person with the aliases that they have now. An id that is linked later stays masked."""
     stores = Stores(access)
-    _unmask(stores, [], directory.with_aliases([directory.get_person(stores, digest)]), reason, ticket)
+    _unmask(stores, [], directory.include_aliases([directory.get_person(stores, digest)]), reason, ticket)
 
 
-def open_memory(access: Access, handle: str, *, reason: str, ticket: str) -> None:
+def unmask_memory(access: Access, handle: str, *, reason: str, ticket: str) -> None:
     """Unmask the memory's person or, if it is nobody's, the memory alone."""
     stores = Stores(access)
-    memory, _ = trash.live_or_trashed(stores, handle)
+    memory, _ = trash.get_live_or_trashed(stores, handle)
     person = stores.show([memory])[0].person
-    _unmask(stores, [] if person else [memory], directory.with_aliases([person]) if person else [], reason, ticket)
+    _unmask(stores, [] if person else [memory], directory.include_aliases([person]) if person else [], reason, ticket)
 
 
 @transaction.atomic
 def mask_person(access: Access, digest: str) -> None:
     stores = Stores(access)
-    family = directory.with_aliases([directory.get_person(stores, digest)])
+    family = directory.include_aliases([directory.get_person(stores, digest)])
     digests = [person.digest for person in family]
     deleted, _ = Opening.objects.filter(actor=access.actor.ref, target__in=digests).delete()
     if deleted:
         audit_events.record(stores, Action.PERSON_MASKED, (), family)
 
 
-def drop_lapsed() -> None:
+def delete_expired_unmaskings() -> None:
     Opening.objects.filter(lapses_at__lte=timezone.now()).delete()
 
 
 @transaction.atomic
 def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:
     items: list[Memory | Person] = [*memories, *people]
-    if reason not in Purpose.values:
+    if reason not in UnmaskReason.values:
         raise Invalid("Choose a reason.", field="reason")
     if not REFERENCE.fullmatch(ticket):
         raise Invalid("A ticket is a reference with a number and no spaces, such as SUP-1042.", field="ticket")
-    if not any(map(stores.veil.applies_to, items)):
+    if not any(map(stores.masking_policy.applies_to, items)):
         raise Conflict("Nothing here is masked from you.")
     until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
     for item in items:

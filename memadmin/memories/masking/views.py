@@ -8,47 +8,47 @@ from django.views.decorators.http import require_POST
 
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import show_toast
 from memadmin.memories.masking import unmask
 from memadmin.memories.masking.forms import UnmaskForm
 from memadmin.memories.read import staff_reads
 from memadmin.memories.views.detail import render_pane
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 
 @form_view
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def unmask_person(request: StaffRequest, digest: str) -> HttpResponse:
-    person, _ = staff_reads.person(request.access, digest)
-    next_url = links.href(request, "memories:person", digest)
+    person, _ = staff_reads.get_person(request.access, digest)
+    next_url = links.build_url(request, "memories:person", digest)
     return _ask_reason(request, unmask.unmask_person, digest, person.label, next_url)
 
 
 @form_view
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def unmask_memory(request: StaffRequest, handle: str) -> HttpResponse:
     person = staff_reads.get_detail(request.access, handle).shown.person
     label = person.label if person else "this memory"
-    next_url = links.href(request, "memories:memories", open=handle)
-    return _ask_reason(request, unmask.open_memory, handle, label, next_url)
+    next_url = links.build_url(request, "memories:memories", open=handle)
+    return _ask_reason(request, unmask.unmask_memory, handle, label, next_url)
 
 
 @require_POST
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def mask_person(request: StaffRequest, digest: str) -> HttpResponse:
     unmask.mask_person(request.access, digest)
-    toast(request, "Masked again.")
-    return redirect(links.href(request, "memories:person", digest))
+    show_toast(request, "Masked again.")
+    return redirect(links.build_url(request, "memories:person", digest))
 
 
 def _ask_reason(
     request: StaffRequest, act: Callable[..., None], target: str, label: str, next_url: str
 ) -> HttpResponse:
-    form = UnmaskForm(bound(request))
+    form = UnmaskForm(get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             act(request.access, target, **form.cleaned_data)
-            toast(request, f"Open for {unmask.MINUTES} minutes.")
-            return redirect(links.back(request, next_url))
+            show_toast(request, f"Open for {unmask.MINUTES} minutes.")
+            return redirect(links.get_back_url(request, next_url))
     return render_pane(request, "masking/open.html", form=form, title=f"Open {label}", minutes=unmask.MINUTES)

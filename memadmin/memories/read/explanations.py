@@ -15,10 +15,10 @@ from memadmin.backends.filters import (
     Or,
     all_of,
     any_of,
-    conditions,
     equals,
-    exactly,
-    required,
+    equals_or_absent,
+    iter_conditions,
+    iter_required_conditions,
 )
 from memadmin.backends.memory import MERGED, Memory
 from memadmin.core import limits, validation
@@ -26,8 +26,8 @@ from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.memories import agent_memories, records
 from memadmin.memories.read import search
-from memadmin.memories.stores import MISSING, Stores
-from memadmin.memories.traces.queries import SCOPE_FIELDS, Question, in_words, map_conditions
+from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
+from memadmin.memories.traces.queries import SCOPE_FIELDS, Question, format_filter, map_conditions
 from memadmin.memories.write import trash
 
 MAX_MEMORIES_WITH_ID = 50
@@ -35,7 +35,7 @@ MAX_MEMORIES_WITH_ID = 50
 RankedHit = tuple[int, Hit]
 
 
-class Cause(StrEnum):
+class MissCause(StrEnum):
     """Why a search does not return a memory. The first that applies is reported."""
 
     DELETED = auto()
@@ -53,27 +53,27 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    cause: Cause | None
+    cause: MissCause | None
     detail: str
     hits: list[Hit]  # What the search returns.
-    own: RankedHit | None = None  # The memory's rank and score, if the filter lets it in.
+    ranked_hit: RankedHit | None = None  # The memory's rank and score, if the filter lets it in.
     suggestion: Question | None = None  # It has been run, and found the memory.
 
 
-def named(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> tuple[Memory, bool]:
+def find_by_id(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> tuple[Memory, bool]:
     """Return the accessible memory or record that has this id, and whether it is in the trash.
 
     An id is unique only within an app and a namespace. Of several, the one in the app that `near` names is meant.
     """
     stores = Stores(access)
-    ids = search.spellings(validation.clean_id(memory_id, "memory_id"))
-    where = equals(Field.ID, *ids, *stores.new_ids(ids).values())
+    ids = search.list_id_spellings(validation.clean_id(memory_id, "memory_id"))
+    where = equals(Field.ID, *ids, *stores.find_new_ids(ids).values())
     pages = stores.ask_backends(lambda store: store.page(where, limit=MAX_MEMORIES_WITH_ID))
     live = [memory for page in pages for memory in page.memories]
-    found = live or [row.memory for row in trash.in_trash(stores).filter(public_id__in=ids)]
+    found = live or [row.memory for row in trash.list_trashed(stores).filter(public_id__in=ids)]
     if not found:
-        raise NotFound(MISSING, field="memory_id")
-    apps = all_of(*(condition for condition in required(near) if condition.field is Field.APP_ID))
+        raise NotFound(NO_SUCH_MEMORY, field="memory_id")
+    apps = all_of(*(condition for condition in iter_required_conditions(near) if condition.field is Field.APP_ID))
     found = [memory for memory in found if matches(apps, memory)] or found
     found = [memory for memory in found if not memory.namespace] or found
     if len({memory.handle for memory in found}) > 1:
@@ -81,84 +81,86 @@ def named(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> tuple
     return found[0], not live
 
 
-def run(access: Access, question: Question, memory: Memory | None = None, *, exact: bool = False) -> list[Hit]:
+def run_search(access: Access, question: Question, memory: Memory | None = None, *, exact: bool = False) -> list[Hit]:
     """Run the search or recall that an agent gets. For staff it leaves out all masked memories but `memory`."""
     access = access.as_preview()
-    policy = Stores(access).veil
-    if policy.homes:
+    policy = Stores(access).masking_policy
+    if policy.masked_tenants:
         by_id = [equals(Field.ID, memory.id)] if memory else []
-        readable = any_of(policy.narrowed(EVERYTHING, by_words=True), *by_id)
+        readable = any_of(policy.narrow_to_readable(EVERYTHING, by_words=True), *by_id)
         question = replace(question, where=all_of(question.where, readable))
     deep = question.limit == limits.ITEMS
     if question.for_records:
         return records.recall(access, question, brief=deep)
-    return agent_memories.ranking(access, question, exact=exact, brief=deep).hits
+    return agent_memories.rank_memories(access, question, exact=exact, brief=deep).hits
 
 
-def explain(access: Access, question: Question, memory: Memory, *, trashed: bool) -> Explanation:
+def explain_search(access: Access, question: Question, memory: Memory, *, trashed: bool) -> Explanation:
     """Explain a search whose `access` is for one project, as the key's was. The caller has authorised the memory."""
     stores = Stores(access)
-    hits = run(access, question, memory)
+    hits = run_search(access, question, memory)
     is_accessible = stores.covers(memory.project_id, memory.app_id)
-    if is_accessible and stores.home_of(memory).stopped:
-        return Explanation(Cause.SCOPE, "Its tenant is suspended, or is being deleted, so no key reaches it.", hits)
+    if is_accessible and stores.get_tenant_of(memory).stopped:
+        return Explanation(MissCause.SCOPE, "Its tenant is suspended, or is being deleted, so no key reaches it.", hits)
     ranked = _find_hit(hits, memory)
     if ranked:
         return Explanation(None, f"It was returned, as hit {ranked[0]} of {len(hits)}.", hits, ranked)
     if trashed:
-        return Explanation(Cause.DELETED, "It was deleted. Staff can restore it from the trash.", hits)
+        return Explanation(MissCause.DELETED, "It was deleted. Staff can restore it from the trash.", hits)
     verdict = _explain_state(question, memory) or _explain_filter(stores, question, memory)
     if not verdict:
         ranked = _find_rank(access, question, memory)
         verdict = _explain_rank(access, question, memory, ranked)
     candidates = _suggest_questions(access, question, memory, ranked) if is_accessible else ()
-    successful = (candidate for candidate in candidates if _find_hit(run(access, candidate, memory), memory))
+    successful = (candidate for candidate in candidates if _find_hit(run_search(access, candidate, memory), memory))
     return Explanation(*verdict, hits, ranked, next(successful, None))
 
 
-def own_ids(memory: Memory) -> dict[Field, str]:
+def get_scope_ids(memory: Memory) -> dict[Field, str]:
     """Return the ids of the simplest scope that a memory is in: its first owner, and its app."""
     owners = [field for field in (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID) if getattr(memory, field)]
     return {field: getattr(memory, field) for field in (*owners[:1], Field.APP_ID) if getattr(memory, field)}
 
 
-def own_scope(memory: Memory) -> Filter:
+def build_scope_filter(memory: Memory) -> Filter:
     if not memory.namespace:
-        return all_of(*(equals(field, value) for field, value in own_ids(memory).items()))
+        return all_of(*(equals(field, value) for field, value in get_scope_ids(memory).items()))
     by_subject = [equals(Field.SUBJECT, memory.subject)] if memory.subject else []
-    return all_of(exactly(Field.APP_ID, memory.app_id), equals(Field.NAMESPACE, memory.namespace), *by_subject)
+    return all_of(equals_or_absent(Field.APP_ID, memory.app_id), equals(Field.NAMESPACE, memory.namespace), *by_subject)
 
 
 def _find_hit(hits: list[Hit], memory: Memory) -> RankedHit | None:
     return next(((rank, hit) for rank, hit in enumerate(hits, 1) if hit.memory.handle == memory.handle), None)
 
 
-def _explain_state(question: Question, memory: Memory) -> tuple[Cause, str] | None:
+def _explain_state(question: Question, memory: Memory) -> tuple[MissCause, str] | None:
     if memory.expired and not question.show_expired:
-        return Cause.EXPIRED, f"It expired on {memory.expires_at or memory.expiration_date:%Y-%m-%d}."
-    states = agent_memories.by_state(latest_only=question.latest_only, include_merged=question.include_merged)
+        return MissCause.EXPIRED, f"It expired on {memory.expires_at or memory.expiration_date:%Y-%m-%d}."
+    states = agent_memories.build_state_filter(latest_only=question.latest_only, include_merged=question.include_merged)
     if not matches(states, memory):
-        return Cause.OUTDATED, f"It was {memory.lifecycle_state}, and this search leaves such memories out."
+        return MissCause.OUTDATED, f"It was {memory.lifecycle_state}, and this search leaves such memories out."
     return None
 
 
-def _explain_filter(stores: Stores, question: Question, memory: Memory) -> tuple[Cause, str] | None:
+def _explain_filter(stores: Stores, question: Question, memory: Memory) -> tuple[MissCause, str] | None:
     if not stores.covers(memory.project_id, memory.app_id):
-        return Cause.SCOPE, "It belongs to another project or app than the agent's key."
+        return MissCause.SCOPE, "It belongs to another project or app than the agent's key."
     if bool(memory.namespace) != question.for_records:
         reached = "a record, which only `recall` reaches" if memory.namespace else "no record, so `recall` passes it by"
-        return Cause.SCOPE, f"It is {reached}."
-    applied = agent_memories.as_applied(stores, question.where)
-    unmet = [(part, negated) for part, negated in conditions(applied) if matches(part, memory) == negated]
+        return MissCause.SCOPE, f"It is {reached}."
+    applied = agent_memories.expand_filter(stores, question.where)
+    unmet = [(part, negated) for part, negated in iter_conditions(applied) if matches(part, memory) == negated]
     if not matches(map_conditions(applied, _keep_id_condition), memory):
         ids = {part.field: getattr(memory, part.field) for part, _ in unmet if part.field in SCOPE_FIELDS}
         has = " and ".join(f"the {field} `{value}`" if value else f"no {field}" for field, value in ids.items())
-        return Cause.SCOPE, f"It has {has or 'other ids'}, and the search is for `{in_words(question.where)}`."
+        return MissCause.SCOPE, f"It has {has or 'other ids'}, and the search is for `{format_filter(question.where)}`."
     if not matches(applied, memory):
-        words = [f"`{'not ' * negated}{in_words(part)}`" for part, negated in unmet if part.field not in SCOPE_FIELDS]
-        return Cause.FILTER, f"It does not meet {' or '.join(words[:3]) or 'the filter'}."
-    if question.text_contains and not records.contains(memory, question.text_contains):
-        return Cause.FILTER, "It does not hold the words in `text_contains`."
+        words = [
+            f"`{'not ' * negated}{format_filter(part)}`" for part, negated in unmet if part.field not in SCOPE_FIELDS
+        ]
+        return MissCause.FILTER, f"It does not meet {' or '.join(words[:3]) or 'the filter'}."
+    if question.text_contains and not records.contains_text(memory, question.text_contains):
+        return MissCause.FILTER, "It does not hold the words in `text_contains`."
     return None
 
 
@@ -171,28 +173,33 @@ def _keep_id_condition(condition: Condition, negated: bool) -> Filter:
 
 def _find_rank(access: Access, question: Question, memory: Memory) -> RankedHit | None:
     deep = replace(question, limit=limits.ITEMS, threshold=0, offset=0)
-    hits = run(access, deep, memory)
+    hits = run_search(access, deep, memory)
     ranked = _find_hit(hits, memory)
     if ranked or len(hits) < deep.limit or Stores(access).remotes or question.for_records:
         return ranked
     # Of a large scope only the likeliest were scored. Another would matter only if it beat the last of these.
-    return _find_hit(run(access, deep, memory, exact=True), memory)
+    return _find_hit(run_search(access, deep, memory, exact=True), memory)
 
 
-def _explain_rank(access: Access, question: Question, memory: Memory, ranked: RankedHit | None) -> tuple[Cause, str]:
+def _explain_rank(
+    access: Access, question: Question, memory: Memory, ranked: RankedHit | None
+) -> tuple[MissCause, str]:
     if ranked is None:
         edge = replace(question, limit=limits.ITEMS, offset=0)
-        if len(run(access, edge, memory)) < edge.limit:
-            return Cause.THRESHOLD, "It scores too low for the store to return it."
-        return Cause.RANK, f"It is not among the best {limits.ITEMS:,}."
+        if len(run_search(access, edge, memory)) < edge.limit:
+            return MissCause.THRESHOLD, "It scores too low for the store to return it."
+        return MissCause.RANK, f"It is not among the best {limits.ITEMS:,}."
     rank, hit = ranked
     if hit.score < question.threshold:
-        return Cause.THRESHOLD, f"It scores {_round_down(hit.score):g}, under the threshold of {question.threshold:g}."
+        return (
+            MissCause.THRESHOLD,
+            f"It scores {_round_down(hit.score):g}, under the threshold of {question.threshold:g}.",
+        )
     if rank <= question.offset:
-        return Cause.RANK, f"It ranks {rank}, and the offset passes the first {question.offset} by."
+        return MissCause.RANK, f"It ranks {rank}, and the offset passes the first {question.offset} by."
     if rank <= question.offset + question.limit:
-        return Cause.RANK, f"It would rank {rank}, but only the likeliest of so large a scope are scored."
-    return Cause.RANK, f"It ranks {rank}, and the limit is {question.limit}."
+        return MissCause.RANK, f"It would rank {rank}, but only the likeliest of so large a scope are scored."
+    return MissCause.RANK, f"It ranks {rank}, and the limit is {question.limit}."
 
 
 def _suggest_questions(
@@ -202,7 +209,9 @@ def _suggest_questions(
     if memory.namespace and (memory.expired or (not question.for_records and access.actor.is_agent)):
         return
     if _explain_filter(Stores(access), question, memory):
-        question = Question(question.query or memory.wording, own_scope(memory), question.limit, question.threshold)
+        question = Question(
+            question.query or memory.wording, build_scope_filter(memory), question.limit, question.threshold
+        )
     question = replace(question, offset=0, show_expired=question.show_expired or memory.expired)
     if not memory.is_current:
         question = replace(question, latest_only=False, include_merged=memory.lifecycle_state == MERGED)

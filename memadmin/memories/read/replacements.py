@@ -7,7 +7,7 @@ from memadmin.backends.memory import Memory
 from memadmin.memories.stores import Stores
 
 
-def locate(stores: Stores, memories: Sequence[Memory]) -> dict[str, str]:
+def find_handles(stores: Stores, memories: Sequence[Memory]) -> dict[str, str]:
     """Map the handle of each memory that names a replacement to the handle that the replacement has now."""
     named = {memory.handle: replace(memory, id=memory.replaced_by) for memory in memories if memory.replaced_by}
     return dict(zip(named, stores.places(list(named.values())), strict=True))
@@ -15,11 +15,11 @@ def locate(stores: Stores, memories: Sequence[Memory]) -> dict[str, str]:
 
 def update_links(stores: Stores, memories: Sequence[Memory]) -> list[Memory]:
     """Return the memories with the present ids of their replacements. Mem0 gives a new id on a copy or an undo."""
-    handles = locate(stores, memories)
+    handles = find_handles(stores, memories)
     updated = []
     for memory in memories:
         link = memory.replaced_by
-        if link and handles[memory.handle] != stores.handle_for(memory.project_id, memory.app_id, None, link):
+        if link and handles[memory.handle] != stores.build_handle(memory.project_id, memory.app_id, None, link):
             link = handles[memory.handle].partition(".")[2]
         updated.append(replace(memory, replaced_by=link))
     return updated

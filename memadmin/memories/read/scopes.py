@@ -12,15 +12,15 @@ from memadmin.backends.filters import (
     Or,
     all_of,
     any_of,
-    conditions,
     equals,
+    iter_conditions,
+    iter_required_conditions,
     present,
-    required,
 )
 
-OWNERS = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.APP_ID)
-ANYONES = present(Field.USER_ID)
-NO_USER_ID = Not(ANYONES)
+OWNER_FIELDS = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.APP_ID)
+HAS_USER_ID = present(Field.USER_ID)
+NO_USER_ID = Not(HAS_USER_ID)
 
 
 def keep_people_apart(where: Filter) -> Filter:
@@ -35,7 +35,7 @@ def keep_people_apart(where: Filter) -> Filter:
     if people:
         return all_of(where, any_of(equals(Field.USER_ID, *sorted(people)), NO_USER_ID))
     places = _find_named_scopes(where)
-    if any(condition in places for condition in required(where)):
+    if any(condition in places for condition in iter_required_conditions(where)):
         return where
     return all_of(where, any_of(*places, NO_USER_ID))
 
@@ -44,10 +44,10 @@ def asks_for_everyone(where: Filter) -> bool:
     return _find_named_people(where) is None
 
 
-def stated(where: Filter, *, negated: bool = False) -> list[Condition]:
+def list_owner_conditions(where: Filter, *, negated: bool = False) -> list[Condition]:
     """Return the conditions on owners that a filter states positively, wildcards included."""
-    parts = conditions(where, negated=negated)
-    return [condition for condition, is_negated in parts if condition.field in OWNERS and not is_negated]
+    parts = iter_conditions(where, negated=negated)
+    return [condition for condition, is_negated in parts if condition.field in OWNER_FIELDS and not is_negated]
 
 
 def is_confined(where: Filter, owners: Collection[Field]) -> bool:
@@ -89,10 +89,12 @@ def _find_named_scopes(where: Filter, *, negated: bool = False) -> list[Conditio
             places = [place for item in items for place in _find_named_scopes(item, negated=negated)]
             if isinstance(where, Or) != negated:
                 return places
-            if (ANYONES if negated else NO_USER_ID) in items:
+            if (HAS_USER_ID if negated else NO_USER_ID) in items:
                 return []
             # Beside an agent, an app only says where that agent is. Clients repeat their key's app on every call.
-            has_agent = any(condition.field is Field.AGENT_ID for condition in stated(where, negated=negated))
+            has_agent = any(
+                condition.field is Field.AGENT_ID for condition in list_owner_conditions(where, negated=negated)
+            )
             return [place for place in places if not (has_agent and place.field is Field.APP_ID)]
         case Condition(Field.RUN_ID | Field.APP_ID | Field.NAMESPACE | Field.SUBJECT, Op.IN) if not negated:
             return [where]

@@ -10,15 +10,15 @@ from itertools import islice
 
 from django.utils.http import urlsafe_base64_decode, urlsafe_base64_encode
 
-from memadmin.backends.contract import RELEVANT, Backend, Count, Hit, Page, Search, rank_order
-from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, exactly
+from memadmin.backends.contract import RELEVANT_SCORE, Backend, Count, Hit, Page, Search, get_rank_key
+from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of, any_of, equals, equals_or_absent
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.core.db.chunks import chunks
-from memadmin.core.web.pagination import PAGE_SIZE, damaged_cursor, take_page
+from memadmin.core.web.pagination import PAGE_SIZE, make_cursor_error, take_page
 from memadmin.memories import audit_events, people_index
 from memadmin.memories.remote import pending
-from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.memories.write import trash
 from memadmin.people import aliases, directory, lookup
 from memadmin.people.models import Person
@@ -31,7 +31,7 @@ _EMAIL_ADDRESS = re.compile(r"[^\s@]+@[^\s@]*")  # Also one that is still being 
 
 
 @dataclass(frozen=True)
-class Query:
+class SearchQuery:
     text: str = ""
     where: Filter = EVERYTHING
     person: str = ""  # An id or, failing that, a whole name or email address.
@@ -52,18 +52,18 @@ class QueryKind(StrEnum):
 
 @dataclass(frozen=True)
 class SearchResults:
-    rows: list[Shown]
+    rows: list[DisplayedMemory]
     total: Count
     next_cursor: str
     reading: QueryKind = QueryKind.NOTHING
     people: list[tuple[Person, Tenant]] = field(default_factory=list)
     trashed_handle: str = ""  # Set when the text is the id of a memory in the trash.
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[ListingGap] = field(default_factory=list)
     pending: int = 0  # Adds and deletes that Mem0 has yet to confirm.
     skips_masked: bool = False
 
 
-def find(access: Access, query: Query, *, cursor: str = "") -> SearchResults:
+def find_memories(access: Access, query: SearchQuery, *, cursor: str = "") -> SearchResults:
     stores = Stores(access, brief=True)
     kind, where = _interpret_query(stores, query)
     if kind is QueryKind.WORDS:
@@ -72,16 +72,16 @@ def find(access: Access, query: Query, *, cursor: str = "") -> SearchResults:
         memories = [hit.memory for hit in hits]
         scores = {hit.memory.handle: hit.score for hit in hits}
     else:
-        memories, next_cursor = page(stores, where, cursor, oldest_first=query.oldest_first)
+        memories, next_cursor = read_page(stores, where, cursor, oldest_first=query.oldest_first)
         total = stores.count(where)
         scores = {}
     people, trashed = [], None
     if query.text and not cursor:
-        matcher = directory.exactly if kind is QueryKind.PERSON else directory.resembling
+        matcher = directory.find_exact_matches if kind is QueryKind.PERSON else directory.find_by_prefix
         people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
         if kind is QueryKind.UNKNOWN_ADDRESS and not people:
-            people = lookup.similar_to(stores, query.text)
-        trashed = trash.in_trash(stores).filter(public_id__in=spellings(query.text)).first()
+            people = lookup.find_similar_people(stores, query.text)
+        trashed = trash.list_trashed(stores).filter(public_id__in=list_id_spellings(query.text)).first()
     audit_events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
     return SearchResults(
         people=[(person, stores.home(person.project_id, person.app_id)) for person in people],
@@ -91,13 +91,13 @@ def find(access: Access, query: Query, *, cursor: str = "") -> SearchResults:
         reading=kind,
         trashed_handle=trashed.handle if trashed else "",
         gaps=stores.gaps,
-        pending=pending.count(stores),
-        skips_masked=stores.veil.skips_masked(query.where, by_words=kind is QueryKind.WORDS),
+        pending=pending.count_pending(stores),
+        skips_masked=stores.masking_policy.skips_masked(query.where, by_words=kind is QueryKind.WORDS),
     )
 
 
-def count_matches(access: Access, query: Query) -> Count:
-    """Count what `find` would return. It shows nobody, so it is not audited."""
+def count_matches(access: Access, query: SearchQuery) -> Count:
+    """Count what `find_memories` would return. It shows nobody, so it is not audited."""
     stores = Stores(access, brief=True)
     kind, where = _interpret_query(stores, query)
     if kind is QueryKind.WORDS:
@@ -105,8 +105,8 @@ def count_matches(access: Access, query: Query) -> Count:
     return stores.count(where)
 
 
-def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
-    """Return the handles of all that `find` would page through and that `stores` has access to, up to `limit`."""
+def find_handles(stores: Stores, query: SearchQuery, *, limit: int) -> list[str]:
+    """Return the handles of all that `find_memories` would page through and that `stores` has access to, up to `limit`."""
     # What the text means, and which memories are relevant, depend on all that the actor can read.
     readable = Stores(stores.access)
     kind, where = _interpret_query(readable, query)
@@ -118,11 +118,11 @@ def handles(stores: Stores, query: Query, *, limit: int) -> list[str]:
     return list(islice(found, limit))
 
 
-def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
+def read_page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
     """Return a page merged from all backends, and the next page's cursor, which has a position in each of them."""
     positions = _decode_cursor(cursor) if cursor else {}
     if not isinstance(positions, dict) or not all(isinstance(position, str) for position in positions.values()):
-        raise damaged_cursor()
+        raise make_cursor_error()
 
     def read(backend: Backend) -> tuple[str, Page]:
         name = str(min((scope.project_id for scope in backend.scopes), default=0))
@@ -138,17 +138,17 @@ def page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = Fal
     return [memory for memory, _, _ in merged[:PAGE_SIZE]], next_cursor
 
 
-def walk(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
+def walk_chunks(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
     """Yield every match, a chunk at a time. From the local store they come oldest first."""
     return (chunk for part in stores.walk(where) for chunk in chunks(part))
 
 
-def matching(stores: Stores, query: Query) -> Iterator[list[Memory]]:
-    """Yield all that `find` would page through and that `stores` has access to, a chunk at a time."""
+def walk_matches(stores: Stores, query: SearchQuery) -> Iterator[list[Memory]]:
+    """Yield all that `find_memories` would page through and that `stores` has access to, a chunk at a time."""
     readable = Stores(stores.access)
     kind, where = _interpret_query(readable, query)
     if kind is not QueryKind.WORDS:
-        yield from walk(stores, where)
+        yield from walk_chunks(stores, where)
         return
     after = None
     batch_size = 100 * PAGE_SIZE
@@ -163,55 +163,61 @@ def _keep_accessible(stores: Stores, hits: list[Hit]) -> list[Memory]:
     return [hit.memory for hit in hits if stores.covers(hit.memory.project_id, hit.memory.app_id)]
 
 
-def about(people: list[Person]) -> Filter:
+def build_people_filter(people: list[Person]) -> Filter:
     """Match the memories that came from these people. The same id in another app is someone else."""
     ids_by_app: dict[tuple[int, str], list[str]] = {}
     for person in people:
         ids_by_app.setdefault((person.project_id, person.app_id), []).append(person.user_id)
     alternatives = (
-        all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id), equals(Field.SUBJECT, *user_ids))
+        all_of(
+            equals(Field.PROJECT_ID, project_id),
+            equals_or_absent(Field.APP_ID, app_id),
+            equals(Field.SUBJECT, *user_ids),
+        )
         for (project_id, app_id), user_ids in ids_by_app.items()
     )
     return any_of(*alternatives)
 
 
-def spellings(memory_id: str) -> tuple[str, str]:
+def list_id_spellings(memory_id: str) -> tuple[str, str]:
     """Return an id as it was typed and in lower case, since some tools print a UUID in capitals."""
     return memory_id, memory_id.lower()
 
 
-def _interpret_query(stores: Stores, query: Query) -> tuple[QueryKind, Filter]:
+def _interpret_query(stores: Stores, query: SearchQuery) -> tuple[QueryKind, Filter]:
     where = all_of(query.where, _build_person_filter(stores, query.person)) if query.person else query.where
-    where = stores.veil.narrowed(where)
+    where = stores.masking_policy.narrow_to_readable(where)
     if not query.text:
         return QueryKind.NOTHING, where
     if not query.as_words:
-        people_index.look_up(stores, query.text)
-        people = list(directory.exactly(stores, query.text))
+        people_index.index_user_id(stores, query.text)
+        people = list(directory.find_exact_matches(stores, query.text))
         if people:
-            return QueryKind.PERSON, all_of(where, about(directory.with_aliases(people)))
-        by_id = equals(Field.ID, *spellings(query.text), *stores.new_ids(spellings(query.text)).values())
+            return QueryKind.PERSON, all_of(where, build_people_filter(directory.include_aliases(people)))
+        by_id = equals(
+            Field.ID, *list_id_spellings(query.text), *stores.find_new_ids(list_id_spellings(query.text)).values()
+        )
         if stores.count(by_id).value:
             return QueryKind.MEMORY_ID, all_of(where, by_id)
         if _EMAIL_ADDRESS.fullmatch(query.text):
-            return QueryKind.UNKNOWN_ADDRESS, all_of(where, about([]))
-    return QueryKind.WORDS, stores.veil.narrowed(where, by_words=True)
+            return QueryKind.UNKNOWN_ADDRESS, all_of(where, build_people_filter([]))
+    return QueryKind.WORDS, stores.masking_policy.narrow_to_readable(where, by_words=True)
 
 
 def _build_person_filter(stores: Stores, text: str) -> Filter:
     # An exact id comes first: a filter can lead to a bulk delete, and "Alice" may be someone other than "alice".
-    people = list(directory.exactly(stores, text))
-    if not people or directory.with_id(stores, text):
-        return aliases.widen(stores.scopes, equals(Field.SUBJECT, text))
-    return about(directory.with_aliases(people))
+    people = list(directory.find_exact_matches(stores, text))
+    if not people or directory.find_by_id(stores, text):
+        return aliases.add_aliases_to_filter(stores.scopes, equals(Field.SUBJECT, text))
+    return build_people_filter(directory.include_aliases(people))
 
 
 def _rank_hits(
     stores: Stores, where: Filter, text: str, limit: int, after: tuple[float, str] | None = None, *, exact: bool = True
 ) -> tuple[list[Hit], Count]:
-    search = Search(text, limit, RELEVANT, after, typing=True, exact=exact)
+    search = Search(text, limit, RELEVANT_SCORE, after, typing=True, exact=exact)
     rankings = stores.ask_backends(lambda backend: backend.search(where, search))
-    hits = sorted((hit for ranking in rankings for hit in ranking.hits), key=rank_order)
+    hits = sorted((hit for ranking in rankings for hit in ranking.hits), key=get_rank_key)
     return hits[:limit], stores.total([ranking.total for ranking in rankings])
 
 
@@ -221,7 +227,7 @@ def _decode_last_hit(cursor: str) -> tuple[float, str] | None:
             return None
         case [float(score), str(tiebreak)]:
             return score, tiebreak
-    raise damaged_cursor()
+    raise make_cursor_error()
 
 
 def _encode_cursor(value: object) -> str:
@@ -232,4 +238,4 @@ def _decode_cursor(cursor: str) -> object:
     try:
         return json.loads(urlsafe_base64_decode(cursor))
     except (ValueError, RecursionError):
-        raise damaged_cursor() from None
+        raise make_cursor_error() from None

@@ -9,7 +9,7 @@ from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count, Group, HistoryEntry
 from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of
-from memadmin.backends.querysets import capped, in_scopes
+from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.times import EPOCH
@@ -20,7 +20,7 @@ from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.memories.read import history, search
 from memadmin.memories.read.search import SearchResults
 from memadmin.memories.remote import outcomes, pending
-from memadmin.memories.stores import Gap, Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.memories.traces import staff_reads
 from memadmin.memories.write import trash
 from memadmin.people import aliases, directory, legal_holds, suppression
@@ -34,8 +34,8 @@ TRACES_SHOWN = 5
 
 @dataclass(frozen=True)
 class MemoryDetail:
-    shown: Shown
-    versions: list[history.Version]
+    shown: DisplayedMemory
+    versions: list[history.MemoryVersion]
     feedback: Feedback | None
     trashed: Trashed | None
     may: frozenset[Permission]
@@ -61,7 +61,7 @@ class MemoryDetail:
 
 @dataclass(frozen=True)
 class TrashPage:
-    rows: list[tuple[Shown, Trashed]]
+    rows: list[tuple[DisplayedMemory, Trashed]]
     total: int
     next_cursor: str
     pending: int  # Deletes that Mem0 has yet to confirm.
@@ -73,7 +73,7 @@ class PersonRow:
     person: Person
     home: Tenant
     memories: Group | None
-    gap: Gap | None  # If set, `memories` is only a lower bound.
+    gap: ListingGap | None  # If set, `memories` is only a lower bound.
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class PeoplePage:
     rows: list[PersonRow]
     total: int
     next_cursor: str
-    gaps: list[Gap]
+    gaps: list[ListingGap]
 
 
 @dataclass(frozen=True)
@@ -99,10 +99,10 @@ class PersonDossier:
     masked: bool
     open_until: datetime | None
     asked: Count  # How many traces are about them.
-    traces: list[staff_reads.Entry]  # The latest, on the first page of the whole timeline.
+    traces: list[staff_reads.TraceEntry]  # The latest, on the first page of the whole timeline.
 
     @property
-    def moments(self) -> list[tuple[datetime, Shown | None, staff_reads.Entry | None]]:
+    def moments(self) -> list[tuple[datetime, DisplayedMemory | None, staff_reads.TraceEntry | None]]:
         """Return the timeline's memories and traces, newest first."""
         rows = [(row.memory.created_at, row, None) for row in self.timeline.rows]
         end = rows[-1][0] if rows and self.timeline.next_cursor else EPOCH
@@ -113,27 +113,29 @@ class PersonDossier:
 def get_detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> MemoryDetail:
     """Return a memory, live or in the trash, with its revisions."""
     stores = Stores(access)
-    memory, trashed = trash.live_or_trashed(stores, handle)
+    memory, trashed = trash.get_live_or_trashed(stores, handle)
     stores.require(purpose, [memory])
     if purpose is not Permission.READ:
-        stores.veil.require_open(memory)
-    if stores.home_of(memory).remote and not trashed:
-        outcomes.catch_up([memory])
+        stores.masking_policy.require_unmasked(memory)
+    if stores.get_tenant_of(memory).remote and not trashed:
+        outcomes.record_landed_changes([memory])
     [shown] = stores.show([memory])
     audit_events.record(stores, Action.MEMORY_VIEWED, [memory])
     may = frozenset(permission for permission in Permission if access.allows(permission, shown.home.parts))
     served = staff_reads.count_servings(stores, memory) if purpose is Permission.READ else None
-    held = not legal_holds.free([memory])
+    held = not legal_holds.exclude_held([memory])
     if shown.masked:
         masked_row = _mask_trash_row(trashed) if trashed else None
         return MemoryDetail(shown, [], None, masked_row, may, held=held, served=served)
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     lock = Lock.objects.filter(handle=memory.handle).first()
-    found = MemoryDetail(shown, history.versions(memory), feedback, trashed, may, held=held, lock=lock, served=served)
+    found = MemoryDetail(
+        shown, history.list_versions(memory), feedback, trashed, may, held=held, lock=lock, served=served
+    )
     if trashed or purpose is not Permission.READ:
         return found
     try:
-        return replace(found, own_history=stores.backend_of(memory.project_id).history(memory))
+        return replace(found, own_history=stores.get_backend(memory.project_id).history(memory))
     except Problem as problem:
         return replace(found, history_fault=str(problem))
 
@@ -143,7 +145,7 @@ def get_trashed_detail(access: Access, handle: str, purpose: Permission) -> Memo
     return get_detail(access, handle, purpose)
 
 
-def first_written(access: Access, *, actor: str) -> str | None:
+def find_first_written(access: Access, *, actor: str) -> str | None:
     """Return the handle of the first memory that an actor wrote. It says nothing about anyone."""
     revisions = Revision.objects.filter(in_scopes(Stores(access).scopes), actor=actor)
     return revisions.order_by("pk").values_list("handle", flat=True).first()
@@ -156,30 +158,38 @@ def list_trash(access: Access, *, text: str = "", person: str = "", before: int 
     found, next_cursor = take_page(rows.filter(pk__lt=before) if before else rows, lambda row: row.pk)
     memories = [row.memory for row in found]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
-    pending_count = pending.count(stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {}))
+    pending_count = pending.count_pending(
+        stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {})
+    )
     pairs = zip(stores.show(memories), found, strict=True)
     listed = [(shown, _mask_trash_row(row) if shown.masked else row) for shown, row in pairs]
-    return TrashPage(listed, rows.count(), next_cursor, pending_count, skips_masked=bool(text and stores.veil.homes))
+    return TrashPage(
+        listed,
+        rows.count(),
+        next_cursor,
+        pending_count,
+        skips_masked=bool(text and stores.masking_policy.masked_tenants),
+    )
 
 
 def count_trash(access: Access, *, text: str = "", person: str = "") -> Count:
-    return capped(_search_trash(Stores(access), text, person))
+    return count_up_to(_search_trash(Stores(access), text, person))
 
 
 def count_people(access: Access, *, text: str = "") -> Count:
     stores = Stores(access)
-    return capped(directory.resembling(stores, text) if text else directory.listed(stores))
+    return count_up_to(directory.find_by_prefix(stores, text) if text else directory.select_main_people(stores))
 
 
 def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
     """Return a page of people, by name. `after` is the digest of the last one seen."""
     stores = Stores(access, brief=True)
-    people_index.glance(stores)
+    people_index.index_newest(stores)
     if text:
-        people_index.look_up(stores, text)
-    rows = everyone = directory.resembling(stores, text) if text else directory.listed(stores)
+        people_index.index_user_id(stores, text)
+    rows = everyone = directory.find_by_prefix(stores, text) if text else directory.select_main_people(stores)
     if after:
-        last = directory.visible(stores).filter(digest=after).first()
+        last = directory.select_visible_people(stores).filter(digest=after).first()
         if not last:
             raise NotFound("The list has changed since this page was made. Go back to the first page.")
         rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
@@ -194,7 +204,7 @@ def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePag
     return PeoplePage(listed, everyone.count(), next_cursor, stores.gaps)
 
 
-def person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:
+def get_person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:
     stores = Stores(access)
     found = directory.get_person(stores, digest)
     home = stores.home(found.project_id, found.app_id)
@@ -209,17 +219,17 @@ def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "")
     person = directory.get_person(all_stores, digest)
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(all_stores.projects[person.project_id].parts), brief=True)
-    family = directory.with_aliases([person])
+    family = directory.include_aliases([person])
     traces, trace_count = staff_reads.list_latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
-    by_person = search.about(family)
-    in_timeline = all_of(by_person, stores.veil.narrowed(where))
-    memories, next_cursor = search.page(stores, in_timeline, cursor)
+    by_person = search.build_people_filter(family)
+    in_timeline = all_of(by_person, stores.masking_policy.narrow_to_readable(where))
+    memories, next_cursor = search.read_page(stores, in_timeline, cursor)
     audit_events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total = stores.count(by_person)
     timeline_total = stores.count(in_timeline)
     agents = _merge_groups(stores, by_person, Field.AGENT_ID, lambda group: compose(group.value))
     runs = _merge_groups(stores, by_person, Field.RUN_ID, lambda group: compose(group.value))
-    unconfirmed = pending.count(stores, person=person.digest)
+    unconfirmed = pending.count_pending(stores, person=person.digest)
     timeline = SearchResults(stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=unconfirmed)
     return PersonDossier(
         person=person,
@@ -228,12 +238,14 @@ def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "")
         agents=list(agents.values()),
         runs=list(runs.values()),
         timeline=timeline,
-        in_trash=trash.in_trash(stores).filter(person__in=[member.digest for member in family]).count(),
+        in_trash=trash.list_trashed(stores).filter(person__in=[member.digest for member in family]).count(),
         aliases=family[1:],
-        holds=legal_holds.on([person]).get(person.digest, []),
+        holds=legal_holds.find_holds([person]).get(person.digest, []),
         stopped=suppression.is_stopped(person),
-        masked=any(map(stores.veil.hides, family)),
-        open_until=stores.veil.unmasked_until.get(person.digest) if stores.veil.applies_to(person) else None,
+        masked=any(map(stores.masking_policy.hides, family)),
+        open_until=stores.masking_policy.unmasked_until.get(person.digest)
+        if stores.masking_policy.applies_to(person)
+        else None,
         asked=trace_count,
         traces=traces,
     )
@@ -242,22 +254,22 @@ def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "")
 def preview_link(access: Access, digest: str, user_id: str) -> tuple[list[Person], SearchResults]:
     """Return the people whom linking this id would join to a person, and their newest memories."""
     stores = Stores(access)
-    people_index.look_up(stores, user_id)
-    others = aliases.joining(directory.get_person(stores, digest), user_id)
-    memories = search.page(stores, search.about(others), "")[0][:LINK_PREVIEW_SIZE]
+    people_index.index_user_id(stores, user_id)
+    others = aliases.list_people_to_link(directory.get_person(stores, digest), user_id)
+    memories = search.read_page(stores, search.build_people_filter(others), "")[0][:LINK_PREVIEW_SIZE]
     audit_events.record(stores, Action.PERSON_VIEWED, memories, others)
-    return others, SearchResults(stores.show(memories), stores.count(search.about(others)), "")
+    return others, SearchResults(stores.show(memories), stores.count(search.build_people_filter(others)), "")
 
 
 def _search_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
-    rows = trash.in_trash(stores)
+    rows = trash.list_trashed(stores)
     if person:
-        rows = rows.filter(person__in=directory.digests(Person.objects.filter(digest=person)))
+        rows = rows.filter(person__in=directory.select_digests(Person.objects.filter(digest=person)))
     if text:
-        people = directory.digests(directory.resembling(stores, text))
+        people = directory.select_digests(directory.find_by_prefix(stores, text))
         in_text = Q(snapshot__memory__iregex=re.escape(text))  # SQLite's LIKE knows letter case only in ASCII.
-        in_text &= stores.veil.build_readable_q()
-        rows = rows.filter(Q(person__in=people) | Q(public_id__in=search.spellings(text)) | in_text)
+        in_text &= stores.masking_policy.build_readable_q()
+        rows = rows.filter(Q(person__in=people) | Q(public_id__in=search.list_id_spellings(text)) | in_text)
     return rows
 
 
@@ -267,14 +279,14 @@ def _mask_trash_row(row: Trashed) -> Trashed:
 
 def _count_by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
     """Count each person's memories under all their ids, by the digest of their main id."""
-    family = directory.with_aliases(people)
+    family = directory.include_aliases(people)
     digests = {person.pk: person.digest for person in people}
     main_digests = {member.digest: digests[member.alias_of_id or member.pk] for member in family}
 
     def get_main_digest(group: Group) -> str:
         return main_digests[person_digest(group.project_id, group.app_id, group.value)]
 
-    return _merge_groups(stores, search.about(family), Field.SUBJECT, get_main_digest)
+    return _merge_groups(stores, search.build_people_filter(family), Field.SUBJECT, get_main_digest)
 
 
 def _merge_groups(stores: Stores, where: Filter, by: Field, get_key: Callable[[Group], str]) -> dict[str, Group]:

@@ -43,7 +43,7 @@ def end_event(project_id: int, event: str) -> None:
         RemoteAdd.objects.filter(project=project_id, event=event).delete()
 
 
-def unfinished(stores: Stores) -> Unavailable | None:
+def wait_for_adds(stores: Stores) -> Unavailable | None:
     """Wait a moment for the adds to one project, and return the fault to report if some may still land."""
     if not stores.uses_mem0:
         return None

@@ -11,16 +11,16 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
-from memadmin.backends.filter_evaluation import canonical
-from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.filter_evaluation import to_canonical_json
+from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import ATTRIBUTES, load_row, to_row
-from memadmin.core.access import on_behalf
+from memadmin.core.access import on_behalf_of
 from memadmin.core.unicode import compose
 from memadmin.memories.models import Pending, Revision
 from memadmin.memories.remote import in_flight
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.reasons import Reason
-from memadmin.memories.write.revisions import Act, about, diff_fields
+from memadmin.memories.write.revisions import Act, build_row_fields, diff_fields
 from memadmin.people import directory
 from memadmin.trail.actions import Action
 
@@ -38,7 +38,7 @@ def build_intent(stores: Stores, act: Act, change: Change) -> Pending:
     """Return an unsaved row with all that is needed to record the change, should this process not live to do so."""
     connection = stores.projects[change.memory.project_id].remote
     row = Pending(
-        **about(stores, change.memory),
+        **build_row_fields(stores, change.memory),
         kind=Kind.DELETE,
         action=act.action,
         code=INTERRUPTED,
@@ -70,7 +70,7 @@ def build_intent(stores: Stores, act: Act, change: Change) -> Pending:
 
 def open_stores(row: Pending) -> Stores:
     """Open the row's project in the name of whoever asked for the change."""
-    return Stores(on_behalf(row.actor, row.actor_label).within(row.project.parts))
+    return Stores(on_behalf_of(row.actor, row.actor_label).within(row.project.parts))
 
 
 def load_act(row: Pending, partner: Memory | None = None) -> Act:
@@ -114,7 +114,7 @@ def match_outcome(row: Pending, memory: Memory) -> Outcome | None:
 def find_open(memories: Sequence[Memory]) -> list[Pending]:
     """Return the open adds and edits that these memories may be the outcome of, oldest first."""
     edits = Q(kind=Kind.EDIT, handle__in=[memory.handle for memory in memories])
-    people = {directory.digest_of(memory) or "" for memory in memories}
+    people = {directory.get_subject_digest(memory) or "" for memory in memories}
     adds = Q(kind=Kind.ADD, person__in=people, project__in={memory.project_id for memory in memories})
     return list(Pending.objects.filter(edits | adds, state=State.PENDING).order_by("pk"))
 
@@ -161,8 +161,10 @@ def _list_owners_and_text(memory: Memory) -> list[str]:
 
 
 def _is_edited(row: Pending, memory: Memory) -> bool:
-    stored = to_row(memory, EDITABLE)
-    if row.before and all(canonical(stored[name]) == canonical(old) for name, old in row.before.items()):
+    stored = to_row(memory, EDITABLE_FIELDS)
+    if row.before and all(
+        to_canonical_json(stored[name]) == to_canonical_json(old) for name, old in row.before.items()
+    ):
         return False
     expected = [row.after]
     if "metadata" in row.before:  # Mem0 Platform may merge metadata, and so keep a key that the edit removes.
@@ -177,4 +179,4 @@ def _to_comparable(fields: dict[str, Any]) -> str:
         trimmed["memory"] = fields["memory"].strip()
     if "created_at" in fields:
         trimmed["created_at"] = fields["created_at"][: len("2000-01-01T00:00:00")]
-    return canonical(trimmed)
+    return to_canonical_json(trimmed)

@@ -11,7 +11,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.memories.models import Pending
 from memadmin.memories.traces import erasure
 from memadmin.memories.write.reasons import ReasonCode
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 MAX_SHOWN = 3
@@ -89,7 +89,7 @@ class Notices:
     read_at: datetime
 
 
-def find(access: Access, *, person: str = "", handle: str = "") -> Notices:
+def find_notices(access: Access, *, person: str = "", handle: str = "") -> Notices:
     """Return the notices of the accessible tenants, or of one person or memory. None contains a memory's text."""
     read_at = timezone.now()
     if not Pending.objects.filter(notice_at__isnull=False).exists():  # Most pages need only this query.
@@ -101,7 +101,7 @@ def find(access: Access, *, person: str = "", handle: str = "") -> Notices:
     return Notices(list(map(Notice, shown)), rows.count() if len(shown) == MAX_SHOWN else len(shown), read_at)
 
 
-def dismiss(access: Access, *, until: datetime, pk: int | None = None, person: str = "") -> None:
+def dismiss_notices(access: Access, *, until: datetime, pk: int | None = None, person: str = "") -> None:
     """Dismiss one notice or all of them, for everyone. Those that came after `until` stay."""
     rows = _list_undismissed(access, Permission.WRITE, person).filter(notice_at__lte=until)
     if pk:
@@ -110,7 +110,7 @@ def dismiss(access: Access, *, until: datetime, pk: int | None = None, person: s
 
 
 def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[Pending]:
-    rows = Pending.objects.filter(in_scopes(Reach(access, permission).scopes), notice_at__isnull=False)
+    rows = Pending.objects.filter(in_scopes(AccessibleTenants(access, permission).scopes), notice_at__isnull=False)
     if not person:
         return rows
-    return rows.filter(person__in=erasure.family_digests(person))
+    return rows.filter(person__in=erasure.list_alias_digests(person))

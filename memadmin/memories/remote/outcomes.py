@@ -14,7 +14,7 @@ from memadmin.memories import audit_events
 from memadmin.memories.models import Forward, Pending, Trashed
 from memadmin.memories.remote import intents, pending
 from memadmin.memories.stores import Stores
-from memadmin.memories.write.revisions import Act, move_related_data, remember
+from memadmin.memories.write.revisions import Act, move_related_data, record_changes
 from memadmin.tenants import suspension
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -29,12 +29,12 @@ def record_outcomes(
 
     Return the outcomes as they now stand, and the orphans: what adds put in a tenant that is now inactive.
     """
-    inactive = suspension.closed(stores.home_of(change.memory) for change, _ in written)
+    inactive = suspension.find_deleted_tenants(stores.get_tenant_of(change.memory) for change, _ in written)
     ended = []
     in_inactive = []
     outcomes = []
     for change, outcome in written:
-        if stores.home_of(change.memory) in inactive:
+        if stores.get_tenant_of(change.memory) in inactive:
             in_inactive.append((change, outcome))
         else:
             outcome = _link_new_id(stores, act, change, outcome)
@@ -42,9 +42,9 @@ def record_outcomes(
         outcomes.append(outcome)
     done = [outcome for _, outcome in ended if outcome.status is Status.DONE]
     if act.action is Action.MEMORY_DELETED:
-        remember(stores, act, pending.confirm_deletes(done))
+        record_changes(stores, act, pending.confirm_deletes(done))
     else:
-        remember(stores, act, done)
+        record_changes(stores, act, done)
     if act.action not in (Action.MEMORY_DELETED, Action.MEMORY_REDACTED):
         _end_repeats([outcome.memory for outcome in done])
     for status in (Status.EXISTS, Status.STALE):
@@ -76,7 +76,7 @@ def record_late(stores: Stores, row: Pending, outcome: Outcome, partner: Memory 
     return orphans
 
 
-def catch_up(memories: Sequence[Memory]) -> None:
+def record_landed_changes(memories: Sequence[Memory]) -> None:
     """Record the open changes that these memories, just read from Mem0, are the outcome of. It calls nothing."""
     for row in intents.find_open(memories):
         # These have more to finish at Mem0, which is the worker's job.

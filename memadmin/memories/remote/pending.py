@@ -9,12 +9,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Remove, Status
-from memadmin.backends.filters import Field, all_of, exactly
+from memadmin.backends.filters import Field, all_of, equals_or_absent
 from memadmin.backends.memory import Memory
 from memadmin.backends.options import AddOptions
 from memadmin.backends.querysets import in_scopes
 from memadmin.backends.remote import writes
-from memadmin.backends.remote.client import Messages, Receipt
+from memadmin.backends.remote.client import AddReceipt, Messages
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
@@ -23,8 +23,8 @@ from memadmin.memories.models import Pending, Revision, Trashed
 from memadmin.memories.remote import in_flight, intents
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks
-from memadmin.memories.write.admission import admitted
-from memadmin.memories.write.revisions import Act, about, remember
+from memadmin.memories.write.admission import check_adds
+from memadmin.memories.write.revisions import Act, build_row_fields, record_changes
 from memadmin.people import aliases, legal_holds, suppression
 from memadmin.tenants import suspension, tree
 from memadmin.trail import chains
@@ -34,13 +34,13 @@ from memadmin.trail.models import Event
 Kind, State = Pending.Kind, Pending.State
 
 
-def extract(
+def extract_facts(
     access: Access, template: Memory, messages: Messages, *, wait: bool, options: AddOptions | None = None
 ) -> Pending | None:
     """Have Mem0 extract facts from messages, with `template`'s other fields. Return None if it cannot do so safely."""
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [template])
-    [template] = aliases.resolved([template])
+    [template] = aliases.use_main_ids([template])
     suppression.require_storable([template])
     remote = stores.get_remote(template.project_id)
     if not (remote.capabilities.extracts_for_apps if template.app_id else remote.capabilities.extracts):
@@ -48,7 +48,7 @@ def extract(
     # Mem0 keeps the messages, and serves what it extracts from them, so they pass the same checks as memories.
     # An image or a document cannot be read here, so only the fields beside it are checked.
     texts = [message["content"] if isinstance(message["content"], str) else "Attachment" for message in messages]
-    checked = admitted(stores, [replace(template, text=text) for text in texts])
+    checked = check_adds(stores, [replace(template, text=text) for text in texts])
     kept = [(message, memory) for message, memory in zip(messages, checked, strict=True) if memory]
     if not kept:
         return None
@@ -59,7 +59,7 @@ def extract(
     ]
     sent_at = timezone.now()
     template = replace(template, sent_at=sent_at)
-    remote.client.add_body(template, messages, options)  # Refuses what Mem0 cannot store.
+    remote.client.build_add_body(template, messages, options)  # Refuses what Mem0 cannot store.
     with transaction.atomic():
         stores.require_writable([template])
         suppression.require_storable([template])
@@ -77,34 +77,40 @@ def extract(
         return intent
     in_flight.end_adds(adds, event=receipt.event)
     with transaction.atomic():
-        tree.require_open(stores.home_of(template))  # If its deletion began meanwhile, that removes the new facts.
+        tree.require_not_deleted(
+            stores.get_tenant_of(template)
+        )  # If its deletion began meanwhile, that removes the new facts.
         Pending.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
         refusal = suppression.find_erasures([template])[0]
         if refusal:
             _append_event(stores, intent, Event.Outcome.FAILED, refusal.code)
         else:
             sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account, "at": sent_at}
-            row = Pending.objects.create(**about(stores, template), **sent, event=receipt.event, added=receipt.added)
+            row = Pending.objects.create(
+                **build_row_fields(stores, template), **sent, event=receipt.event, added=receipt.added
+            )
     if refusal:
         with suppress(Unavailable):  # The erasure's later checks find what is left, and what Mem0 has yet to extract.
-            keys = writes.wait(remote.client, receipt).added
-            remove_unrecorded(stores, legal_holds.free(stores.get_many(f"{template.project_id}.{key}" for key in keys)))
+            keys = writes.wait_for_add(remote.client, receipt).added
+            remove_unrecorded(
+                stores, legal_holds.exclude_held(stores.get_many(f"{template.project_id}.{key}" for key in keys))
+            )
         raise refusal
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
-        _reconcile_receipt(stores, row, writes.wait(remote.client, receipt) if wait else receipt)
+        _reconcile_receipt(stores, row, writes.wait_for_add(remote.client, receipt) if wait else receipt)
     if row.state == State.FAILED:
         Pending.objects.filter(pk=row.pk).update(notice_at=None)  # The caller is told now.
         raise Unavailable(f"{remote.capabilities.title} failed to store the memory.", code="backend_failed")
     return row
 
 
-def count(stores: Stores, **lookups: str) -> int:
+def count_pending(stores: Stores, **lookups: str) -> int:
     if not stores.remotes:
         return 0
     return Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING, **lookups).count()
 
 
-def deletes_of(handles: Iterable[str]) -> list[Pending]:
+def find_pending_deletes(handles: Iterable[str]) -> list[Pending]:
     rows = Pending.objects.filter(action=Action.MEMORY_DELETED, state=State.PENDING).defer("snapshot")
     return [row for chunk in chunks(handles) for row in rows.filter(handle__in=chunk)]
 
@@ -115,7 +121,7 @@ def find_pending_restores(handles: Iterable[str]) -> set[str]:
     return set(rows.values_list("handle", flat=True))
 
 
-def prune(lifetime: timedelta) -> None:
+def prune_ended(lifetime: timedelta) -> None:
     Pending.objects.filter(at__lt=timezone.now() - lifetime, notice_at=None).exclude(state=State.PENDING).delete()
 
 
@@ -145,8 +151,8 @@ def reconcile_extraction(stores: Stores, row: Pending) -> None:
     if row.event:
         _reconcile_receipt(stores, row, stores.remotes[0].client.event(row.event))
     elif not row.code:
-        _reconcile_receipt(stores, row, Receipt(tuple(row.added)))
-    elif suspension.closed([stores.home_of(row.memory)]):
+        _reconcile_receipt(stores, row, AddReceipt(tuple(row.added)))
+    elif suspension.find_deleted_tenants([stores.get_tenant_of(row.memory)]):
         mark_failed(stores, row, "closed")
     elif facts := _find_facts(stores, row):
         _record_facts(stores, row, facts)
@@ -172,15 +178,15 @@ def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
 def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
     """Return the facts of an unanswered add: its owners' new memories that carry the time when it was sent."""
     sent = row.memory
-    owner = exactly(Field.USER_ID, sent.user_id)
+    owner = equals_or_absent(Field.USER_ID, sent.user_id)
     if not sent.user_id:  # With a `user_id`, Mem0 Platform is not sent the agent's.
-        owner = all_of(owner, exactly(Field.AGENT_ID, sent.agent_id))
-    where = all_of(owner, exactly(Field.APP_ID, sent.app_id), exactly(Field.RUN_ID, sent.run_id))
+        owner = all_of(owner, equals_or_absent(Field.AGENT_ID, sent.agent_id))
+    where = all_of(owner, equals_or_absent(Field.APP_ID, sent.app_id), equals_or_absent(Field.RUN_ID, sent.run_id))
     # Mem0 Platform dates the facts of a backdated add as it is told, in whole seconds.
     backdated = sent.created_at.replace(microsecond=0) if row.at - sent.created_at > timedelta(minutes=1) else None
     return [
         memory
-        for page in stores.backend_of(row.project_id).walk(where)
+        for page in stores.get_backend(row.project_id).walk(where)
         for memory in page
         if memory.sent_at == row.at
         # Some versions of Mem0 also give an add's metadata to an older memory that they revise.
@@ -188,7 +194,7 @@ def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
     ]
 
 
-def _reconcile_receipt(stores: Stores, row: Pending, receipt: Receipt) -> None:
+def _reconcile_receipt(stores: Stores, row: Pending, receipt: AddReceipt) -> None:
     if receipt.failed:
         mark_failed(stores, row, "backend_failed")
     elif not receipt.event:
@@ -198,7 +204,7 @@ def _reconcile_receipt(stores: Stores, row: Pending, receipt: Receipt) -> None:
 
 def _record_facts(stores: Stores, row: Pending, extracted: list[Memory]) -> None:
     # Mem0's facts are seen only once it has stored them, so one that is withheld has to be deleted there.
-    withheld = checks.withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in extracted])
+    withheld = checks.find_withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in extracted])
     remove_unrecorded(stores, [extracted[index] for index in withheld])
     facts = [memory for index, memory in enumerate(extracted) if index not in withheld]
     handles = [memory.handle for memory in facts]
@@ -209,7 +215,7 @@ def _record_facts(stores: Stores, row: Pending, extracted: list[Memory]) -> None
         revisions = Revision.objects.filter(handle__in=handles, action=Action.MEMORY_ADDED)
         recorded = set(revisions.values_list("handle", flat=True))
         new = [Outcome(Status.DONE, memory) for memory in facts if memory.handle not in recorded]
-        remember(stores, Act(Action.MEMORY_ADDED), new)
+        record_changes(stores, Act(Action.MEMORY_ADDED), new)
         if not new:
             _append_event(stores, row, Event.Outcome.DONE, "no_facts")
 
@@ -217,11 +223,11 @@ def _record_facts(stores: Stores, row: Pending, extracted: list[Memory]) -> None
 def remove_unrecorded(stores: Stores, memories: Iterable[Memory]) -> None:
     """Delete from Mem0 memories that were never recorded here, and so need no trash or audit event."""
     for memory in memories:
-        list(stores.backend_of(memory.project_id).stage([Remove(memory)])())
+        list(stores.get_backend(memory.project_id).stage([Remove(memory)])())
 
 
 def _append_event(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
-    chains.append(
+    chains.append_event(
         stores.home(row.project_id, row.app_id).chain,
         stores.access.actor,
         Action(row.action),

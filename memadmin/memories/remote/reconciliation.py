@@ -18,7 +18,7 @@ from memadmin.memories.traces import erasure
 from memadmin.memories.write import guards, merges, redaction, trash
 from memadmin.people import legal_holds
 from memadmin.tenants import suspension
-from memadmin.tenants.permissions import access_for, staff_of
+from memadmin.tenants.permissions import get_access, get_acting_staff
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -31,7 +31,7 @@ OUTAGE_TIMEOUT = timedelta(days=7)  # A Mem0 that cannot be read is asked again 
 TOO_OLD_TO_RESEND = timedelta(hours=24)  # Such a delete may have come back with a copy of the database.
 
 
-def settle_due() -> int:
+def reconcile_due() -> int:
     """Reconcile a few changes and return how many. Each wait is as long as all before it, so a row costs few calls."""
     now = timezone.now()
     failing = set()
@@ -43,7 +43,7 @@ def settle_due() -> int:
             waiting.filter(pk=row.pk).update(check_at=now + wait / 2)
         elif waiting.filter(pk=row.pk).update(check_at=now + wait):
             try:
-                settle(row, resend=True)
+                reconcile(row, resend=True)
             except Problem:
                 failing.add(row.project_id)
                 if row.age > OUTAGE_TIMEOUT:
@@ -51,7 +51,7 @@ def settle_due() -> int:
     return len(due)
 
 
-def settle(row: Pending, *, resend: bool = False) -> None:
+def reconcile(row: Pending, *, resend: bool = False) -> None:
     """Ask Mem0 how a change went. What is found is recorded in the name of whoever asked for it."""
     stores = intents.open_stores(row)
     connection = stores.projects[row.project_id].remote if stores.remotes else None
@@ -81,7 +81,7 @@ def _read_outcome(stores: Stores, row: Pending) -> Outcome | None:
     """Read the outcome. A redaction rewrites the row too, so what landed is recognised only once it is redacted."""
     if row.kind != Kind.DELETE and row.age > CONFIRM_TIMEOUT:  # This is its last chance.
         repeats = Pending.objects.filter(kind=Kind.REDACT, state=State.PENDING, project=row.project_id)
-        for repeat in repeats.filter(app_id=row.app_id, person__in=erasure.family_digests(row.person)):
+        for repeat in repeats.filter(app_id=row.app_id, person__in=erasure.list_alias_digests(row.person)):
             _repeat_redaction(intents.open_stores(repeat), repeat)
     return intents.read_outcome(stores, row)
 
@@ -114,11 +114,11 @@ def _complete_act(stores: Stores, row: Pending, outcome: Outcome) -> None:
     partner = None
     if row.partner:
         with suppress(NotFound):
-            partner, _ = trash.live_or_trashed(stores, row.partner)
+            partner, _ = trash.get_live_or_trashed(stores, row.partner)
     orphans = outcomes.record_late(stores, row, outcome, partner)
     outcomes.remove_orphans(stores, orphans)
     if merged_into and not orphans:
-        merges.take_back(stores, outcome.memory, former=former, into=merged_into)
+        merges.undo_merge(stores, outcome.memory, former=former, into=merged_into)
 
 
 def _resend_delete(stores: Stores, row: Pending) -> None:
@@ -145,13 +145,13 @@ def _resend_delete(stores: Stores, row: Pending) -> None:
 def _find_refusal(stores: Stores, row: Pending) -> str:
     """Return the code of what now forbids the delete, or a blank. Call it inside a transaction."""
     memory = row.memory
-    home = stores.home_of(row.memory)
+    home = stores.get_tenant_of(row.memory)
     try:
         guards.require_allowed(stores, intents.load_act(row), [Remove(memory)])
         if stores.access.actor.is_agent:
             suspension.require_writable(replace(stores.access, authorised_earlier=False), (home, memory.app_id))
-        elif staff := staff_of(stores.access):
-            access_for(staff).require(Permission.DELETE, home.parts)
+        elif staff := get_acting_staff(stores.access):
+            get_access(staff).require(Permission.DELETE, home.parts)
     except Problem as problem:
         return problem.code
     if Revision.objects.filter(handle=row.handle, at__gt=row.at).exists():
@@ -169,8 +169,8 @@ def _give_up(stores: Stores, row: Pending, code: str) -> None:
     memory = row.memory
     with transaction.atomic():
         # If Mem0 carries out the delete, or has done so unseen, the snapshot is the only copy of a held memory.
-        if (not row.code or code == "unreadable") and not legal_holds.free([memory]):
+        if (not row.code or code == "unreadable") and not legal_holds.exclude_held([memory]):
             return
         has_failed = pending.mark_failed(stores, row, code)
-    if has_failed and code != "unreadable" and row.partner and row.reason == merges.REASON.code:
-        merges.take_back(stores, memory, former=row.handle, into=row.partner)
+    if has_failed and code != "unreadable" and row.partner and row.reason == merges.MERGE_REASON.code:
+        merges.undo_merge(stores, memory, former=row.handle, into=row.partner)

@@ -31,4 +31,4 @@ class ListingReader:
 
 # Each returns the readers that a project needs now. Its module must be imported by its package's `AppConfig.ready`.
 ReaderFactory = Callable[[Stores, Tenant], Iterable[ListingReader]]
-OPENERS: list[ReaderFactory] = []
+READER_FACTORIES: list[ReaderFactory] = []

@@ -61,7 +61,7 @@ def _commit_chunk(stores: Stores, act: Act, backend: Backend, changes: list[Chan
         erased = _find_erased(changes, rows, written)
         written, orphans = _record_written(stores, act, changes, rows, written, erased)
     if erased:
-        outcomes.remove_orphans(stores, legal_holds.free([written[index].memory for index in erased]))
+        outcomes.remove_orphans(stores, legal_holds.exclude_held([written[index].memory for index in erased]))
         problem = problem or next(iter(erased.values()))
     if orphans:
         outcomes.remove_orphans(stores, orphans)
@@ -150,7 +150,9 @@ def _record_written(
     stored.update(code="", check_at=timezone.now())
     # An earlier change in doubt that had landed gets its revision before this one does.
     seen = zip(changes, written, strict=False)
-    outcomes.catch_up([outcome.before or outcome.memory for change, outcome in seen if not isinstance(change, Add)])
+    outcomes.record_landed_changes(
+        [outcome.before or outcome.memory for change, outcome in seen if not isinstance(change, Add)]
+    )
     new = {
         index: (changes[index], outcome)
         for index, outcome in enumerate(written)

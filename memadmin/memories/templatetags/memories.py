@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString
 
 from memadmin.backends import words
 from memadmin.backends.contract import Count
-from memadmin.backends.filter_evaluation import canonical
+from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import Memory
 from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.templatetags.ui import counted
@@ -35,7 +35,7 @@ Piece = tuple[str, str]  # An element's name, and its text.
 @register.filter
 def excerpt(text: str, query: str | None = None) -> SafeString:
     """Show a text from its start or, if it is long, from just before its first match. Mark the query's words."""
-    terms = words.query_terms(query, typing=True) if query else []
+    terms = words.parse_query(query, typing=True) if query else []
     start = _find_excerpt_start(text, terms) if terms and len(text) > _VISIBLE_LENGTH else 0
     end = start + EXCERPT_LENGTH
     shown = f"{'…' if start else ''}{text[start:end]}{'…' if len(text) > end else ''}"
@@ -56,7 +56,7 @@ def batch_summary(batch: Batch) -> str:
 @register.inclusion_tag("memories/notices.html", takes_context=True)
 def outcome_notices(context: template.RequestContext, person: str = "", handle: str = "") -> dict[str, Any]:
     """Show how changes at Mem0 ended late: all that the actor can read, or those of one person or memory."""
-    found = notices.find(context["request"].access, person=person, handle=handle)
+    found = notices.find_notices(context["request"].access, person=person, handle=handle)
     return {"notices": found, "person": person, "handle": handle, "may": context["may"]}
 
 
@@ -64,12 +64,12 @@ def outcome_notices(context: template.RequestContext, person: str = "", handle: 
 def replacement_notice(context: template.RequestContext, memory: Memory) -> dict[str, Any]:
     """Say what took the place of a superseded or merged memory."""
     stores = Stores(context["request"].access)
-    handle = replacements.locate(stores, [memory]).get(memory.handle)
+    handle = replacements.find_handles(stores, [memory]).get(memory.handle)
     notice = {"request": context["request"], "memory": memory, "handle": handle}
     if not handle:
         return notice
     try:
-        _, trashed = trash.live_or_trashed(stores, handle)
+        _, trashed = trash.get_live_or_trashed(stores, handle)
     except NotFound:
         return notice | {"handle": None, "missing": True}
     except Unavailable:  # The link can still be tried.
@@ -98,11 +98,11 @@ def get(mapping: dict[str, Any], key: str) -> Any:
 @register.filter
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
     """Return the items as text. In a template, `mapping.items` would find a key named "items" first."""
-    return [(name, value if isinstance(value, str) else canonical(value)) for name, value in mapping.items()]
+    return [(name, value if isinstance(value, str) else to_canonical_json(value)) for name, value in mapping.items()]
 
 
 def _find_excerpt_start(text: str, terms: list[words.Term]) -> int:
-    start, end = next(words.spans(text, terms), (0, 0))
+    start, end = next(words.find_spans(text, terms), (0, 0))
     if end <= _VISIBLE_LENGTH:
         return 0
     lead = max(start - _CONTEXT_LENGTH, 0)
@@ -111,7 +111,7 @@ def _find_excerpt_start(text: str, terms: list[words.Term]) -> int:
 
 def _mark_matches(text: str, terms: list[words.Term]) -> Iterator[Piece]:
     done = 0
-    for start, end in words.spans(text, terms):
+    for start, end in words.find_spans(text, terms):
         if end > done:
             yield "span", text[done:start]
             yield "mark", text[max(start, done) : end]
@@ -123,7 +123,7 @@ def _tokenize(value: Any) -> list[str]:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = ", ".join(value)
     elif not isinstance(value, str):
-        value = "" if value is None else canonical(value)
+        value = "" if value is None else to_canonical_json(value)
     return re.findall(r"\w+|\s+|.", value)
 
 

@@ -7,20 +7,22 @@ from memadmin.core.times import to_iso
 from memadmin.memories.read import scopes
 from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace
-from memadmin.memories.traces.queries import Question, ServedHit, in_words
-from memadmin.people.data_registry import Export, Subject
-from memadmin.people.models import Person, fold, person_digest
+from memadmin.memories.traces.queries import Question, ServedHit, format_filter
+from memadmin.people.data_registry import DataSubject, RowExporter
+from memadmin.people.models import Person, fold_text, person_digest
 
 NOT_ASKED = "The question is left out, because it is not known to be yours."
 SHARED = "The question is left out, because it is about other people too."
 
 
-def exporter(subject: Subject) -> Export:
+def build_exporter(subject: DataSubject) -> RowExporter:
     ids = {person.user_id for person in subject.people}
-    namesakes = Person.objects.filter(folded_id__in=map(fold, ids), user_id__in=ids).exclude(digest__in=subject.digests)
+    namesakes = Person.objects.filter(folded_id__in=map(fold_text, ids), user_id__in=ids).exclude(
+        digest__in=subject.digests
+    )
     # An id that was asked about with no app may have meant any of those who have it now.
     in_doubt = {person_digest(person.project_id, "", person.user_id) for person in namesakes} - set(subject.digests)
-    return partial(_export_trace, participants.digests_of(subject) - in_doubt, ids)
+    return partial(_export_trace, participants.find_digests(subject) - in_doubt, ids)
 
 
 def _export_trace(digests: set[str], ids: set[str], trace: Trace) -> dict[str, Any]:
@@ -31,7 +33,7 @@ def _export_trace(digests: set[str], ids: set[str], trace: Trace) -> dict[str, A
     if digests.isdisjoint(trace.askers):
         row["withheld"] = NOT_ASKED
     elif digests.issuperset(trace.askers) and only_them:
-        row |= {"query": question.query, "scope": in_words(question.where)}
+        row |= {"query": question.query, "scope": format_filter(question.where)}
     else:
         row["withheld"] = SHARED
     positions = sorted(position for digest in digests for position in trace.owners.get(digest, []))

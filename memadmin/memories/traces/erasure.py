@@ -14,10 +14,10 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core.db.chunks import chunks
 from memadmin.core.secrets import keyed_hash
 from memadmin.memories.models import Revision, Trashed
-from memadmin.memories.terms import BLANK
+from memadmin.memories.terms import REDACTED
 from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.people.data_registry import Rewrite, Subject
+from memadmin.people.data_registry import DataSubject, Rewrite
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 
@@ -31,33 +31,33 @@ def match_refs(refs: Iterable[str]) -> Q:
     return Q(pk__in=TraceRef.objects.filter(ref__in=refs).values("trace"))
 
 
-def person_refs(people: Iterable[Person]) -> list[str]:
+def list_person_refs(people: Iterable[Person]) -> list[str]:
     return [ref for person in people for ref in (person.digest, hash_appless_id(person.project_id, person.user_id))]
 
 
 def find_memory_refs(handles: Sequence[str]) -> set[str]:
     """Return the refs that lead to the traces that served these memories, and to all others about their people."""
     digests = set(Revision.objects.filter(handle__in=handles).exclude(person="").values_list("person", flat=True))
-    return {*handles, *digests, *person_refs(families(digests))}
+    return {*handles, *digests, *list_person_refs(find_with_aliases(digests))}
 
 
-def families(digests: Iterable[str]) -> list[Person]:
+def find_with_aliases(digests: Iterable[str]) -> list[Person]:
     """Return these people under each of their ids."""
     mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
     return list(Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)))
 
 
-def family_digests(digest: str) -> list[str]:
+def list_alias_digests(digest: str) -> list[str]:
     """Return a digest, whether or not its person is listed, with those of the person's other ids."""
-    return [digest, *(person.digest for person in families([digest]))]
+    return [digest, *(person.digest for person in find_with_aliases([digest]))]
 
 
 def find_by_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
     return Trace.objects.filter(match_refs(Person.objects.filter(in_scopes(scopes)).values_list("digest", flat=True)))
 
 
-def about(subject: Subject) -> QuerySet[Trace]:
-    found = Trace.objects.filter(match_refs(person_refs(subject.people)))
+def find_traces(subject: DataSubject) -> QuerySet[Trace]:
+    found = Trace.objects.filter(match_refs(list_person_refs(subject.people)))
     return (
         found | find_by_people_in(subject.scopes) | Trace.objects.filter(in_scopes(subject.scopes))
         if subject.scopes
@@ -70,15 +70,15 @@ def delete_traces(traces: QuerySet[Trace]) -> None:
         Trace.objects.filter(pk__in=chunk).only("pk").delete()
 
 
-def erase(subject: Subject) -> None:
+def erase_people(subject: DataSubject) -> None:
     """Delete these people's own traces, and take them out of the traces that are someone else's."""
     if subject.scopes:
         delete_traces(Trace.objects.filter(in_scopes(subject.scopes)))
-    digests = participants.digests_of(subject)
-    refs = set(person_refs(subject.people))
-    for chunk in chunks(list(about(subject).values_list("pk", flat=True))):
+    digests = participants.find_digests(subject)
+    refs = set(list_person_refs(subject.people))
+    for chunk in chunks(list(find_traces(subject).values_list("pk", flat=True))):
         traces = list(Trace.objects.filter(pk__in=chunk))
-        held = participants.held(traces)
+        held = participants.find_held(traces)
         emptied = []
         for trace in traces:
             removed = (digests & set(trace.people)) | _find_people_in(trace, subject.scopes)
@@ -91,7 +91,7 @@ def erase(subject: Subject) -> None:
         delete_traces(Trace.objects.filter(pk__in=emptied))
 
 
-def purge(handles: Sequence[str]) -> None:
+def purge_memories(handles: Sequence[str]) -> None:
     """Take memories out of the traces that served them. A query that was saved as one of them goes too."""
     purged = set(handles)
     refs = find_memory_refs(handles)
@@ -99,7 +99,7 @@ def purge(handles: Sequence[str]) -> None:
     for trace in _find_by_refs(refs):
         served = [["", hit[1], None] if hit[0] in purged else hit for hit in trace.served]
         saved = trace.question["query"] in texts and _may_be_saved(trace, refs)
-        _save_if_changed(trace, served, trace.question | ({"query": BLANK} if saved else {}))
+        _save_if_changed(trace, served, trace.question | ({"query": REDACTED} if saved else {}))
     TraceRef.objects.filter(ref__in=purged).delete()
 
 
@@ -113,14 +113,14 @@ def drop_checksum(served: Iterable[Any], handle: str) -> list[Any]:
     return [[key, score, None if key == handle else checksum] for key, score, checksum in served]
 
 
-def hand_over(former: str, handle: str) -> None:
+def replace_handle(former: str, handle: str) -> None:
     for trace in _find_by_refs(find_memory_refs([former, handle])):
         served = [[handle if key == former else key, *rest] for key, *rest in trace.served]
         _save_if_changed(trace, served, trace.question)
     TraceRef.objects.filter(ref=former).update(ref=handle)
 
 
-def prune() -> int:
+def delete_expired() -> int:
     """Delete the traces that are past their tenant's retention, unless someone in them is under a legal hold."""
     tenants = list(Tenant.objects.filter(parent__isnull=False, deleted_at=None))
     now = timezone.now()
@@ -135,7 +135,7 @@ def prune() -> int:
 @transaction.atomic
 def _delete_unheld(pks: Sequence[int]) -> int:
     traces = list(Trace.objects.filter(pk__in=pks).only("project", "people", "question"))
-    held = participants.held(traces)
+    held = participants.find_held(traces)
     free = [trace.pk for trace in traces if held.isdisjoint(trace.people)]
     delete_traces(Trace.objects.filter(pk__in=free))
     return len(free)
@@ -150,7 +150,7 @@ def _may_be_saved(trace: Trace, refs: set[str]) -> bool:
     """Say whether a query with a memory's text may be blanked: the same words from someone else are their own."""
     is_nobodys = not any(digest in refs for digest in trace.people)
     from_its_person = not trace.askers or not refs.isdisjoint(trace.askers)
-    return (is_nobodys or from_its_person) and not participants.is_text_held(trace, participants.held([trace]))
+    return (is_nobodys or from_its_person) and not participants.is_text_held(trace, participants.find_held([trace]))
 
 
 def _find_by_refs(refs: set[str]) -> Iterator[Trace]:

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, conditions
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, iter_conditions
 from memadmin.core.db.chunks import chunks
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.memories.terms import BLANK
+from memadmin.memories.terms import REDACTED
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question, map_conditions
 from memadmin.people import directory, legal_holds
-from memadmin.people.data_registry import Subject
-from memadmin.people.models import Person, fold, person_digest, person_digests
+from memadmin.people.data_registry import DataSubject
+from memadmin.people.models import Person, fold_text, person_digest, person_digests
 
 _PERSON_FIELDS = (Field.USER_ID, Field.SUBJECT)
 
@@ -20,32 +20,32 @@ def find_named_ids(where: Filter, *, with_excluded: bool = True) -> set[str]:
     """Return the people's ids in a filter, composed. Those that it excludes stand under a NOT."""
     return {
         compose(user_id)
-        for condition, negated in conditions(where)
+        for condition, negated in iter_conditions(where)
         if _names_people(condition) and (with_excluded or not negated)
         for user_id in condition.value
     }
 
 
-def digests_of(subject: Subject) -> set[str]:
+def find_digests(subject: DataSubject) -> set[str]:
     """Return these people's digests, with those that stood for their ids before they were known in any app."""
     drafts = {person_digest(person.project_id, "", person.user_id) for person in subject.people}
     known = set(Person.objects.filter(digest__in=drafts).values_list("digest", flat=True))
     return {*subject.digests, *(drafts - known)}
 
 
-def held(traces: Sequence[Trace]) -> set[str]:
+def find_held(traces: Sequence[Trace]) -> set[str]:
     """Return the digests of those in these traces who are under a legal hold. Some may have nothing but traces."""
-    holds = list(legal_holds.standing())
+    holds = list(legal_holds.select_active_holds())
     if not holds:
         return set()
     digests = {digest for trace in traces for digest in trace.people}
     people = [person for chunk in chunks(digests) for person in Person.objects.filter(digest__in=chunk)]
     unlisted = _draft_unlisted(traces, digests - {person.digest for person in people})
-    found = {digest for chunk in chunks([*people, *unlisted]) for digest in legal_holds.on(chunk)}
+    found = {digest for chunk in chunks([*people, *unlisted]) for digest in legal_holds.find_holds(chunk)}
     found.update(digest for hold in holds for digest in hold.people)
     for draft in (person for person in unlisted if not person.app_id):
-        same_id = {"project": draft.project_id, "folded_id": fold(draft.user_id), "user_id": draft.user_id}
-        if legal_holds.on(list(Person.objects.filter(**same_id))):
+        same_id = {"project": draft.project_id, "folded_id": fold_text(draft.user_id), "user_id": draft.user_id}
+        if legal_holds.find_holds(list(Person.objects.filter(**same_id))):
             found.add(draft.digest)
     return found & digests
 
@@ -68,7 +68,7 @@ def remove_people(trace: Trace, removed: Collection[str], held_digests: set[str]
     if keeps_text(trace, removed, held_digests):
         question = replace(question, where=_blank_ids(question.where, trace.project_id, remaining))
     elif any(digest in held_digests or digest in trace.askers for digest in remaining):
-        question = Question(BLANK, EVERYTHING, question.limit)
+        question = Question(REDACTED, EVERYTHING, question.limit)
     else:
         return False
     blanked = {position for digest, positions in trace.owners.items() if digest in removed for position in positions}
@@ -90,7 +90,7 @@ def _draft_unlisted(traces: Iterable[Trace], digests: set[str]) -> list[Person]:
     for trace in (trace for trace in traces if not digests.isdisjoint(trace.people)):
         for user_id in list_spellings(*find_named_ids(Question.load(trace.question).where)):
             for app_id in set(trace.people.values()):
-                draft = directory.draft(trace.project_id, app_id, user_id)
+                draft = directory.draft_person(trace.project_id, app_id, user_id)
                 drafts[draft.digest] = draft
     return [draft for digest, draft in drafts.items() if digest in digests]
 
@@ -105,6 +105,6 @@ def _blank_ids(where: Filter, project_id: int, remaining: dict[str, str]) -> Fil
     def blank(condition: Condition, negated: bool) -> Filter:
         if not _names_people(condition):
             return condition
-        return replace(condition, value=tuple(user_id if remains(user_id) else BLANK for user_id in condition.value))
+        return replace(condition, value=tuple(user_id if remains(user_id) else REDACTED for user_id in condition.value))
 
     return map_conditions(where, blank)

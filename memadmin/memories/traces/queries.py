@@ -6,11 +6,21 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, Self
 
-from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, conditions, required
+from memadmin.backends.filters import (
+    And,
+    Condition,
+    Field,
+    Filter,
+    Not,
+    Op,
+    Or,
+    iter_conditions,
+    iter_required_conditions,
+)
 from memadmin.backends.options import SearchOptions
-from memadmin.memories.read.scopes import OWNERS
+from memadmin.memories.read.scopes import OWNER_FIELDS
 
-SCOPE_FIELDS = (*OWNERS, Field.SUBJECT, Field.NAMESPACE)
+SCOPE_FIELDS = (*OWNER_FIELDS, Field.SUBJECT, Field.NAMESPACE)
 _FREE_TEXT = (Field.TEXT, Field.METADATA, Field.TAGS, Field.CATEGORIES, Field.KIND)
 _TIMES = (Field.CREATED_AT, Field.UPDATED_AT, Field.OBSERVED_AT, Field.EXPIRES_AT)
 
@@ -43,11 +53,14 @@ class Question:
 
     @property
     def for_records(self) -> bool:
-        return any(condition.field is Field.NAMESPACE for condition in required(self.where))
+        return any(condition.field is Field.NAMESPACE for condition in iter_required_conditions(self.where))
 
     @property
     def requires_app(self) -> bool:
-        return any(condition.field is Field.APP_ID and condition.op is Op.IN for condition in required(self.where))
+        return any(
+            condition.field is Field.APP_ID and condition.op is Op.IN
+            for condition in iter_required_conditions(self.where)
+        )
 
     def dump(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value or name == "query"}
@@ -72,7 +85,9 @@ class Question:
 
 def list_free_text(stored: dict[str, Any]) -> list[Any]:
     """Return the parts of a stored question that `Question.rewrite_text` rewrites."""
-    stated = (condition for condition, _ in conditions(_load_filter(stored["where"])) if condition.field in _FREE_TEXT)
+    stated = (
+        condition for condition, _ in iter_conditions(_load_filter(stored["where"])) if condition.field in _FREE_TEXT
+    )
     return [stored["query"], stored.get("text_contains"), *([condition.name, condition.value] for condition in stated)]
 
 
@@ -86,18 +101,18 @@ def map_conditions(where: Filter, change: Callable[[Condition, bool], Filter], *
             return change(where, negated)
 
 
-def in_words(where: Filter, *, nested: bool = False) -> str:
+def format_filter(where: Filter, *, nested: bool = False) -> str:
     """Return a filter in words, as in `user_id = alice or (agent_id = bot and no user_id)`."""
     match where:
         case And(items) | Or(items):
             items = tuple(item for item in items if item != And(()))
-            parts = [in_words(item, nested=nested or len(items) > 1) for item in items]
+            parts = [format_filter(item, nested=nested or len(items) > 1) for item in items]
             joined = (" and " if isinstance(where, And) else " or ").join(parts)
             return f"({joined})" if nested and len(parts) > 1 else joined
         case Not(Condition(op=Op.PRESENT) as condition):
             return f"no {_format_field(condition)}"
         case Not(item):
-            return f"not {in_words(item, nested=True)}"
+            return f"not {format_filter(item, nested=True)}"
         case Condition(op=Op.PRESENT):
             return f"any {_format_field(where)}"
         case Condition(op=Op.IN, value=values):

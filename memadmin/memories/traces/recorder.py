@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Op, conditions
+from memadmin.backends.filters import Field, Op, iter_conditions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.core.buffers import Buffer
@@ -23,7 +23,7 @@ SERVED_KEPT = 100
 # Past this weight, about a byte each, the oldest traces go. So a database that is away cannot fill the memory.
 MOST_WAITING = 20_000_000
 
-Found = Sequence[tuple[Memory, float | None]]
+ScoredMemories = Sequence[tuple[Memory, float | None]]
 
 
 class AgentDay(NamedTuple):
@@ -70,12 +70,12 @@ class TraceBatch:
 buffer = Buffer(TraceBatch)
 
 
-def note(
+def record_trace(
     access: Access,
     tenant: Tenant,
     kind: Trace.Kind,
     question: Question,
-    found: Found,
+    found: ScoredMemories,
     *,
     by: Iterable[str | None] = (),
     at: datetime | None = None,
@@ -97,7 +97,7 @@ def note(
             if memory.subject:
                 owners.setdefault((memory.app_id or "", compose(memory.subject)), []).append(position)
         ownerless = [memory.handle for memory, _ in kept if not memory.subject]
-        values = [str(condition.value) for condition, _ in conditions(question.where)]
+        values = [str(condition.value) for condition, _ in iter_conditions(question.where)]
         text_size = len(question.query) + len(question.text_contains) + sum(map(len, values))
         weight = 1500 + 250 * (len(served) + len(values)) + text_size
         traces = [PendingTrace(at, kind, asker, question, len(found), served, named, askers, owners, ownerless, weight)]
@@ -117,10 +117,10 @@ def put_back(taken: TraceBatch) -> None:
         batch.weight = taken.weight
 
 
-def _find_single_app(question: Question, found: Found, named: set[str]) -> str:
+def _find_single_app(question: Question, found: ScoredMemories, named: set[str]) -> str:
     """Return the app that a project's key kept to, if it did. That app's staff may then see the trace."""
     apps = {memory.app_id or "" for memory, _ in found}
-    for condition, _ in conditions(question.where):
+    for condition, _ in iter_conditions(question.where):
         if condition.field is Field.APP_ID and condition.op is Op.IN:
             apps.update(condition.value)
     # Of several people, one who got no hit may be another app's.

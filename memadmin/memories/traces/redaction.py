@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.db.chunks import chunks
-from memadmin.memories.terms import Search
+from memadmin.memories.terms import TermFinder
 from memadmin.memories.traces import erasure
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question, list_free_text
@@ -16,7 +16,7 @@ from memadmin.people.data_registry import Rewrite
 
 
 @dataclass(frozen=True)
-class Around:
+class PersonTraces:
     """The traces that may have what one person said: those that they are in, and those whose asker is not known.
 
     A search by a run or by an agent alone names nobody, and what it asks is still somebody's words.
@@ -36,7 +36,7 @@ class Around:
 
 
 @dataclass(frozen=True)
-class Within:
+class TenantTraces:
     """All of a tenant's traces."""
 
     scopes: Sequence[Scope]
@@ -51,16 +51,16 @@ class Within:
         return any(scope.holds(trace.project_id, app_id) for scope in self.scopes for app_id in apps)
 
 
-Extent = Around | Within
+TraceSelection = PersonTraces | TenantTraces
 
 
-def holding(rows: QuerySet[Trace], wanted: Search) -> list[int]:
+def find_with_terms(rows: QuerySet[Trace], wanted: TermFinder) -> list[int]:
     """Return the keys of the traces that have a term in their question."""
     questions = rows.values_list("pk", "question").iterator()
     return [pk for pk, question in questions if wanted.occur_in(list_free_text(question))]
 
 
-def fetch(pks: Iterable[int]) -> Iterator[list[Trace]]:
+def fetch_in_chunks(pks: Iterable[int]) -> Iterator[list[Trace]]:
     for chunk in chunks(pks):
         yield list(Trace.objects.filter(pk__in=chunk))
 

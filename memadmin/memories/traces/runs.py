@@ -5,7 +5,7 @@ from itertools import chain
 
 from django.db import transaction
 
-from memadmin.backends.filters import Field, Op, all_of, conditions, equals, exactly
+from memadmin.backends.filters import Field, Op, all_of, equals, equals_or_absent, iter_conditions
 from memadmin.core.db.chunks import chunks
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.models import Trashed
@@ -18,7 +18,7 @@ from memadmin.people import directory
 from memadmin.people.models import Person
 
 
-def claim(stores: Stores, family: Sequence[Person]) -> None:
+def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
     """Enter one person in the traces of their runs. Call it outside a transaction, while their memories are there.
 
     The others in a run are entered too, since a legal hold on one of them keeps the question.
@@ -33,12 +33,12 @@ def claim(stores: Stores, family: Sequence[Person]) -> None:
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
     own_trash = trashed.filter(person__in=[person.digest for person in family])
-    own_live = chain.from_iterable(stores.walk(search.about(list(family))))
+    own_live = chain.from_iterable(stores.walk(search.build_people_filter(list(family))))
     own_memories = chain(own_live, (row.memory for row in own_trash))
-    in_app = all_of(equals(Field.PROJECT_ID, project_id), exactly(Field.APP_ID, app_id))
+    in_app = all_of(equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id))
     for run_id in {compose(memory.run_id) for memory in own_memories if memory.run_id} & set(traces):
         run_memories = chain.from_iterable(stores.walk(all_of(in_app, equals(Field.RUN_ID, run_id))))
-        digests = set(filter(None, map(directory.digest_of, run_memories)))
+        digests = set(filter(None, map(directory.get_subject_digest, run_memories)))
         for spelling in list_spellings(run_id):
             in_run = trashed.filter(snapshot__run_id=spelling)
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
@@ -51,7 +51,7 @@ def _group_traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
     unclaimed = Trace.objects.filter(project=project_id, app_id__in={app_id, ""}, askers=[])
     found: dict[str, list[int]] = {}
     for pk, stored in unclaimed.filter(question__icontains='"run_id"').values_list("pk", "question").iterator():
-        for condition, negated in conditions(Question.load(stored).where):
+        for condition, negated in iter_conditions(Question.load(stored).where):
             if condition.field is Field.RUN_ID and condition.op is Op.IN and not negated:
                 for run_id in condition.value:
                     found.setdefault(compose(run_id), []).append(pk)

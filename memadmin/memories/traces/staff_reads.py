@@ -8,17 +8,17 @@ from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
-from memadmin.backends.querysets import capped, in_scopes
+from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access
 from memadmin.core.errors import NotFound
 from memadmin.core.web.filter_forms import day_end, day_start
-from memadmin.core.web.pagination import damaged_cursor, take_page
+from memadmin.core.web.pagination import make_cursor_error, take_page
 from memadmin.memories import audit_events
 from memadmin.memories.read import history
-from memadmin.memories.stores import Shown, Stores
-from memadmin.memories.traces.erasure import match_refs, person_refs
+from memadmin.memories.stores import DisplayedMemory, Stores
+from memadmin.memories.traces.erasure import list_person_refs, match_refs
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.memories.traces.queries import Question, ServedHit, compute_checksum, in_words
+from memadmin.memories.traces.queries import Question, ServedHit, compute_checksum, format_filter
 from memadmin.memories.write import trash
 from memadmin.people import directory
 from memadmin.people.models import Person
@@ -31,7 +31,7 @@ NEWEST = 1000  # A memory's page and a person's read no more traces than these.
 
 
 @dataclass(frozen=True)
-class Wanted:
+class TraceCriteria:
     person: str = ""  # A digest.
     memory: str = ""  # A handle.
     agent: str = ""
@@ -42,7 +42,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TraceEntry:
     trace: Trace
     home: Tenant
     people: list[Person]  # The first few.
@@ -50,7 +50,7 @@ class Entry:
 
     @property
     def scope(self) -> str:
-        return in_words(self.question.where) if self.question else ""
+        return format_filter(self.question.where) if self.question else ""
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class ServedMemory:
     """One memory, as it was served."""
 
     score: float | None
-    shown: Shown | None  # As it is now. None if it has been deleted for good.
-    version: history.Version | None  # None if it is masked, or was changed directly at Mem0.
+    shown: DisplayedMemory | None  # As it is now. None if it has been deleted for good.
+    version: history.MemoryVersion | None  # None if it is masked, or was changed directly at Mem0.
     trashed: bool
 
 
@@ -71,24 +71,26 @@ class ServedCount:
     last: datetime | None
 
 
-def page(access: Access, criteria: Wanted, *, before: int | None = None) -> tuple[list[Entry], Count, str]:
+def list_traces(
+    access: Access, criteria: TraceCriteria, *, before: int | None = None
+) -> tuple[list[TraceEntry], Count, str]:
     """Return a page of traces, newest first, how many there are, and the next page's cursor."""
     stores = Stores(access)
     rows = everything = _filter_traces(stores, criteria)
     if before:
         last = _filter_visible(stores).filter(pk=before).values_list("at", flat=True).first()
         if not last:
-            raise damaged_cursor()
+            raise make_cursor_error()
         rows = rows.filter(Q(at__lt=last) | Q(pk__lt=before), at__lte=last)
     pks, next_cursor = take_page(rows.order_by("-at", "-pk").values_list("pk", flat=True))
-    return listed(stores, pks), capped(everything), next_cursor
+    return list_entries(stores, pks), count_up_to(everything), next_cursor
 
 
-def count(access: Access, criteria: Wanted) -> Count:
-    return capped(_filter_traces(Stores(access), criteria))
+def count_traces(access: Access, criteria: TraceCriteria) -> Count:
+    return count_up_to(_filter_traces(Stores(access), criteria))
 
 
-def entry(access: Access, pk: int) -> Entry:
+def get_entry(access: Access, pk: int) -> TraceEntry:
     stores = Stores(access)
     found = _build_entries(stores, _filter_visible(stores).filter(pk=pk))
     if not found:
@@ -96,12 +98,12 @@ def entry(access: Access, pk: int) -> Entry:
     return found[0]
 
 
-def detail(access: Access, pk: int) -> tuple[Entry, list[ServedMemory]]:
+def get_detail(access: Access, pk: int) -> tuple[TraceEntry, list[ServedMemory]]:
     stores = Stores(access)
-    found = entry(access, pk)
+    found = get_entry(access, pk)
     hits = [ServedHit(*hit) for hit in found.trace.served[:SERVED_SHOWN]]
     handles = [hit.handle for hit in hits]
-    trashed = {row.handle: row.memory for row in trash.in_trash(stores).filter(handle__in=handles)}
+    trashed = {row.handle: row.memory for row in trash.list_trashed(stores).filter(handle__in=handles)}
     memories = [*trashed.values(), *stores.get_many(handle for handle in handles if handle not in trashed)]
     rows = {row.memory.handle: row for row in stores.show(memories)}
     audit_events.record(stores, Action.TRACE_VIEWED, memories, found.people)
@@ -119,9 +121,9 @@ def count_servings(stores: Stores, memory: Memory) -> ServedCount:
     return ServedCount(Count(len(times), is_complete), max(times, default=None))
 
 
-def list_latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[Entry], Count]:
+def list_latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[list[TraceEntry], Count]:
     """Return a person's last traces, and how many they have. The event of the person's page audits this read."""
-    rows, is_complete = _find_newest(stores, person_refs(family))
+    rows, is_complete = _find_newest(stores, list_person_refs(family))
     entries = _build_entries(stores, rows.defer("served").order_by("-at", "-pk")[:size])
     others = {person for entry in entries for person in entry.people} - set(family)
     if others:
@@ -129,7 +131,7 @@ def list_latest(stores: Stores, family: Sequence[Person], size: int) -> tuple[li
     return entries, Count(rows.count(), is_complete)
 
 
-def listed(stores: Stores, pks: Sequence[int]) -> list[Entry]:
+def list_entries(stores: Stores, pks: Sequence[int]) -> list[TraceEntry]:
     """Return those of these traces that are accessible, newest first."""
     traces = Trace.objects.filter(pk__in=pks).defer("served").order_by("-at", "-pk")
     entries = _build_entries(stores, [trace for trace in traces if stores.covers(trace.project_id, trace.app_id)])
@@ -149,21 +151,21 @@ def _find_newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool
 
 
 def _list_memory_refs(memory: Memory) -> list[str]:
-    return [*filter(None, [directory.digest_of(memory)]), memory.handle]
+    return [*filter(None, [directory.get_subject_digest(memory)]), memory.handle]
 
 
 def _match_served(memory: Memory) -> Q:
     return Q(served__icontains=f'"{memory.handle}"')
 
 
-def _filter_traces(stores: Stores, criteria: Wanted) -> QuerySet[Trace]:
+def _filter_traces(stores: Stores, criteria: TraceCriteria) -> QuerySet[Trace]:
     columns = {"agent": criteria.agent, "kind": criteria.kind}
     rows = _filter_visible(stores).filter(**{name: value for name, value in columns.items() if value})
     if criteria.person:
-        family = directory.with_aliases([directory.get_person(stores, criteria.person)])
-        rows = rows.filter(match_refs(person_refs(family)))
+        family = directory.include_aliases([directory.get_person(stores, criteria.person)])
+        rows = rows.filter(match_refs(list_person_refs(family)))
     if criteria.memory:
-        memory, _ = trash.live_or_trashed(stores, criteria.memory)
+        memory, _ = trash.get_live_or_trashed(stores, criteria.memory)
         rows = rows.filter(match_refs(_list_memory_refs(memory)), _match_served(memory))
     if criteria.empty is not None:
         rows = rows.filter(count=0) if criteria.empty else rows.exclude(count=0)
@@ -174,35 +176,37 @@ def _filter_traces(stores: Stores, criteria: Wanted) -> QuerySet[Trace]:
     return rows
 
 
-def _build_entries(stores: Stores, rows: Iterable[Trace]) -> list[Entry]:
+def _build_entries(stores: Stores, rows: Iterable[Trace]) -> list[TraceEntry]:
     traces = list(rows)
     digests = {digest for trace in traces for digest in list(trace.people)[:PEOPLE_SHOWN]}
-    known = directory.visible(stores).filter(digest__in=digests).select_related("alias_of")
+    known = directory.select_visible_people(stores).filter(digest__in=digests).select_related("alias_of")
     people = {person.digest: person.main for person in known}
     entries = []
     for trace in traces:
         first_people = (people[digest] for digest in list(trace.people)[:PEOPLE_SHOWN] if digest in people)
         home = stores.home(trace.project_id, trace.app_id)
         question = None if _is_masked(stores, trace) else Question.load(trace.question)
-        entries.append(Entry(trace, home, list(dict.fromkeys(first_people)), question))
+        entries.append(TraceEntry(trace, home, list(dict.fromkeys(first_people)), question))
     return entries
 
 
 def _is_masked(stores: Stores, trace: Trace) -> bool:
     """Return whether anyone in a trace is masked. One about nobody known is masked wherever it could be from."""
     people = [Person(digest=key, project_id=trace.project_id, app_id=app_id) for key, app_id in trace.people.items()]
-    if any(map(stores.veil.hides, people)):
+    if any(map(stores.masking_policy.hides, people)):
         return True
     if trace.app_id:
-        return not people and stores.home(trace.project_id, trace.app_id) in stores.veil.homes
+        return not people and stores.home(trace.project_id, trace.app_id) in stores.masking_policy.masked_tenants
     apps_are_known = people and (trace.count or all(person.app_id for person in people))
-    return not apps_are_known and any(home.project.pk == trace.project_id for home in stores.veil.homes)
+    return not apps_are_known and any(
+        home.project.pk == trace.project_id for home in stores.masking_policy.masked_tenants
+    )
 
 
-def _find_served_version(row: Shown | None, hit: ServedHit, at: datetime) -> history.Version | None:
+def _find_served_version(row: DisplayedMemory | None, hit: ServedHit, at: datetime) -> history.MemoryVersion | None:
     if not row or row.masked:
         return None
-    for version in reversed(history.versions(row.memory)):
+    for version in reversed(history.list_versions(row.memory)):
         existed = version.revision.at <= at or version.number == 1
         if existed and hit.checksum in (None, compute_checksum(version.state["memory"])):
             return version

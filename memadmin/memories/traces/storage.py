@@ -11,7 +11,7 @@ from django.db.models import F, Min
 
 from memadmin.core.db.chunks import chunks
 from memadmin.memories.models import Redaction, Revision
-from memadmin.memories.terms import Marked, Terms
+from memadmin.memories.terms import HashedTerms, Terms
 from memadmin.memories.traces import participants, recorder
 from memadmin.memories.traces.erasure import drop_checksum, hash_appless_id
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
@@ -19,9 +19,9 @@ from memadmin.memories.traces.queries import list_free_text
 from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
 from memadmin.memories.traces.redaction import rewrite_question
 from memadmin.memories.write import checks, loose_text
-from memadmin.people.models import Marker, Person, fold, person_digest
+from memadmin.people.models import Marker, Person, fold_text, person_digest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.suspension import Deletions
+from memadmin.tenants.suspension import DeletedApps
 
 TraceDraft = tuple[Trace, set[str]]  # With its refs.
 
@@ -62,7 +62,7 @@ class _TraceDrafter:
         self.traces = [pending for pending in traces if pending.asker.tenant_id in tenants.of_keys]
         self.tenants = tenants
         self.digest = cache(person_digest)
-        self.deletions = Deletions()
+        self.deletions = DeletedApps()
         self.suppressed_apps = cache(lambda pk: set(Marker.objects.filter(project=pk).values_list("app_id").distinct()))
 
     def build_allowed(self) -> Iterator[TraceDraft]:
@@ -71,13 +71,13 @@ class _TraceDrafter:
         digests = {digest for _, trace, _, namesakes in drafts for digest in (*trace.people, *namesakes)}
         suppressions = {row.digest: row for chunk in chunks(digests) for row in Marker.objects.filter(digest__in=chunk)}
         returned_at = _find_first_revisions([row.digest for row in suppressions.values() if row.erased_at])
-        held = participants.held([trace for _, trace, _, _ in drafts]) if suppressions else set()
+        held = participants.find_held([trace for _, trace, _, _ in drafts]) if suppressions else set()
         for pending, trace, unplaced, namesakes in drafts:
             app_ids = {trace.app_id, *trace.people.values()}
-            if any(self.deletions.took(trace.project_id, app_id, trace.at) for app_id in app_ids):
+            if any(self.deletions.includes_record(trace.project_id, app_id, trace.at) for app_id in app_ids):
                 continue
             homes = (self.tenants.get_home(pending.asker.tenant_id, app_id) for app_id in app_ids)
-            if any(home.closed or not home.days_of_traces for home in homes):
+            if any(home.deletion_started or not home.days_of_traces for home in homes):
                 continue
             suppressed = set()
             for digest in suppressions.keys() & {*trace.people, *namesakes}:
@@ -143,14 +143,14 @@ class _TraceDrafter:
         ids = {user_id for pending in unplaced for user_id in pending.named}
         found = defaultdict(list)
         for chunk in chunks(ids):
-            people = Person.objects.filter(folded_id__in=map(fold, chunk), user_id__in=chunk)
+            people = Person.objects.filter(folded_id__in=map(fold_text, chunk), user_id__in=chunk)
             for project_id, user_id, app_id in people.values_list("project_id", "user_id", "app_id"):
                 found[project_id, user_id].append(app_id)
         return found
 
 
 def _apply_censors(batch: TraceBatch) -> Iterator[PendingTrace]:
-    censors = {pk: checks.censors(tenant.project) for pk, tenant in _BatchTenants(batch).of_keys.items()}
+    censors = {pk: checks.list_censors(tenant.project) for pk, tenant in _BatchTenants(batch).of_keys.items()}
     for pending in batch.traces:
         for rewrite in censors.get(pending.asker.tenant_id, []):
             pending = replace(pending, question=pending.question.rewrite_text(rewrite))
@@ -184,16 +184,16 @@ def _insert(drafts: list[TraceDraft]) -> None:
 def _redact_late(drafts: list[TraceDraft]) -> None:
     """Repeat the redactions that were made while these waited."""
     for redaction in Redaction.objects.filter(at__gte=min(trace.at for trace, _ in drafts)).exclude(marks=[]):
-        extent = loose_text.extent_of(redaction.handle)
+        extent = loose_text.find_extent(redaction.handle)
         if not extent:
             continue
         reached = [trace for trace, refs in drafts if trace.at <= redaction.at and extent.includes(trace, refs)]
-        marked = Marked(redaction.marks)
-        held = participants.held(reached)
+        marked = HashedTerms(redaction.marks)
+        held = participants.find_held(reached)
         for trace in reached:
             trace.served = drop_checksum(trace.served, redaction.handle)
             if not participants.is_text_held(trace, held) and marked.occur_in(list_free_text(trace.question)):
-                rewrite_question(trace, Terms(marked.found).take_out)
+                rewrite_question(trace, Terms(marked.found).redact)
 
 
 def _add_daily_counts(batch: TraceBatch, tenants: _BatchTenants) -> None:

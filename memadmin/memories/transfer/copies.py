@@ -21,12 +21,12 @@ from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.people import suppression
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_open, require_store
+from memadmin.tenants.tree import require_not_deleted, require_project_or_app
 from memadmin.trail.actions import Action
 
 
 @dataclass
-class Tally:
+class CopyCounts:
     copied: int = 0  # In a dry run, how many would be.
     already_there: int = 0
     in_trash: int = 0
@@ -34,13 +34,13 @@ class Tally:
     refused: Counter[str] = field(default_factory=Counter)  # By cause.
 
 
-class Route:
+class CopyRoute:
     """The source and target of a copy. Making one checks that the access allows the copy."""
 
     def __init__(self, access: Access, source: Tenant, target: Tenant, *, assign_app: str = "") -> None:
         for tenant, permission in ((source, Permission.EXPORT), (target, Permission.IMPORT)):
             access.require(permission, tenant.parts)
-            require_store(tenant)
+            require_project_or_app(tenant)
         if assign_app:
             assign_app = clean_id(assign_app, "assign_app")
         if assign_app and (source.app_id or target.app_id not in (None, assign_app)):
@@ -57,7 +57,7 @@ class Route:
     def _require_both_ends(self) -> None:
         """Stop the copy once either end is being deleted. What is then read under its id may be a new tenant's."""
         for tenant in (self._source_tenant, self._target_tenant):
-            require_open(tenant)
+            require_not_deleted(tenant)
 
     def read_chunks(self) -> Iterator[list[Memory]]:
         size = min(self.source.chunk, self.target.chunk)
@@ -99,7 +99,7 @@ class Route:
     def _look_up(self, memories: list[Memory]) -> list[Memory | bool]:
         handles = self.target.places(memories)
         live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles)}
-        trashed = set(trash.in_trash(self.target).filter(handle__in=handles).values_list("handle", "app_id"))
+        trashed = set(trash.list_trashed(self.target).filter(handle__in=handles).values_list("handle", "app_id"))
         return [
             live.get((handle, memory.app_id)) or (handle, memory.app_id or "") in trashed
             for handle, memory in zip(handles, memories, strict=True)
@@ -116,7 +116,7 @@ def _list_ids(memories: list[Memory]) -> list[list[str]]:
     return [list(dict.fromkeys(known)) for known in ids]
 
 
-def copy(route: Route, counts: Tally, *, dry_run: bool = False) -> Iterator[int]:
+def copy_memories(route: CopyRoute, counts: CopyCounts, *, dry_run: bool = False) -> Iterator[int]:
     """Add what the target lacks, and change nothing that it has. Yield how many memories each step dealt with."""
     for chunk in route.read_chunks():
         adapted_memories = map(route.adapt_to_target, chunk)
@@ -132,7 +132,7 @@ def copy(route: Route, counts: Tally, *, dry_run: bool = False) -> Iterator[int]
         yield len(chunk)
 
 
-def _add_memories(target: Stores, memories: list[Memory], counts: Tally, dry_run: bool) -> None:
+def _add_memories(target: Stores, memories: list[Memory], counts: CopyCounts, dry_run: bool) -> None:
     """Add the memories to the target. One that it refuses does not stop the others."""
     changes = [Add(memory) for memory in memories]
     if len(changes) > 1 and target.remotes:  # At Mem0, a refusal would not undo the earlier adds.

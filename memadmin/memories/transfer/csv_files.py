@@ -75,7 +75,7 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
 
 
 def write(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    return spreadsheets.write(CLEANERS, ([_format_cell(name, row[name]) for name in CLEANERS] for row in rows))
+    return spreadsheets.write_csv(CLEANERS, ([_format_cell(name, row[name]) for name in CLEANERS] for row in rows))
 
 
 class _LineReader:

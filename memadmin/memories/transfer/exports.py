@@ -11,7 +11,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Problem
 from memadmin.memories import audit_events
 from memadmin.memories.read import replacements, search
-from memadmin.memories.read.search import Query
+from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import csv_files, jsonl
 from memadmin.tenants.models import Tenant
@@ -21,15 +21,15 @@ from memadmin.trail.models import Event
 # Neither JSON nor a memory, so whatever reads the file stops at it.
 INCOMPLETE = "THIS EXPORT IS INCOMPLETE: it failed at this point. Export again.\n"
 
-_ALL = Query()
+_ALL = SearchQuery()
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     JSONL = auto()
     CSV = auto()
 
 
-def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
+def export_rows(access: Access, query: SearchQuery = _ALL) -> Iterator[dict[str, Any]]:
     """Yield the matching memories as rows.
 
     Each chunk is audited before it leaves, so an export that is cut short is still on record.
@@ -37,7 +37,7 @@ def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
     stores = Stores(access, Permission.EXPORT)
     empty = True
     try:
-        for memories in search.matching(stores, query):
+        for memories in search.walk_matches(stores, query):
             _require_same_owners(stores, memories)
             audit_events.record(stores, Action.MEMORY_EXPORTED, memories)
             empty = False
@@ -49,16 +49,16 @@ def rows(access: Access, query: Query = _ALL) -> Iterator[dict[str, Any]]:
         audit_events.record(stores, Action.MEMORY_EXPORTED)
 
 
-def lines(rows: Iterator[dict[str, Any]], format: Format) -> Iterator[str]:
+def format_lines(rows: Iterator[dict[str, Any]], format: ExportFormat) -> Iterator[str]:
     """Return the file's lines. A failure to start is raised at once, while it can still be the whole answer."""
     first = list(islice(rows, 1))
-    write = csv_files.write if format is Format.CSV else jsonl.write
+    write = csv_files.write if format is ExportFormat.CSV else jsonl.write
     return _mark_failure(write(chain(first, rows)))
 
 
 def _require_same_owners(stores: Stores, memories: list[Memory]) -> None:
     """Stop an export whose app has been deleted since it began, since a new app may have that id by now."""
-    apps = {stores.home_of(memory) for memory in memories if memory.app_id}
+    apps = {stores.get_tenant_of(memory) for memory in memories if memory.app_id}
     if Tenant.objects.filter(pk__in=[app.pk for app in apps], deleted_at__isnull=False).exists():
         raise Conflict("An app was deleted during the export. Export again.", code="closed")
 

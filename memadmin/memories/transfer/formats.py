@@ -30,7 +30,7 @@ _MARKUP = re.compile(r'<c [^<>]*t="s"[^<>]*><v>\d+|<[^<>]*>?|^[^<>]*>')
 
 
 @dataclass
-class Source:
+class ImportFile:
     name: str
     open: Callable[[], IO[bytes]]
     date_order: str = ""

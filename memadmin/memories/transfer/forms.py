@@ -7,7 +7,7 @@ from django import forms
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.memories.transfer import langgraph, uploads
-from memadmin.tenants.forms import TenantField, offer_tenants
+from memadmin.tenants.forms import TenantField, set_tenant_choices
 
 
 class UploadForm(forms.Form):
@@ -19,7 +19,7 @@ class UploadForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        offer_tenants(self, access, Permission.IMPORT)
+        set_tenant_choices(self, access, Permission.IMPORT)
 
 
 class NamespacesForm(forms.Form):
@@ -42,5 +42,5 @@ class CopyForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        offer_tenants(self, access, Permission.EXPORT, "source")
-        offer_tenants(self, access, Permission.IMPORT, "target")
+        set_tenant_choices(self, access, Permission.EXPORT, "source")
+        set_tenant_choices(self, access, Permission.IMPORT, "target")

@@ -13,14 +13,14 @@ from memadmin.core.errors import Conflict, Invalid, Problem
 from memadmin.memories import audit_events
 from memadmin.memories.stores import Stores
 from memadmin.memories.transfer import row_fields
-from memadmin.memories.transfer.formats import Source
+from memadmin.memories.transfer.formats import ImportFile
 from memadmin.memories.write import trash
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.people import suppression
 from memadmin.tenants import suspension
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_open, require_store
+from memadmin.tenants.tree import require_not_deleted, require_project_or_app
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -34,7 +34,7 @@ NumberedRow = tuple[int, row_fields.ParsedRow | Problem]
 
 
 @dataclass
-class Check:
+class ImportCheck:
     """The result of checking a file. An upload's report stores it under these field names."""
 
     good: int = 0
@@ -51,7 +51,7 @@ class Check:
 
 
 @dataclass
-class Tally:
+class ImportCounts:
     """What became of each row. `Upload.tally` stores it under these field names."""
 
     added: int = 0
@@ -79,28 +79,32 @@ class Tally:
         return {name: count for name, count in counts.items() if count}
 
 
-def read(tenant: Tenant, source: Source, *, skip: int = 0) -> Iterator[NumberedRow]:
+def read_rows(tenant: Tenant, source: ImportFile, *, skip: int = 0) -> Iterator[NumberedRow]:
     """Yield each row's number, and the parsed row or the problem with it."""
-    require_store(tenant)
-    require_open(tenant)
-    apps = {} if tenant.app_id else suspension.by_app_id(suspension.children(tenant.pk))
+    require_project_or_app(tenant)
+    require_not_deleted(tenant)
+    apps = {} if tenant.app_id else suspension.find_inactive_apps(suspension.list_children(tenant.pk))
     client = tenant.project.remote.client() if tenant.project.remote else None
     for number, raw in islice(source.read_rows(), skip, None):
         try:
-            parsed = raw if isinstance(raw, Problem) else row_fields.parse(tenant, raw, date_order=source.date_order)
+            parsed = (
+                raw if isinstance(raw, Problem) else row_fields.parse_row(tenant, raw, date_order=source.date_order)
+            )
             if isinstance(parsed, row_fields.ParsedRow):
                 app_id = parsed.memory.app_id or ""
-                if app_id in apps and apps[app_id] is not suspension.Closure.SUSPENDED:
-                    raise suspension.refusal(apps[app_id], "app", app_id)
+                if app_id in apps and apps[app_id] is not suspension.InactiveState.SUSPENDED:
+                    raise suspension.make_inactive_error(apps[app_id], "app", app_id)
                 if client:
-                    client.add_body(parsed.memory, None)  # Sends nothing. What Mem0 cannot store is a bad row too.
+                    client.build_add_body(
+                        parsed.memory, None
+                    )  # Sends nothing. What Mem0 cannot store is a bad row too.
         except Problem as problem:
             parsed = problem
         yield number, parsed
 
 
-def check(lines: Iterable[NumberedRow], report: Check | None = None) -> Check:
-    report = report or Check()
+def check_rows(lines: Iterable[NumberedRow], report: ImportCheck | None = None) -> ImportCheck:
+    report = report or ImportCheck()
     for chunk in chunks(lines):
         for number, parsed in chunk:
             if isinstance(parsed, Problem):
@@ -117,12 +121,14 @@ def check(lines: Iterable[NumberedRow], report: Check | None = None) -> Check:
     return report
 
 
-def store(access: Access, tenant: Tenant, lines: Iterable[NumberedRow], counts: Tally | None = None) -> Tally:
+def store_rows(
+    access: Access, tenant: Tenant, lines: Iterable[NumberedRow], counts: ImportCounts | None = None
+) -> ImportCounts:
     """Store the good rows. An id that is already there, or in the trash, is left alone."""
     access.require(Permission.IMPORT, tenant.parts)
     stores = Stores(access.within(tenant.parts), Permission.IMPORT)
-    counts = counts or Tally()
-    require_open(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
+    counts = counts or ImportCounts()
+    require_not_deleted(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
     for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
         allowed, suppressed = _split_suppressed(chunk)
@@ -145,14 +151,14 @@ def _split_suppressed(lines: Iterable[NumberedRow]) -> tuple[list[GoodRow], list
     """Return the good rows that may be stored, and those that a suppression of their person refuses."""
     good = [(number, parsed) for number, parsed in lines if isinstance(parsed, row_fields.ParsedRow)]
     undated = ({"created_at", "updated_at", "observed_at"}.isdisjoint(parsed.given) for _, parsed in good)
-    refusals = list(zip(good, suppression.refusals([parsed.memory for _, parsed in good], undated), strict=True))
+    refusals = list(zip(good, suppression.find_refusals([parsed.memory for _, parsed in good], undated), strict=True))
     allowed = [row for row, refusal in refusals if not isinstance(refusal, Conflict)]
     return allowed, [row for row, refusal in refusals if isinstance(refusal, Conflict)]
 
 
-def _store_chunk(stores: Stores, lines: list[GoodRow], counts: Tally) -> None:
+def _store_chunk(stores: Stores, lines: list[GoodRow], counts: ImportCounts) -> None:
     handles = stores.places([parsed.memory for _, parsed in lines])
-    trashed = set(trash.in_trash(stores).filter(handle__in=handles).values_list("handle", flat=True))
+    trashed = set(trash.list_trashed(stores).filter(handle__in=handles).values_list("handle", flat=True))
     to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]
     counts.in_trash += len(lines) - len(to_add)
     first_by_identity: dict[object, Memory] = {}

@@ -42,4 +42,4 @@ class Upload(Job, Placed):
 
     def save_progress(self, **fields: object) -> None:
         """Save what a step found, unless another worker has the job by now."""
-        self._save_if_held(**fields)
+        self._save_if_leased(**fields)

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memadmin.backends.filter_evaluation import canonical
+from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import CLEANERS, to_row
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.memories.transfer import langgraph
 from memadmin.memories.transfer.models import DateOrder
-from memadmin.memories.write.edits import placed
+from memadmin.memories.write.edits import build_memory
 from memadmin.tenants.models import Tenant
 
 TIME_FIELDS = ("created_at", "updated_at", "expiration_date", "observed_at", "expires_at")
@@ -46,7 +46,7 @@ def get_field_name(spelling: str) -> str | None:
     return _NAMES.get(_normalize_name(spelling))
 
 
-def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> ParsedRow:
+def parse_row(tenant: Tenant, raw: Any, *, date_order: str = "") -> ParsedRow:
     if not isinstance(raw, dict):
         raise Invalid("A row must be a JSON object.")
     row: dict[str, Any] = {}
@@ -71,7 +71,7 @@ def parse(tenant: Tenant, raw: Any, *, date_order: str = "") -> ParsedRow:
         if any(metadata.get(name, value) != value for name, value in unknown.items()):
             raise Invalid("An unknown field is also in `metadata`, with another value.")
         row["metadata"] = metadata | unknown
-    memory = placed(tenant, row)
+    memory = build_memory(tenant, row)
     if set(_find_people(list(unknown.values()))) - {memory.subject}:
         raise Invalid("An unknown field holds other memories, which erasure would not find there. Give each a row.")
     is_exported = row.keys() >= _EXPORTED and not unknown
@@ -161,7 +161,7 @@ def _derive_id(tenant: Tenant, memory: Memory, row: dict[str, Any]) -> str:
     from_clock = {"created_at", "updated_at", "observed_at"} - set(row)
     fields = {name: value for name, value in to_row(memory).items() if value and name not in {"id", *from_clock}}
     fields["content"] = memory.content  # Here 0, false and "" are values, each of its own.
-    digest = hashlib.sha256(canonical([tenant.project.path, fields]).encode()).digest()
+    digest = hashlib.sha256(to_canonical_json([tenant.project.path, fields]).encode()).digest()
     return f"mem_{digest[:12].hex()}" if memory.namespace else str(uuid.UUID(bytes=digest[:16], version=5))
 
 

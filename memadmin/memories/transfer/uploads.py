@@ -20,17 +20,17 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.jobs import job_handler
-from memadmin.core.storage.files import names_in
-from memadmin.core.storage.locations import this_place
+from memadmin.core.storage.files import list_file_names
+from memadmin.core.storage.locations import get_storage_location
 from memadmin.core.templatetags.ui import local
 from memadmin.memories.terms import Terms
 from memadmin.memories.transfer import imports, langgraph
-from memadmin.memories.transfer.formats import SUFFIXES, Source
+from memadmin.memories.transfer.formats import SUFFIXES, ImportFile
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import access_for, covered
-from memadmin.tenants.tree import require_open, require_store
+from memadmin.tenants.permissions import get_access, list_accessible_tenants
+from memadmin.tenants.tree import require_not_deleted, require_project_or_app
 
 State = Upload.State
 
@@ -47,7 +47,7 @@ _CHECKED_AT_ONCE = 256 * limits.KIB
 
 @dataclass(frozen=True)
 class UploadPreview:
-    check: imports.Check
+    check: imports.ImportCheck
     unit: str
     notes: list[str]
     sample: list[Memory]
@@ -77,10 +77,10 @@ class UploadPreview:
         return self.check.bad - len(self.check.problems)
 
 
-def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
+def receive_file(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
     """Keep a file, and start to check it. No memory is stored yet."""
     access.require(Permission.IMPORT, tenant.parts)
-    require_store(tenant)
+    require_project_or_app(tenant)
     if file.size > limits.UPLOAD_BYTES:
         raise TooLarge(OVER_THE_LIMIT, field="file")
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
@@ -88,8 +88,8 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
     name = upload_storage().save(name, file)
     try:
         with transaction.atomic():
-            require_open(tenant)
-            upload = Upload.objects.create(staff=staff, tenant=tenant, file=name, place=this_place())
+            require_not_deleted(tenant)
+            upload = Upload.objects.create(staff=staff, tenant=tenant, file=name, place=get_storage_location())
     except Conflict:
         upload_storage().delete(name)
         raise
@@ -98,25 +98,27 @@ def receive(access: Access, staff: Staff, tenant: Tenant, file: File) -> Upload:
 
 
 def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
-    upload = Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT), pk=pk).first()
+    upload = Upload.objects.filter(
+        staff=staff, tenant__in=list_accessible_tenants(access, Permission.IMPORT), pk=pk
+    ).first()
     if upload:
         return upload
     raise NotFound("There is no such import of yours. One that has ended, or was left, is cleared after a day.")
 
 
 def list_recent(access: Access, staff: Staff) -> list[Upload]:
-    uploads = Upload.objects.filter(staff=staff, tenant__in=covered(access, Permission.IMPORT))
+    uploads = Upload.objects.filter(staff=staff, tenant__in=list_accessible_tenants(access, Permission.IMPORT))
     return list(uploads.select_related("tenant").order_by("-pk")[:10])
 
 
 def build_preview(access: Access, upload: Upload) -> UploadPreview:
     access.require(Permission.IMPORT, upload.tenant.parts)
-    upload.require_in_reach()
+    upload.require_stored_here()
     with _open_file(upload.report.name) as file:
         report = json.load(file)
-    first = islice(imports.read(upload.tenant, _get_import_file(upload)), limits.CHUNK)
+    first = islice(imports.read_rows(upload.tenant, _get_import_file(upload)), limits.CHUNK)
     sample = imports.list_storable(first)[:SAMPLE_SIZE]
-    return UploadPreview(imports.Check(**report["check"]), report["unit"], report["notes"], sample)
+    return UploadPreview(imports.ImportCheck(**report["check"]), report["unit"], report["notes"], sample)
 
 
 def check_again(access: Access, upload: Upload, *, date_order: str) -> None:
@@ -160,31 +162,31 @@ def discard(access: Access, upload: Upload) -> None:
 @job_handler(Upload)
 def run_upload(upload: Upload) -> Iterator[int]:
     if upload.file:  # A worker may have died between deleting it and saying that the job was done.
-        upload.require_in_reach()
+        upload.require_stored_here()
         yield from _store_file(upload) if upload.confirmed else _check_file(upload)
 
 
-def drop_abandoned() -> None:
+def delete_abandoned_uploads() -> None:
     """Clear what was uploaded over a day ago and is not running, and any file that has lost its row."""
     storage = upload_storage()
     cutoff = timezone.now() - LIFETIME
     Upload.objects.filter(created_at__lt=cutoff).exclude(state=State.RUNNING).delete()
     kept = {name for names in Upload.objects.values_list("file", "report") for name in names}
-    for name in names_in(storage):
+    for name in list_file_names(storage):
         if name not in kept and storage.get_modified_time(name) < timezone.now() - timedelta(minutes=10):
             storage.delete(name)
 
 
-def drop_out_of_reach() -> int:
+def delete_unreachable() -> int:
     """Delete the uploads whose files this machine cannot reach, and return how many.
 
-    `drop_abandoned` deletes the files on the machine that has them.
+    `delete_abandoned_uploads` deletes the files on the machine that has them.
     """
-    lost = [upload.pk for upload in Upload.objects.all() if upload.out_of_reach]
+    lost = [upload.pk for upload in Upload.objects.all() if upload.is_stored_elsewhere]
     return Upload.objects.filter(pk__in=lost).delete()[0]
 
 
-def naming(subject: Subject) -> QuerySet[Upload]:
+def find_mentioning(subject: DataSubject) -> QuerySet[Upload]:
     """Return the waiting uploads in these people's tenants that contain one of their ids, or cannot be read."""
     found = []
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
@@ -205,7 +207,7 @@ def withdraw(uploads: QuerySet[Upload]) -> None:
 def _contains_ids(upload: Upload, ids: list[str]) -> bool:
     if not ids:
         return False
-    upload.require_in_reach()
+    upload.require_stored_here()
     terms = Terms(ids)
     source = _get_import_file(upload)
     try:
@@ -219,10 +221,10 @@ def _contains_ids(upload: Upload, ids: list[str]) -> bool:
 
 def _check_file(upload: Upload) -> Iterator[int]:
     source = _get_import_file(upload)
-    check = imports.Check()
+    check = imports.ImportCheck()
     try:
-        for lines in chunks(imports.read(upload.tenant, source)):
-            imports.check(lines, check)
+        for lines in chunks(imports.read_rows(upload.tenant, source)):
+            imports.check_rows(lines, check)
             yield check.good + check.bad
     except Problem:
         _delete_files(upload)  # It cannot be read, and trying again would not change that.
@@ -235,13 +237,13 @@ def _check_file(upload: Upload) -> Iterator[int]:
 
 
 def _store_file(upload: Upload) -> Iterator[int]:
-    counts = imports.Tally(**upload.tally)
+    counts = imports.ImportCounts(**upload.tally)
     position = upload.position
     # With no row left, an earlier try may have deleted the file.
-    rest = imports.read(upload.tenant, _get_import_file(upload), skip=position) if position < upload.total else ()
+    rest = imports.read_rows(upload.tenant, _get_import_file(upload), skip=position) if position < upload.total else ()
     for lines in chunks(rest, _get_step_size(upload)):
         # Read afresh for each chunk, so that taking a role away stops the work too.
-        imports.store(access_for(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, counts)
+        imports.store_rows(get_access(Staff.objects.get(pk=upload.staff_id)), upload.tenant, lines, counts)
         position += len(lines)
         upload.save_progress(tally=asdict(counts), position=position)  # Together, so that no row is counted twice.
         yield position
@@ -271,9 +273,9 @@ def _get_step_size(upload: Upload) -> int:
     return 1 if upload.tenant.project.remote else limits.CHUNK
 
 
-def _get_import_file(upload: Upload) -> Source:
+def _get_import_file(upload: Upload) -> ImportFile:
     name = upload.file.name
-    return Source(name, lambda: _open_file(name), upload.date_order, upload.namespaces)
+    return ImportFile(name, lambda: _open_file(name), upload.date_order, upload.namespaces)
 
 
 def _open_file(name: str) -> IO[bytes]:
@@ -285,7 +287,7 @@ def _open_file(name: str) -> IO[bytes]:
 
 def _delete_files(upload: Upload) -> None:
     """Delete an upload's files. The row names them until they are gone, or an erasure would not know to look."""
-    upload.require_in_reach()
+    upload.require_stored_here()
     for file in filter(None, (upload.report, upload.file)):
         upload_storage().delete(file.name)
     Upload.objects.filter(pk=upload.pk).update(file="", report="", namespaces=[])

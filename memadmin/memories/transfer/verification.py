@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from memadmin.backends.filter_evaluation import canonical
+from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
-from memadmin.memories.transfer.copies import Route
+from memadmin.memories.transfer.copies import CopyRoute
 
 
 @dataclass
-class Comparison:
+class CopyComparison:
     source: int = 0  # The source's memories that belong in the target.
     target: int = 0  # All of the target's memories, copied or not.
     target_exact: bool = True
@@ -24,7 +24,7 @@ class Comparison:
     regenerated: Counter[str] = field(default_factory=Counter)  # The same, for fields that Mem0 sets by itself.
 
 
-def compare(route: Route, result: Comparison) -> Iterator[int]:
+def compare_sides(route: CopyRoute, result: CopyComparison) -> Iterator[int]:
     """Compare both sides into `result`, and yield how many memories each step dealt with."""
     for chunk in route.read_chunks():
         for memory, counterpart in zip(map(route.adapt_to_target, chunk), route.find_counterparts(chunk), strict=True):
@@ -43,7 +43,7 @@ def compare(route: Route, result: Comparison) -> Iterator[int]:
     result.target_exact = count.exact
 
 
-def _compare_fields(memory: Memory, counterpart: Memory, result: Comparison, *, remote: bool) -> None:
+def _compare_fields(memory: Memory, counterpart: Memory, result: CopyComparison, *, remote: bool) -> None:
     regenerated = {"id", "updated_at"} if remote or memory.origin else set()
     if regenerated and not memory.categories:
         regenerated.add("categories")
@@ -52,7 +52,9 @@ def _compare_fields(memory: Memory, counterpart: Memory, result: Comparison, *, 
         counterpart = replace(counterpart, created_at=counterpart.created_at.replace(microsecond=0))
     source_row = to_row(memory)
     target_row = to_row(counterpart)
-    changed = {name for name in source_row if canonical(source_row[name]) != canonical(target_row[name])}
+    changed = {
+        name for name in source_row if to_canonical_json(source_row[name]) != to_canonical_json(target_row[name])
+    }
     result.regenerated.update(sorted(changed & regenerated))
     result.fields.update(sorted(changed - regenerated))
     if changed - regenerated:

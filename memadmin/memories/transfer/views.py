@@ -13,24 +13,24 @@ from memadmin.core import limits, spreadsheets
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.web import links
-from memadmin.core.web.downloads import download
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast, wants
+from memadmin.core.web.downloads import stream_download
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import is_htmx_target, show_toast
 from memadmin.memories.filter_forms import MemoryFilters
 from memadmin.memories.models import Copy
 from memadmin.memories.transfer import copy_jobs, exports, imports, uploads
-from memadmin.memories.transfer.exports import Format
+from memadmin.memories.transfer.exports import ExportFormat
 from memadmin.memories.transfer.forms import CopyForm, NamespacesForm, UploadForm
 from memadmin.memories.transfer.models import DateOrder, Upload
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 RECENT_COPIES = 10
-_CONTENT_TYPES = {Format.JSONL: "application/jsonl", Format.CSV: "text/csv"}
+_CONTENT_TYPES = {ExportFormat.JSONL: "application/jsonl", ExportFormat.CSV: "text/csv"}
 
 
 @csrf_exempt
 @form_view
-@needs(Permission.IMPORT)
+@requires_permission(Permission.IMPORT)
 def new_import(request: StaffRequest) -> HttpResponse:
     """Refuse an upload that is over the limit, before the CSRF check reads the whole body."""
     if int(request.META.get("CONTENT_LENGTH") or 0) > limits.UPLOAD_BYTES + 64 * limits.KIB:
@@ -40,28 +40,28 @@ def new_import(request: StaffRequest) -> HttpResponse:
 
 @csrf_protect
 def _receive_upload(request: StaffRequest) -> HttpResponse:
-    form = UploadForm(request.access, bound(request), request.FILES or None)
+    form = UploadForm(request.access, get_post_data(request), request.FILES or None)
     if form.is_valid():
-        with errors_on(form):
-            upload = uploads.receive(request.access, request.user, **form.cleaned_data)
-            return redirect(links.href(request, "transfer:upload", upload.pk))
+        with show_errors_on(form):
+            upload = uploads.receive_file(request.access, request.user, **form.cleaned_data)
+            return redirect(links.build_url(request, "transfer:upload", upload.pk))
     context = {"form": form, "recent": uploads.list_recent(request.access, request.user)}
     return render(request, "transfer/import.html", context)
 
 
 @form_view
-@needs(Permission.IMPORT)
+@requires_permission(Permission.IMPORT)
 def upload(request: StaffRequest, pk: int) -> HttpResponse:
     upload = uploads.get_upload(request.access, request.user, pk)
     typed = request.POST if request.POST.get("act") == "namespaces" else None
     form = NamespacesForm(typed, initial={"patterns": "\n".join(upload.namespaces)})
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             uploads.set_namespaces(request.access, upload, form.cleaned_data["patterns"].splitlines())
     if request.method == "POST" and not form.errors:
         return _handle_action(request, upload)
-    context = {"upload": upload, "tally": imports.Tally(**upload.tally)}
-    if wants(request, "progress"):
+    context = {"upload": upload, "tally": imports.ImportCounts(**upload.tally)}
+    if is_htmx_target(request, "progress"):
         running = upload.state == Upload.State.RUNNING
         return render(request, "transfer/upload.html#progress", context) if running else HttpResponseClientRefresh()
     if upload.awaits_confirmation:
@@ -74,8 +74,8 @@ def _handle_action(request: StaffRequest, upload: Upload) -> HttpResponse:
     match request.POST.get("act"):
         case "discard":
             uploads.discard(request.access, upload)
-            toast(request, "The file was deleted.")
-            return redirect(links.href(request, "transfer:import"))
+            show_toast(request, "The file was deleted.")
+            return redirect(links.build_url(request, "transfer:import"))
         case "dates":
             uploads.check_again(request.access, upload, date_order=request.POST.get("date_order", ""))
         case "retry":
@@ -86,39 +86,43 @@ def _handle_action(request: StaffRequest, upload: Upload) -> HttpResponse:
 
 
 @require_POST
-@needs(Permission.EXPORT)
+@requires_permission(Permission.EXPORT)
 def export(request: StaffRequest) -> StreamingHttpResponse:
     """Download what the list's query string shows. It takes a POST, so that no link can export in someone's name."""
     if request.POST.get("format") not in _CONTENT_TYPES:
         raise Invalid("Choose JSON Lines or CSV.")
-    format = Format(request.POST["format"])
+    format = ExportFormat(request.POST["format"])
     query = MemoryFilters(request).required().build_query()
-    lines = exports.lines(exports.rows(request.access, query), format)
-    if format is Format.CSV:
+    lines = exports.format_lines(exports.export_rows(request.access, query), format)
+    if format is ExportFormat.CSV:
         lines = chain([spreadsheets.BOM], lines)
     name = f"memories-{timezone.localdate().isoformat()}.{format}"
-    return download(name, f"{_CONTENT_TYPES[format]}; charset=utf-8", lines)
+    return stream_download(name, f"{_CONTENT_TYPES[format]}; charset=utf-8", lines)
 
 
 @form_view
-@needs(Permission.IMPORT)
+@requires_permission(Permission.IMPORT)
 def new_copy(request: StaffRequest) -> HttpResponse:
     """Start a copy. It spans two tenants, so the switcher only suggests its source."""
-    form = CopyForm(request.full_access, bound(request), initial={"source": request.tenant and request.tenant.path})
+    form = CopyForm(
+        request.full_access, get_post_data(request), initial={"source": request.tenant and request.tenant.path}
+    )
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             dry_run = "real" not in request.POST
             job = copy_jobs.start_copy(request.full_access, request.user, **form.cleaned_data, dry_run=dry_run)
-            return redirect(links.href(request, "transfer:copy", job.pk))
+            return redirect(links.build_url(request, "transfer:copy", job.pk))
     recent = Copy.objects.filter(staff=request.user).select_related("source", "target").order_by("-pk")[:RECENT_COPIES]
     return render(request, "transfer/copy_form.html", {"form": form, "recent": recent})
 
 
 @form_view
-@needs(Permission.IMPORT)
+@requires_permission(Permission.IMPORT)
 def copy(request: StaffRequest, pk: int) -> HttpResponse:
     job = copy_jobs.get_copy(request.full_access, request.user, pk)
     if request.method == "POST":
         job.start()
         return redirect(request.get_full_path())
-    return render(request, "transfer/copy.html" + ("#progress" if wants(request, "progress") else ""), {"job": job})
+    return render(
+        request, "transfer/copy.html" + ("#progress" if is_htmx_target(request, "progress") else ""), {"job": job}
+    )

@@ -10,15 +10,15 @@ from memadmin.backends.contract import Status
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast, wants
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import is_htmx_target, show_toast
 from memadmin.memories import hooks
 from memadmin.memories.forms import AddMemoryForm, CorrectionForm, DismissalForm, PurgeForm, RevertForm
 from memadmin.memories.read import staff_reads
 from memadmin.memories.remote import notices
 from memadmin.memories.write import edits, memory_locks, repeats, trash
 from memadmin.memories.write.reasons import NO_REASON, UNTRUE
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 PENDING_DELETE = "The delete is pending at Mem0. The memory moves to the trash once Mem0 confirms it."
 _ADD_MESSAGES = {
@@ -30,119 +30,119 @@ _ADD_MESSAGES = {
 
 def render_pane(request: StaffRequest, template: str, **context: Any) -> HttpResponse:
     context |= {"back": _get_back_url(request), "pane": template}
-    return render(request, template if wants(request, "detail") else "memories/alone.html", context)
+    return render(request, template if is_htmx_target(request, "detail") else "memories/alone.html", context)
 
 
 @require_safe
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def detail(request: StaffRequest, handle: str) -> HttpResponse:
     return render_pane(request, "memories/detail.html", detail=staff_reads.get_detail(request.access, handle))
 
 
 @form_view
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def add(request: StaffRequest) -> HttpResponse:
     initial = {"tenant": request.tenant.path} if request.tenant else {}
     if request.GET.get("person"):
-        person, home = staff_reads.person(request.access, request.GET["person"], Permission.WRITE)
+        person, home = staff_reads.get_person(request.access, request.GET["person"], Permission.WRITE)
         initial = {"tenant": home.path, "user_id": person.user_id, "app_id": "" if home.app_id else person.app_id}
-    form = AddMemoryForm(request.access, bound(request), initial=initial)
+    form = AddMemoryForm(request.access, get_post_data(request), initial=initial)
     if form.is_valid():
-        with errors_on(form):
-            [outcome] = edits.add(request.access, form.cleaned_data["tenant"], [form.build_row()])
-            message = f"{_ADD_MESSAGES[outcome.status]} {repeats.explain(outcome)}".strip()
+        with show_errors_on(form):
+            [outcome] = edits.add_memories(request.access, form.cleaned_data["tenant"], [form.build_row()])
+            message = f"{_ADD_MESSAGES[outcome.status]} {repeats.explain_unapplied(outcome)}".strip()
             return _finish(request, message, outcome.memory.handle)
     return render_pane(request, "memories/add.html", form=form)
 
 
 @form_view
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def correct(request: StaffRequest, handle: str) -> HttpResponse:
     detail = staff_reads.get_detail(request.access, handle, Permission.WRITE)
     memory = detail.shown.memory
-    form = CorrectionForm(memory, bound(request))
+    form = CorrectionForm(memory, get_post_data(request))
     conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
     if conflict:
         form = form.rebase(memory)
     elif form.is_valid() and detail.trashed:
         form.add_error(None, "This memory is now in the trash. Restore it in another tab, then save again here.")
     elif form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             seen = form.cleaned_data["seen"]
-            edits.correct(request.access, handle, form.get_edits(), reason=form.get_reason(), seen=seen)
-            return _finish(request, with_report("Corrected. Agents get the new version from now on.", handle), handle)
+            edits.correct_memory(request.access, handle, form.get_edits(), reason=form.get_reason(), seen=seen)
+            return _finish(request, append_report("Corrected. Agents get the new version from now on.", handle), handle)
     return render_pane(request, "memories/correct.html", form=form, detail=detail, conflict=conflict)
 
 
 @require_POST
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def revert(request: StaffRequest, handle: str) -> HttpResponse:
     form = RevertForm(request.GET.dict() | request.POST.dict())  # A toast's Undo has only an address to say it in.
     if not form.is_valid():
         raise Invalid("Choose a revision to go back to.")
-    edits.revert(request.access, handle, **form.cleaned_data)
+    edits.revert_memory(request.access, handle, **form.cleaned_data)
     return _finish(request, f"Went back to revision {form.cleaned_data['number']}.", handle)
 
 
 @require_POST
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
     memory_locks.set_locked(request.access, handle, locked=locked)
     return _finish(request, "Locked." if locked else "Unlocked. Agents can change it again.", handle)
 
 
 @require_POST
-@needs(Permission.DELETE)
+@requires_permission(Permission.DELETE)
 def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpResponse:
-    deleted = trash.delete(request.access, handle, reason=UNTRUE if wrong else NO_REASON)
+    deleted = trash.delete_memory(request.access, handle, reason=UNTRUE if wrong else NO_REASON)
     if deleted.status is Status.PENDING:
         return _finish(request, PENDING_DELETE)
     message = "Moved to the trash."
     if wrong:
-        message = with_report("Retracted. If an agent writes it again, it is held for review.", deleted.memory.handle)
-    return _finish(request, message, undo=links.href(request, "memories:restore", deleted.memory.handle))
+        message = append_report("Retracted. If an agent writes it again, it is held for review.", deleted.memory.handle)
+    return _finish(request, message, undo=links.build_url(request, "memories:restore", deleted.memory.handle))
 
 
 @require_POST
-@needs(Permission.DELETE)
+@requires_permission(Permission.DELETE)
 def restore(request: StaffRequest, handle: str) -> HttpResponse:
-    memory = trash.restore(request.access, handle)
+    memory = trash.restore_memory(request.access, handle)
     return _finish(request, "Restored.", memory.handle)
 
 
 @form_view
-@needs(Permission.PURGE)
+@requires_permission(Permission.PURGE)
 def purge(request: StaffRequest, handle: str) -> HttpResponse:
-    form = PurgeForm(bound(request))
+    form = PurgeForm(get_post_data(request))
     if form.is_valid():
-        trash.purge(request.access, handle)
+        trash.purge_memory(request.access, handle)
         return _finish(request, "Deleted for good, with its revisions.")
     detail = staff_reads.get_trashed_detail(request.access, handle, Permission.PURGE)
     return render_pane(request, "memories/purge.html", form=form, detail=detail)
 
 
 @require_POST
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def dismiss_notices(request: StaffRequest) -> HttpResponse:
     """Dismiss the notices of how changes at Mem0 ended."""
     form = DismissalForm(request.POST)
     if not form.is_valid():
         raise Invalid("Reload the page, and dismiss the notice again.")
     data = form.cleaned_data
-    notices.dismiss(request.access, until=data["until"], pk=data["notice"], person=data["person"])
+    notices.dismiss_notices(request.access, until=data["until"], pk=data["notice"], person=data["person"])
     return redirect(_get_back_url(request))
 
 
-def with_report(message: str, handle: str) -> str:
+def append_report(message: str, handle: str) -> str:
     """Return the message with what followed from the act, such as the removal of other copies."""
-    return f"{message} {hooks.report(handle)}".strip()
+    return f"{message} {hooks.describe_follow_ups(handle)}".strip()
 
 
 def _finish(request: StaffRequest, message: str, handle: str | None = None, *, undo: str = "") -> HttpResponse:
     """Show the message, and go back to the list with this memory open, or with none."""
-    toast(request, message, undo=undo)
-    return redirect(links.changed(_get_back_url(request), open=handle))
+    show_toast(request, message, undo=undo)
+    return redirect(links.replace_params(_get_back_url(request), open=handle))
 
 
 def _get_back_url(request: StaffRequest) -> str:
-    return links.back(request, links.href(request, "memories:memories"))
+    return links.get_back_url(request, links.build_url(request, "memories:memories"))

@@ -25,12 +25,12 @@ class Remedy:
     count: Count
 
 
-def helpful(*candidates: Iterable[Remedy]) -> list[Remedy]:
+def pick_remedies(*candidates: Iterable[Remedy]) -> list[Remedy]:
     """Return the first few remedies that find something. Each costs a count, so the later ones are never made."""
     return list(islice((remedy for remedy in chain(*candidates) if remedy.count.value), MOST_SHOWN))
 
 
-def for_filters(
+def suggest_remedies(
     request: StaffRequest,
     form: F,
     count: Callable[[Access, F], Count],
@@ -44,16 +44,18 @@ def for_filters(
         for label, change in changes:
             changed = copy.copy(form)
             changed.cleaned_data = form.cleaned_data | change
-            yield Remedy(label, links.here(request, after=None, open=None, **change), count(request.access, changed))
+            yield Remedy(
+                label, links.get_current_url(request, after=None, open=None, **change), count(request.access, changed)
+            )
 
     filters = (field for field in form if field.name not in form.apart or field.name in form.narrowing)
     removals = ((f"Remove the filter “{field.label}”", {field.name: ""}) for field in filters if field.data)
     clearing = [("Clear the search", {"q": ""})] if form.cleaned_data.get("q") else []
-    everywhere = in_all_tenants(request, lambda access: count(access, form))
-    return helpful(try_changes(likely), try_changes(removals), everywhere, elsewhere, try_changes(clearing))
+    everywhere = suggest_all_tenants(request, lambda access: count(access, form))
+    return pick_remedies(try_changes(likely), try_changes(removals), everywhere, elsewhere, try_changes(clearing))
 
 
-def in_all_tenants(request: StaffRequest, count: Callable[[Access], Count]) -> Iterator[Remedy]:
+def suggest_all_tenants(request: StaffRequest, count: Callable[[Access], Count]) -> Iterator[Remedy]:
     if request.GET.get("at") and request.full_access != request.access:
-        url = links.here(request, at=None, after=None, open=None)
+        url = links.get_current_url(request, at=None, after=None, open=None)
         yield Remedy("Look in all tenants", url, count(request.full_access))

@@ -10,30 +10,30 @@ from memadmin.backends.contract import Count
 from memadmin.backends.filters import all_of
 from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.pagination import build_pager, get_cursor
-from memadmin.core.web.responses import render_list, toast
+from memadmin.core.web.responses import render_list, show_toast
 from memadmin.memories import people_index
 from memadmin.memories.filter_forms import SearchBoxForm, TimelineFilters
 from memadmin.memories.forms import AliasForm, PeopleKeysForm, PersonDetailsForm
 from memadmin.memories.read import search, staff_reads
 from memadmin.memories.read.staff_reads import PersonDossier
 from memadmin.memories.views.detail import render_pane
-from memadmin.memories.views.empty_states import Remedy, for_filters
-from memadmin.memories.views.lists import beside_detail, suggest_memory_search
+from memadmin.memories.views.empty_states import Remedy, suggest_remedies
+from memadmin.memories.views.lists import render_with_detail, suggest_memory_search
 from memadmin.people import aliases, directory, profiles
-from memadmin.tenants.middleware import StaffRequest, needs
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.middleware import StaffRequest, requires_permission
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 @require_safe
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def people(request: StaffRequest) -> HttpResponse:
     form = SearchBoxForm(request).required()
     page = staff_reads.list_people(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
     context = {"form": form, "page": page, "pager": build_pager(request, page.next_cursor)}
     if not (page.rows or page.gaps):
-        context["remedies"] = for_filters(
+        context["remedies"] = suggest_remedies(
             request,
             form,
             lambda access, other: staff_reads.count_people(access, text=other.cleaned_data["q"]),
@@ -43,7 +43,7 @@ def people(request: StaffRequest) -> HttpResponse:
 
 
 @require_safe
-@needs(Permission.READ)
+@requires_permission(Permission.READ)
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).required()
@@ -52,73 +52,75 @@ def person(request: StaffRequest, digest: str) -> HttpResponse:
         remedies = [] if dossier.moments or dossier.timeline.gaps else _suggest_for_timeline(request, form, dossier)
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}
 
-    return beside_detail(request, "people/person.html", listing, searchable=False)
+    return render_with_detail(request, "people/person.html", listing, searchable=False)
 
 
 @form_view
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def describe(request: StaffRequest, digest: str) -> HttpResponse:
-    person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
-    seen = directory.details_fingerprint(person)
+    person, _ = staff_reads.get_person(request.access, digest, Permission.WRITE)
+    seen = directory.hash_details(person)
     initial = {"name": person.typed_name, "email": person.typed_email, "seen": seen}
-    form = PersonDetailsForm(bound(request), initial=initial)
+    form = PersonDetailsForm(get_post_data(request), initial=initial)
     if form.is_valid():
-        with errors_on(form):
-            profiles.describe(request.access, digest, **form.cleaned_data)
-            toast(request, "Details saved.")
-            return redirect(links.href(request, "memories:person", digest))
+        with show_errors_on(form):
+            profiles.update_details(request.access, digest, **form.cleaned_data)
+            show_toast(request, "Details saved.")
+            return redirect(links.build_url(request, "memories:person", digest))
         form.data = {**request.POST.dict(), "seen": seen}  # They have been told, so a second save goes through.
     return render_pane(request, "people/describe.html", form=form, person=person)
 
 
 @form_view
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def link(request: StaffRequest, digest: str) -> HttpResponse:
     """List a person's ids. A new one is posted twice: to see what it would join, and to join it."""
-    person, _ = staff_reads.person(request.access, digest, Permission.WRITE)
-    form = AliasForm(bound(request))
+    person, _ = staff_reads.get_person(request.access, digest, Permission.WRITE)
+    form = AliasForm(get_post_data(request))
     context = {}
     if form.is_valid():
         alias = form.cleaned_data["alias"]
-        with errors_on(form):
+        with show_errors_on(form):
             if request.POST.get("seen") == alias:
-                aliases.link(request.access, digest, alias)
-                toast(request, "Linked. Agents now get one memory under these ids.")
-                return redirect(links.href(request, "memories:person", person.digest))
+                aliases.link_alias(request.access, digest, alias)
+                show_toast(request, "Linked. Agents now get one memory under these ids.")
+                return redirect(links.build_url(request, "memories:person", person.digest))
             others, joining = staff_reads.preview_link(request.access, digest, alias)
             context = {"seen": alias, "others": others, "joining": joining}
     return render_pane(request, "people/aliases.html", form=form, person=person, **context)
 
 
 @require_POST
-@needs(Permission.WRITE)
+@requires_permission(Permission.WRITE)
 def unlink(request: StaffRequest, digest: str, alias: str) -> HttpResponse:
-    aliases.unlink(request.access, digest, alias)
-    toast(request, "Unlinked. That id is a person of its own again.")
-    return redirect(links.href(request, "memories:person", digest))
+    aliases.unlink_alias(request.access, digest, alias)
+    show_toast(request, "Unlinked. That id is a person of its own again.")
+    return redirect(links.build_url(request, "memories:person", digest))
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def keys(request: StaffRequest) -> HttpResponse:
     tenant = request.tenant if request.tenant and request.tenant.parent else None
-    form = PeopleKeysForm(bound(request), initial=vars(tenant) if tenant else {})
+    form = PeopleKeysForm(get_post_data(request), initial=vars(tenant) if tenant else {})
     if tenant and form.is_valid():
-        with errors_on(form):
-            scan = people_index.configure(request.access, tenant, form.cleaned_data)
-            toast(request, "Saved. The memories already stored are being read now." if scan else "Nothing changed.")
-            return redirect(links.href(request, "memories:people"))
-    choices = [choice for choice in covered(request.access, Permission.MANAGE) if choice.parent]
+        with show_errors_on(form):
+            scan = people_index.configure_tenant(request.access, tenant, form.cleaned_data)
+            show_toast(
+                request, "Saved. The memories already stored are being read now." if scan else "Nothing changed."
+            )
+            return redirect(links.build_url(request, "memories:people"))
+    choices = [choice for choice in list_accessible_tenants(request.access, Permission.MANAGE) if choice.parent]
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
 
 
 def _suggest_for_timeline(request: StaffRequest, form: TimelineFilters, dossier: PersonDossier) -> list[Remedy]:
-    by_person = search.about([dossier.person, *dossier.aliases])
+    by_person = search.build_people_filter([dossier.person, *dossier.aliases])
 
     def count(access: Access, changed: TimelineFilters) -> Count:
-        query = search.Query(where=all_of(by_person, changed.build_filter()))
+        query = search.SearchQuery(where=all_of(by_person, changed.build_filter()))
         return search.count_matches(access.within(dossier.home.parts), query)
 
-    trash_url = links.href(request, "memories:trash", person=dossier.person.digest)
+    trash_url = links.build_url(request, "memories:trash", person=dossier.person.digest)
     in_trash = Remedy("Look in the trash", trash_url, Count(dossier.in_trash))
-    return for_filters(request, form, count, elsewhere=[in_trash])
+    return suggest_remedies(request, form, count, elsewhere=[in_trash])

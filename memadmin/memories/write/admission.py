@@ -11,9 +11,9 @@ from memadmin.people import aliases
 from memadmin.trail.actions import Action
 
 
-def admitted(stores: Stores, memories: Sequence[Memory]) -> list[Memory | None]:
+def check_adds(stores: Stores, memories: Sequence[Memory]) -> list[Memory | None]:
     """Return each memory as an add would store it, or None if it is withheld."""
     act = Act(Action.MEMORY_ADDED)
-    changes = checks.passed(stores, act, [Add(memory) for memory in aliases.resolved(memories)])
-    withheld = checks.withheld(stores, act, changes)
+    changes = checks.run_checks(stores, act, [Add(memory) for memory in aliases.use_main_ids(memories)])
+    withheld = checks.find_withheld(stores, act, changes)
     return [None if index in withheld else change.memory for index, change in enumerate(changes)]

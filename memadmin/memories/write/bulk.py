@@ -17,17 +17,17 @@ from memadmin.core.jobs import job_handler
 from memadmin.memories import audit_events
 from memadmin.memories.models import Batch
 from memadmin.memories.read import search
-from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.memories.write.revisions import Act
 from memadmin.people import legal_holds
 from memadmin.tenants.models import Connection, Staff
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.trail.actions import Action
 
 Kind = Batch.Kind
-Selection = Sequence[str] | search.Query
+Selection = Sequence[str] | search.SearchQuery
 
 SAMPLE_SIZE = 5
 DRAFT_LIFETIME = timedelta(days=1)
@@ -44,7 +44,7 @@ _OPPOSITES: dict[str, Kind] = {Kind.DELETE: Kind.RESTORE, Kind.TAG: Kind.UNTAG}
 @dataclass(frozen=True)
 class BulkPreview:
     count: int  # It leaves out the memories under a legal hold.
-    sample: list[Shown]
+    sample: list[DisplayedMemory]
     undo_days: int
 
     @property
@@ -52,7 +52,7 @@ class BulkPreview:
         return self.count - len(self.sample)
 
 
-def draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batch:
+def create_draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batch:
     """Record which memories a batch will change: some handles, or all that match a query. Nothing changes yet."""
     if kind not in _OPPOSITES:
         raise Invalid("Choose whether to delete or to tag.")
@@ -65,7 +65,7 @@ def draft(access: Access, staff: Staff, kind: str, selection: Selection) -> Batc
         held = 0
     total = len(handles) + held
     if not total:
-        if kind == Kind.TAG and stores.veil.homes:
+        if kind == Kind.TAG and stores.masking_policy.masked_tenants:
             raise Invalid("Masked memories cannot be tagged. Open their person with a reason, and tick some.")
         raise Invalid("Nothing is selected that you may change. Tick some memories first.")
     if total > limits.BULK_MEMORIES:
@@ -80,12 +80,12 @@ def get_batch(staff: Staff, pk: int) -> Batch:
     raise NotFound("There is no such bulk act of yours.")
 
 
-def recent(staff: Staff) -> list[Batch]:
+def list_recent(staff: Staff) -> list[Batch]:
     started = Batch.objects.filter(staff=staff, undoes=None).exclude(state=Batch.State.DRAFT)
     return list(started.select_related("undo").defer("handles", "undo__handles").order_by("-pk")[:SAMPLE_SIZE])
 
 
-def preview(access: Access, batch: Batch) -> BulkPreview:
+def preview_draft(access: Access, batch: Batch) -> BulkPreview:
     """Say what a draft would do now."""
     _exclude_held(access, batch)
     stores = Stores(access)
@@ -94,7 +94,7 @@ def preview(access: Access, batch: Batch) -> BulkPreview:
     return BulkPreview(len(batch.handles), sample, min((shown.home.undo_window.days for shown in sample), default=0))
 
 
-def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
+def start_batch(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_REASON) -> None:
     """Run a draft, or resume a batch that failed."""
     access.require(_get_permission(batch.kind))
     if Batch.objects.filter(undoes=batch).exists():
@@ -108,7 +108,7 @@ def start(access: Access, batch: Batch, *, tag: str = "", reason: Reason = NO_RE
     _launch(batch)
 
 
-def undo(access: Access, batch: Batch) -> Batch:
+def undo_batch(access: Access, batch: Batch) -> Batch:
     """Reverse all that a batch changed, and nothing else."""
     access.require(_get_permission(batch.kind))
     if batch.kind not in _OPPOSITES or batch.state not in (Batch.State.DONE, Batch.State.FAILED):
@@ -131,14 +131,16 @@ def run_batch(batch: Batch) -> Iterator[int]:
     position = batch.position
     for handles in chunks(batch.handles[position:], _get_chunk_size(batch)):
         # Permissions are read again for each chunk, so that taking a role away stops the work too.
-        stores = Stores(access_for(Staff.objects.get(pk=batch.staff_id)), _get_permission(batch.kind))
+        stores = Stores(get_access(Staff.objects.get(pk=batch.staff_id)), _get_permission(batch.kind))
         if batch.kind == Kind.DELETE:
-            held = trash.discard(stores, act, stores.get_many(handles)).held
+            held = trash.trash_memories(stores, act, stores.get_many(handles)).held
             Batch.objects.filter(pk=batch.pk).update(held=F("held") + held)
         elif batch.kind == Kind.RESTORE:
-            trash.bring_back(stores, act, trash.in_trash(stores).filter(handle__in=handles, batch=batch.undoes_id))
+            trash.restore_rows(
+                stores, act, trash.list_trashed(stores).filter(handle__in=handles, batch=batch.undoes_id)
+            )
         else:
-            edits.apply(stores, act, stores.get_many(handles), lambda memory: _retag(memory, batch))
+            edits.apply_edit(stores, act, stores.get_many(handles), lambda memory: _retag(memory, batch))
         position += len(handles)
         yield position
 
@@ -148,26 +150,26 @@ def drop_old_drafts() -> None:
 
 
 def _select_taggable(stores: Stores, selection: Selection) -> list[str]:
-    if not isinstance(selection, search.Query):
-        return [memory.handle for memory in stores.get_many(selection) if not stores.veil.hides(memory)]
+    if not isinstance(selection, search.SearchQuery):
+        return [memory.handle for memory in stores.get_many(selection) if not stores.masking_policy.hides(memory)]
     # Masked memories are left out, since the count of changes would tell which of them had the tag.
-    query = replace(selection, where=stores.veil.narrowed(selection.where, by_words=True))
-    return search.handles(stores, query, limit=limits.BULK_MEMORIES + 1)
+    query = replace(selection, where=stores.masking_policy.narrow_to_readable(selection.where, by_words=True))
+    return search.find_handles(stores, query, limit=limits.BULK_MEMORIES + 1)
 
 
 def _select_deletable(stores: Stores, selection: Selection) -> tuple[list[str], int]:
     """Return the handles of the memories that may be deleted, and how many others a legal hold keeps."""
     pages: Iterable[list[Memory]]
-    if not isinstance(selection, search.Query):
+    if not isinstance(selection, search.SearchQuery):
         pages = map(stores.get_many, chunks(dict.fromkeys(selection)))
-    elif legal_holds.standing().exists():
-        pages = search.matching(stores, selection)
+    elif legal_holds.select_active_holds().exists():
+        pages = search.walk_matches(stores, selection)
     else:  # Keys alone are much quicker to read.
-        return search.handles(stores, selection, limit=limits.BULK_MEMORIES + 1), 0
+        return search.find_handles(stores, selection, limit=limits.BULK_MEMORIES + 1), 0
     handles: list[str] = []
     held = 0
     for memories in pages:
-        deletable = trash.deletable(stores, memories)
+        deletable = trash.filter_deletable(stores, memories)
         handles += [memory.handle for memory in deletable]
         held += len(memories) - len(deletable)
         if len(handles) + held > limits.BULK_MEMORIES:
@@ -177,7 +179,10 @@ def _select_deletable(stores: Stores, selection: Selection) -> tuple[list[str], 
 
 def _exclude_held(access: Access, batch: Batch) -> None:
     """Remove from a draft the memories that were put on hold after it was counted. A release puts none back."""
-    if batch.kind != Kind.DELETE or not legal_holds.standing().filter(placed_at__gte=batch.created_at).exists():
+    if (
+        batch.kind != Kind.DELETE
+        or not legal_holds.select_active_holds().filter(placed_at__gte=batch.created_at).exists()
+    ):
         return
     handles, newly_held = _select_deletable(Stores(access, Permission.DELETE), batch.handles)
     if newly_held:
@@ -206,5 +211,5 @@ def _retag(memory: Memory, batch: Batch) -> Memory:
     if memory.immutable:
         return memory
     if batch.kind == Kind.TAG:
-        return edits.edited(memory, {"tags": [*memory.tags, batch.tag]})
-    return edits.edited(memory, {"tags": [tag for tag in memory.tags if tag != batch.tag]})
+        return edits.with_fields(memory, {"tags": [*memory.tags, batch.tag]})
+    return edits.with_fields(memory, {"tags": [tag for tag in memory.tags if tag != batch.tag]})

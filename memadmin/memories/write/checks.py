@@ -23,31 +23,31 @@ _SCREENS: list[Screen] = []
 _CENSORS: list[Censor] = []
 
 
-def check(function: Check) -> Check:
+def register_check(function: Check) -> Check:
     _CHECKS.append(function)
     return function
 
 
-def screen(function: Screen) -> Screen:
+def register_screen(function: Screen) -> Screen:
     _SCREENS.append(function)
     return function
 
 
-def censor(function: Censor) -> Censor:
+def register_censor(function: Censor) -> Censor:
     _CENSORS.append(function)
     return function
 
 
-def passed(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+def run_checks(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     for run_check in _CHECKS:
         changes = run_check(stores, act, changes)
     return changes
 
 
-def withheld(stores: Stores, act: Act, changes: Sequence[Change]) -> set[int]:
+def find_withheld(stores: Stores, act: Act, changes: Sequence[Change]) -> set[int]:
     return {index for run_screen in _SCREENS for index in run_screen(stores, act, changes)}
 
 
-def censors(project: Tenant) -> list[Rewrite]:
+def list_censors(project: Tenant) -> list[Rewrite]:
     rewrites = (get_rewrite(project) for get_rewrite in _CENSORS)
     return [rewrite for rewrite in rewrites if rewrite]

@@ -21,7 +21,7 @@ from memadmin.memories.models import Trashed
 from memadmin.memories.remote.writes import commit_remotely
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, guards, repeats
-from memadmin.memories.write.revisions import IN_TRASH, Act, move_related_data, remember
+from memadmin.memories.write.revisions import IN_TRASH, Act, move_related_data, record_changes
 from memadmin.people import aliases, suppression
 from memadmin.trail.actions import Action
 
@@ -37,16 +37,16 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
     On the local store, the write, its revision, the trash, the audit event and what `then` stores are one transaction.
     """
     for change in changes:
-        stores.require_not_shut(change.memory.app_id)
+        stores.require_active_app(change.memory.app_id)
     if act.action is Action.MEMORY_ADDED:  # An import or a restore keeps every field as it is.
         changes = _normalize_ids(changes)
-    checked = checks.passed(stores, act, list(changes))
+    checked = checks.run_checks(stores, act, list(changes))
     return _Commit(stores, act, checked, then).run()
 
 
 def _normalize_ids(changes: Sequence[Change]) -> list[Change]:
     """Return the changes with each add under its person's main id, and its agent's and run's standard spelling."""
-    memories = aliases.resolved([_standardize_ids(change.memory) for change in changes])
+    memories = aliases.use_main_ids([_standardize_ids(change.memory) for change in changes])
     return [
         replace(change, memory=memory) if isinstance(change, Add) else change
         for change, memory in zip(changes, memories, strict=True)
@@ -72,7 +72,7 @@ class _Commit:
     blockers: dict[int, Memory] = field(default_factory=dict)  # See `_find_blockers`.
 
     def run(self) -> list[Outcome]:
-        for index in checks.withheld(self.stores, self.act, self.changes):
+        for index in checks.find_withheld(self.stores, self.act, self.changes):
             self.outcomes[index] = Outcome(Status.WITHHELD, self.changes[index].memory)
 
         local_indexes: list[int] = []
@@ -101,7 +101,7 @@ class _Commit:
         groups = defaultdict(list)
         for index, change in enumerate(self.changes):
             if index not in self.outcomes:
-                groups[self.stores.backend_of(change.memory.project_id)].append(index)
+                groups[self.stores.get_backend(change.memory.project_id)].append(index)
         return groups
 
     def _after_write(self, indexes: list[int], outcomes: list[Outcome]) -> None:
@@ -123,7 +123,7 @@ class _Commit:
             for index, outcome in self.outcomes.items()
             if outcome.status is Status.EXISTS and outcome.memory.id != self.changes[index].memory.id
         }
-        to_be_erased = suppression.predating_erasure(list(duplicates.values()))
+        to_be_erased = suppression.find_erased_handles(list(duplicates.values()))
         return {index: memory for index, memory in duplicates.items() if memory.handle in to_be_erased}
 
     def _retry_blocked_adds(self) -> None:
@@ -158,7 +158,7 @@ def _renew_repeats(stores: Stores, changes: list[Change], outcomes: list[Outcome
     if len(adds) < len(changes) or not any(map(repeats.is_repeat, adds, outcomes)):
         return {}
     # Locally, an earlier add in this transaction may have changed a memory since it was found.
-    may_be_stale = stores.home_of(adds[0].memory).remote is None
+    may_be_stale = stores.get_tenant_of(adds[0].memory).remote is None
     renewed_earlier: set[str] = set()
     for _ in range(_RENEWAL_TRIES):
         current = _reload_repeats(stores, adds, outcomes) if may_be_stale else outcomes
@@ -207,12 +207,12 @@ class _LocalWrite:
     stores: Stores
     act: Act
     changes: list[Change]
-    staged: local_writes.Staged
+    staged: local_writes.StagedChanges
     then: Then
 
 
 def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:
-    write = _LocalWrite(stores, act, changes, local_writes.stage(changes), then)
+    write = _LocalWrite(stores, act, changes, local_writes.stage_changes(changes), then)
     if act.action is Action.MEMORY_ADDED and len(changes) <= _SMALL_ADD:
         _adds.submit(kind=(stores.access, act, *stores.tenants), item=write)
     else:
@@ -225,12 +225,12 @@ def _apply_writes(writes: list[_LocalWrite]) -> None:
     stores, act = writes[0].stores, writes[0].act
     changes = [change for write in writes for change in write.changes]
     guards.require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
-    outcomes = local_writes.write([draft for write in writes for draft in write.staged])
+    outcomes = local_writes.write_staged([draft for write in writes for draft in write.staged])
     _reconcile_trash(act, changes, outcomes)
 
     remaining = iter(outcomes)
     outcomes_by_write = [list(islice(remaining, len(write.changes))) for write in writes]
-    remember(stores, act, *map(_keep_done, outcomes_by_write))
+    record_changes(stores, act, *map(_keep_done, outcomes_by_write))
     for write, write_outcomes in zip(writes, outcomes_by_write, strict=True):
         write.then(write_outcomes)
 

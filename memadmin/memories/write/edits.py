@@ -8,22 +8,22 @@ from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Replace, Status
-from memadmin.backends.memory import EDITABLE, Memory
-from memadmin.backends.serialization import ATTRIBUTES, checked, clean_fields, from_row
+from memadmin.backends.memory import EDITABLE_FIELDS, Memory
+from memadmin.backends.serialization import ATTRIBUTES, clean_fields, from_row, validate_memory
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.models import Feedback
 from memadmin.memories.read import history
-from memadmin.memories.stores import MISSING, Stores
+from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.write import checks
 from memadmin.memories.write.commit import Then, commit
 from memadmin.memories.write.reasons import Reason
-from memadmin.memories.write.revisions import Act, about, diff_fields
+from memadmin.memories.write.revisions import Act, build_row_fields, diff_fields
 from memadmin.people import directory, legal_holds
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_store
+from memadmin.tenants.tree import require_project_or_app
 from memadmin.trail.actions import Action
 
 MemoryFields = Mapping[str, Any]
@@ -33,47 +33,49 @@ _RETRIES = 5
 _STALE = "Someone changed this memory while you were editing it."
 
 
-def add(access: Access, tenant: Tenant, rows: Sequence[MemoryFields], *, then: Then | None = None) -> list[Outcome]:
+def add_memories(
+    access: Access, tenant: Tenant, rows: Sequence[MemoryFields], *, then: Then | None = None
+) -> list[Outcome]:
     """Store new memories, all or none. Text that is already in its scope renews the memory that has it."""
     access.require(Permission.WRITE, tenant.parts)
     stores = Stores(access, Permission.WRITE)
-    memories = [placed(tenant, row) for row in rows]
+    memories = [build_memory(tenant, row) for row in rows]
     # "That is already remembered" would confirm a guess at what is masked.
-    hidden = [memory for memory in memories if stores.veil.hides(memory)]
-    if hidden and directory.people_of(hidden):
+    hidden = [memory for memory in memories if stores.masking_policy.hides(memory)]
+    if hidden and directory.find_subjects(hidden):
         raise Forbidden("This person is masked. Open them with a reason first.", code="masked", field="user_id")
-    changes = [Add(memory, once=not stores.veil.hides(memory)) for memory in memories]
+    changes = [Add(memory, once=not stores.masking_policy.hides(memory)) for memory in memories]
     return commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
 
 
-def placed(tenant: Tenant, row: MemoryFields) -> Memory:
+def build_memory(tenant: Tenant, row: MemoryFields) -> Memory:
     """Return a valid, unsaved memory for this project or app."""
-    require_store(tenant)
+    require_project_or_app(tenant)
     memory = from_row(tenant.project.pk, row)
     if tenant.app_id and memory.app_id not in (None, tenant.app_id):
         raise Forbidden(f"`app_id` names another app than “{tenant.app_id}”.", code="other_app", field="app_id")
     return replace(memory, app_id=tenant.app_id or memory.app_id)
 
 
-def correct(access: Access, handle: str, fields: MemoryFields, *, reason: Reason, seen: str) -> Memory:
+def correct_memory(access: Access, handle: str, fields: MemoryFields, *, reason: Reason, seen: str) -> Memory:
     """Change the given fields and keep the rest. `seen` is the fingerprint of the memory as it was shown."""
     if not reason.code:
         raise Invalid("Choose a reason for the correction.", field="reason")
     return _replace_if_unchanged(Stores(access), handle, fields, Act(Action.MEMORY_CORRECTED, reason), seen)
 
 
-def revert(access: Access, handle: str, *, number: int, seen: str) -> Memory:
+def revert_memory(access: Access, handle: str, *, number: int, seen: str) -> Memory:
     """Return a memory to its state at a revision. That makes a new revision, so nothing is lost."""
     stores = Stores(access)
     memory = stores.get(handle, Permission.WRITE)
-    stores.veil.require_open(memory)
-    versions = {version.number: version for version in history.versions(memory)}
+    stores.masking_policy.require_unmasked(memory)
+    versions = {version.number: version for version in history.list_versions(memory)}
     if number not in versions:
         raise NotFound("This memory has no such revision.")
     return _replace_if_unchanged(stores, handle, versions[number].state, Act(Action.MEMORY_REVERTED), seen)
 
 
-def update(access: Access, edits: Sequence[tuple[Memory, MemoryFields]]) -> list[Memory]:
+def update_memories(access: Access, edits: Sequence[tuple[Memory, MemoryFields]]) -> list[Memory]:
     """Apply an agent's edits, which name no revision and so change the latest. One bad edit stops them all."""
     stores = Stores(access)
     stores.require(Permission.WRITE, (memory for memory, _ in edits))
@@ -81,13 +83,15 @@ def update(access: Access, edits: Sequence[tuple[Memory, MemoryFields]]) -> list
     for memory, row in edits:
         fields.setdefault(memory.handle, {}).update(row)
     memories = list({memory.handle: memory for memory, _ in edits}.values())
-    latest = apply(stores, Act(Action.MEMORY_UPDATED), memories, lambda memory: edited(memory, fields[memory.handle]))
+    latest = apply_edit(
+        stores, Act(Action.MEMORY_UPDATED), memories, lambda memory: with_fields(memory, fields[memory.handle])
+    )
     if len(latest) < len(memories):
-        raise NotFound(MISSING)
+        raise NotFound(NO_SUCH_MEMORY)
     return [latest[memory.handle] for memory, _ in edits]
 
 
-def apply(stores: Stores, act: Act, memories: list[Memory], edit: Edit) -> dict[str, Memory]:
+def apply_edit(stores: Stores, act: Act, memories: list[Memory], edit: Edit) -> dict[str, Memory]:
     """Apply `edit` to each memory, rereading any that changes meanwhile. Return those that remain, by handle."""
     latest: dict[str, Memory] = {}
     for _ in range(_RETRIES):
@@ -105,47 +109,49 @@ def apply(stores: Stores, act: Act, memories: list[Memory], edit: Edit) -> dict[
     raise Conflict("Others keep changing this memory at the same moment. Try again.")
 
 
-def edited(memory: Memory, fields: MemoryFields) -> Memory:
+def with_fields(memory: Memory, fields: MemoryFields) -> Memory:
     """Return the memory with these fields changed, or the very same object if they change nothing."""
-    fixed = [name for name in fields if ATTRIBUTES.get(name) not in EDITABLE]
+    fixed = [name for name in fields if ATTRIBUTES.get(name) not in EDITABLE_FIELDS]
     if fixed:
         raise Invalid(f"`{fixed[0]}` cannot be changed.", field=fixed[0])
     if memory.immutable:
         raise Conflict("This memory is immutable: it can be deleted, but not changed.", code="immutable")
-    after = checked(replace(memory, updated_at=timezone.now(), **clean_fields(fields)))
+    after = validate_memory(replace(memory, updated_at=timezone.now(), **clean_fields(fields)))
     return after if any(diff_fields(memory, after)) else memory
 
 
-def rate(access: Access, memory: Memory, *, rating: str | None, reason: str | None = None) -> Feedback | None:
+def rate_memory(access: Access, memory: Memory, *, rating: str | None, reason: str | None = None) -> Feedback | None:
     """Store an agent's feedback on a memory, replacing any earlier. None withdraws it. A legal hold keeps it."""
     stores = Stores(access)
     stores.require(Permission.WRITE, [memory])
     if rating is not None and rating not in Feedback.Rating.values:
         raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
     note = validation.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
-    for rewrite in checks.censors(stores.home_of(memory).project):
+    for rewrite in checks.list_censors(stores.get_tenant_of(memory).project):
         note = rewrite(note)
     with transaction.atomic():
         stores.require_writable([memory])
-        if not stores.home_of(memory).remote:
+        if not stores.get_tenant_of(memory).remote:
             stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
         earlier = Feedback.objects.filter(handle=memory.handle).first()
-        if earlier and not legal_holds.free([memory]):
+        if earlier and not legal_holds.exclude_held([memory]):
             if (earlier.rating, earlier.reason) == (rating, note):
                 return earlier
             # An agent may repeat its answer to the person, so the hold is not named.
             raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="held")
         Feedback.objects.filter(handle=memory.handle).delete()
         audit_events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
-        return Feedback.objects.create(**about(stores, memory), rating=rating, reason=note) if rating else None
+        return (
+            Feedback.objects.create(**build_row_fields(stores, memory), rating=rating, reason=note) if rating else None
+        )
 
 
 def _replace_if_unchanged(stores: Stores, handle: str, fields: MemoryFields, act: Act, seen: str) -> Memory:
     memory = stores.get(handle, Permission.WRITE)
-    stores.veil.require_open(memory)
+    stores.masking_policy.require_unmasked(memory)
     if memory.fingerprint != seen:
         raise Conflict(_STALE, code="stale")
-    after = edited(memory, fields)
+    after = with_fields(memory, fields)
     if after is memory:
         raise Invalid("That changes nothing.", code="unchanged")
     if after.wording == memory.wording:  # Nothing is called untrue, so the audit log must not say so.
@@ -153,5 +159,5 @@ def _replace_if_unchanged(stores: Stores, handle: str, fields: MemoryFields, act
     [outcome] = commit(stores, act, [Replace(memory, after)])
     if outcome.status is not Status.DONE:
         raise Conflict(_STALE, code="stale")
-    hooks.finish([outcome.memory.handle])
+    hooks.run_follow_ups([outcome.memory.handle])
     return outcome.memory

@@ -15,7 +15,7 @@ from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.memories.models import Forward
-from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import transactions, trash
 from memadmin.memories.write.commit import commit
@@ -26,7 +26,7 @@ from memadmin.trail.actions import Action
 logger = logging.getLogger(__name__)
 
 
-def prune_local() -> int:
+def prune_local_records() -> int:
     """Prune the local store's expired records, and finish pruning those whose delete Mem0 has confirmed since."""
     stores = Stores(SYSTEM)
     for backend in stores.backends:
@@ -56,12 +56,12 @@ class ExpiryReader(ListingReader):
             _purge_expired(self.stores)
 
 
-def holds_records(project: Tenant) -> bool:
+def may_have_records(project: Tenant) -> bool:
     """Return whether a record may have been written to a project at Mem0."""
     return Forward.objects.filter(project=project).exists()
 
 
-OPENERS.append(lambda stores, project: [ExpiryReader(stores, project)] if holds_records(project) else [])
+READER_FACTORIES.append(lambda stores, project: [ExpiryReader(stores, project)] if may_have_records(project) else [])
 
 
 def _build_expired_filter() -> Filter:
@@ -72,17 +72,17 @@ def _trash_expired(stores: Stores, handles: list[str]) -> None:
     for chunk in chunks(handles):
         records = [memory for memory in stores.get_many(chunk) if _is_expired(memory)]
         with transactions.atomic_if_local(stores, records):
-            removals = [Remove(record) for record in trash.deletable(stores, records)]
+            removals = [Remove(record) for record in trash.filter_deletable(stores, records)]
             outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), removals)
         # An agent may have written one again, with a later expiry, since it was read.
         removed = [outcome.memory for outcome in outcomes if outcome.status is Status.DONE]
         renewed = [record.handle for record in removed if not _is_expired(record)]
-        trash.bring_back(stores, Act(Action.MEMORY_RESTORED), trash.in_trash(stores).filter(handle__in=renewed))
+        trash.restore_rows(stores, Act(Action.MEMORY_RESTORED), trash.list_trashed(stores).filter(handle__in=renewed))
 
 
 def _purge_expired(stores: Stores) -> int:
     """Purge the expired records that pruning trashed. What staff or an agent deleted keeps its undo window."""
-    pruned = trash.in_trash(stores).filter(actor=SYSTEM.actor.ref)
+    pruned = trash.list_trashed(stores).filter(actor=SYSTEM.actor.ref)
     pages = (pruned.filter(pk__in=chunk) for chunk in chunks(list(pruned.values_list("pk", flat=True))))
     return sum(trash.purge_rows(stores, [row for row in rows if _is_expired(row.memory)]) for rows in pages)
 

@@ -20,9 +20,9 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
     stores.require_writable([change.memory for change in changes] if stores.access.is_key else added)
     suppression.require_storable(added)
     if act.action is Action.MEMORY_REDACTED:
-        legal_holds.require_free([change.memory for change in changes])
+        legal_holds.require_no_hold([change.memory for change in changes])
     # An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands.
     removed = [change.memory for change in changes if isinstance(change, Remove)]
     if removed and not stores.access.actor.is_agent:
-        legal_holds.require_free(removed)
+        legal_holds.require_no_hold(removed)
     memory_locks.require_unlocked(stores, act, changes)

@@ -21,7 +21,7 @@ from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.remote import pending
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
-from memadmin.memories.write.revisions import Act, remember
+from memadmin.memories.write.revisions import Act, record_changes
 from memadmin.people import legal_holds
 from memadmin.tenants.models import Connection
 from memadmin.trail.actions import Action
@@ -49,38 +49,38 @@ class EntityOutcome(Enum):
     IN_DOUBT = auto()  # The delete was sent, and may yet run.
 
 
-def destroy(stores: Stores, memories: Sequence[Memory], on_destroyed: Callable[[int], None]) -> None:
+def destroy_memories(stores: Stores, memories: Sequence[Memory], on_destroyed: Callable[[int], None]) -> None:
     """Remove one backend's memories and their related data. `on_destroyed` gets the count, in the same transaction."""
     stores.require(Permission.PRIVACY, memories)
-    backend = stores.backend_of(memories[0].project_id)
+    backend = stores.get_backend(memories[0].project_id)
     if backend.capabilities.remote:
         _destroy_remotely(stores, memories, on_destroyed)
         return
     write = backend.stage([Remove(memory) for memory in memories])
     with transaction.atomic():
-        legal_holds.require_free(memories)
+        legal_holds.require_no_hold(memories)
         gone = [outcome.memory for outcome in write() if outcome.status is not Status.STALE]
         _record_destroyed(stores, gone, on_destroyed)
 
 
-def destroy_one(access: Access, handle: str) -> Memory | None:
+def destroy_memory(access: Access, handle: str) -> Memory | None:
     """Destroy a live or trashed memory, and record that for a later restore. Return None if there is no such memory."""
     stores = Stores(access)
     try:
-        memory, trashed = trash.live_or_trashed(stores, handle)
+        memory, trashed = trash.get_live_or_trashed(stores, handle)
     except NotFound:
         return None
 
     def record_destruction(count: int) -> None:
         Redaction.objects.create(handle=memory.handle)
-        people_index.forget(stores, [memory])
+        people_index.remove_details(stores, [memory])
 
     if trashed:
         with transaction.atomic():
-            trash.purge(access, memory.handle)
+            trash.purge_memory(access, memory.handle)
             record_destruction(1)
     else:
-        destroy(stores, [memory], record_destruction)
+        destroy_memories(stores, [memory], record_destruction)
     return memory
 
 
@@ -105,7 +105,7 @@ def delete_entity(connection: Connection, user_id: str) -> EntityOutcome:
         return EntityOutcome.IN_DOUBT if in_doubt else EntityOutcome.FAILED
 
 
-def read_again(
+def count_leftovers(
     stores: Stores, where: Filter, gone: Sequence[Memory], select: Callable[[Sequence[Memory]], list[Memory]]
 ) -> LeftoverCounts:
     """Look, in each way that an agent could, for the memories that were removed and for what `where` matches.
@@ -128,15 +128,15 @@ def read_again(
 
 def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: Callable[[int], None]) -> None:
     """Destroy memories at Mem0. No transaction spans it, so holds are read before each delete and after the last."""
-    write = stores.backend_of(memories[0].project_id).stage([Remove(memory) for memory in memories])
+    write = stores.get_backend(memories[0].project_id).stage([Remove(memory) for memory in memories])
     with transaction.atomic():
-        legal_holds.require_free(memories)
+        legal_holds.require_no_hold(memories)
         audit_events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.INTENDED)
     outcomes = iter(write())
     gone = []
     try:
         for memory in memories:
-            legal_holds.require_free([memory])
+            legal_holds.require_no_hold([memory])
             outcome = next(outcomes)
             if outcome.status is not Status.STALE:
                 gone.append(outcome.memory)
@@ -152,10 +152,10 @@ def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: 
         raise
     finally:
         with transaction.atomic():
-            free = legal_holds.free(gone)
+            free = legal_holds.exclude_held(gone)
             held = [Outcome(Status.DONE, memory) for memory in gone if memory not in free]
             if held:  # A hold came while Mem0 was deleting them. As after an agent's delete, the trash keeps them.
-                remember(stores, Act(Action.MEMORY_DELETED), pending.confirm_deletes(held))
+                record_changes(stores, Act(Action.MEMORY_DELETED), pending.confirm_deletes(held))
             hooks.adjust_counts(stores, left=free, arrived=[])
             _record_destroyed(stores, free, on_destroyed)
     if len(free) < len(gone):
@@ -164,6 +164,6 @@ def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: 
 
 def _record_destroyed(stores: Stores, gone: list[Memory], on_destroyed: Callable[[int], None]) -> None:
     if gone:
-        trash.forget([memory.handle for memory in gone])
+        trash.purge_related_data([memory.handle for memory in gone])
         audit_events.record(stores, Action.MEMORY_ERASED, gone)
         on_destroyed(len(gone))

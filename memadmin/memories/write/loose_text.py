@@ -13,24 +13,24 @@ from memadmin.core.db.chunks import chunks
 from memadmin.memories import audit_events
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
-from memadmin.memories.terms import Search, Terms
+from memadmin.memories.terms import TermFinder, Terms
 from memadmin.memories.traces import erasure, participants, redaction
 from memadmin.memories.traces.models import Trace
 from memadmin.people import data_registry, legal_holds
-from memadmin.people.data_registry import Holding, Rewrite, Subject
+from memadmin.people.data_registry import DataSource, DataSubject, Rewrite
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
-WRITTEN = ("memory", "source", "metadata", "content", "tags", "categories", "kind")
+FREE_TEXT_FIELDS = ("memory", "source", "metadata", "content", "tags", "categories", "kind")
 # A `Redaction` that is about no single memory has one of these before a digest or a key, in place of a handle.
 PERSON_PREFIX, TENANT_PREFIX = "person.", "tenant."
 
-_NOBODY = Subject()
+_NOBODY = DataSubject()
 
 
 @dataclass
-class Found:
+class LooseTextMatches:
     """Lists the rows that contain a term, each with whether a legal hold keeps it."""
 
     traces: dict[int, bool] = field(default_factory=dict)
@@ -50,34 +50,36 @@ class Found:
         return sum(sum(rows.values()) for rows in [self.traces, *self.others.values()])
 
 
-def rewrite_row(row: Mapping[str, Any], rewrite: Rewrite) -> dict[str, Any]:
+def rewrite_fields(row: Mapping[str, Any], rewrite: Rewrite) -> dict[str, Any]:
     """Rewrite the free-text fields, and leave ids and times as they are."""
-    return {name: rewrite(value) if name in WRITTEN else value for name, value in row.items()}
+    return {name: rewrite(value) if name in FREE_TEXT_FIELDS else value for name, value in row.items()}
 
 
-def written(row: Mapping[str, Any]) -> list[Any]:
-    return [row[name] for name in WRITTEN if name in row]
+def list_free_text(row: Mapping[str, Any]) -> list[Any]:
+    return [row[name] for name in FREE_TEXT_FIELDS if name in row]
 
 
-def find_rows_with_term(rows: QuerySet[Any], key: str, columns: Sequence[str], terms: Search) -> list[Any]:
+def find_rows_with_term(rows: QuerySet[Any], key: str, columns: Sequence[str], terms: TermFinder) -> list[Any]:
     """Return `key` of each row with a term in one of these columns, which contain free text or a memory's fields."""
     return [
         row_key
         for row_key, *texts in rows.values_list(key, *columns).iterator()
-        if terms.occur_in([written(text) if isinstance(text, dict) else text for text in texts])
+        if terms.occur_in([list_free_text(text) if isinstance(text, dict) else text for text in texts])
     ]
 
 
 class LooseTextScan:
     """Searches for terms outside any transaction, so that `rewrite` need only read the rows that came since."""
 
-    def __init__(self, extent: redaction.Extent, subject: Subject, terms: Search, *, apart: Subject = _NOBODY) -> None:
+    def __init__(
+        self, extent: redaction.TraceSelection, subject: DataSubject, terms: TermFinder, *, apart: DataSubject = _NOBODY
+    ) -> None:
         """Run the search. In a whole tenant it skips memories' histories, since staff choose for each memory."""
         self._terms = terms
-        self._excluded = participants.digests_of(apart)
+        self._excluded = participants.find_digests(apart)
         self._traces = extent.rows()
-        self._sources: list[tuple[Holding, tuple[str, ...], QuerySet[Any]]] = []
-        for source in data_registry.everything():
+        self._sources: list[tuple[DataSource, tuple[str, ...], QuerySet[Any]]] = []
+        for source in data_registry.list_data_sources():
             if source.loose:
                 rows = source.find(subject).exclude(person__in=apart.digests)
                 rows = rows.filter(source.loose.unattached) if subject.scopes else rows
@@ -86,16 +88,18 @@ class LooseTextScan:
         self._read_up_to: dict[str, int] = {}
         self._read_new_rows()
 
-    def found(self) -> Found:
+    def found(self) -> LooseTextMatches:
         return self._collect_matches(None)
 
-    def rewrite(self, rewrite: Rewrite) -> Found:
+    def rewrite(self, rewrite: Rewrite) -> LooseTextMatches:
         """Rewrite what no legal hold keeps. Call it inside a transaction."""
         self._read_new_rows()
         return self._collect_matches(rewrite)
 
     def _read_new_rows(self) -> None:
-        self._keys.setdefault("", set()).update(redaction.holding(self._filter_unread("", self._traces), self._terms))
+        self._keys.setdefault("", set()).update(
+            redaction.find_with_terms(self._filter_unread("", self._traces), self._terms)
+        )
         for source, columns, rows in self._sources:
             keys = find_rows_with_term(self._filter_unread(source.label, rows), "pk", columns, self._terms)
             self._keys.setdefault(source.label, set()).update(keys)
@@ -105,8 +109,8 @@ class LooseTextScan:
         self._read_up_to[name] = rows.model._default_manager.aggregate(last=Max("pk"))["last"] or 0
         return rows if after is None else rows.filter(pk__gt=after)
 
-    def _collect_matches(self, rewrite: Rewrite | None) -> Found:
-        found = Found()
+    def _collect_matches(self, rewrite: Rewrite | None) -> LooseTextMatches:
+        found = LooseTextMatches()
         for trace, is_held in self._reload_traces():
             found.traces[trace.pk] = is_held
             if not is_held:
@@ -117,7 +121,7 @@ class LooseTextScan:
         for source, columns, rows in self._sources:
             for chunk in chunks(self._keys[source.label]):
                 current = list(rows.model._default_manager.filter(pk__in=chunk))
-                held_people = legal_holds.held({row.person for row in current})
+                held_people = legal_holds.find_held_digests({row.person for row in current})
                 for row in current:
                     found.others.setdefault(source.label, {})[row.pk] = row.person in held_people
                     if row.person not in held_people:
@@ -128,46 +132,52 @@ class LooseTextScan:
         return found
 
     def _reload_traces(self) -> Iterator[tuple[Trace, bool]]:
-        for traces in redaction.fetch(self._keys[""]):
-            held = participants.held(traces)
+        for traces in redaction.fetch_in_chunks(self._keys[""]):
+            held = participants.find_held(traces)
             for trace in traces:
                 if self._excluded.isdisjoint(trace.people) or participants.keeps_text(trace, self._excluded, held):
                     yield trace, participants.is_text_held(trace, held)
 
 
-def build_person_extent(project_id: int, app_id: str, family: Sequence[Person], handle: str = "") -> redaction.Around:
-    return redaction.Around(project_id, app_id, frozenset([*erasure.person_refs(family), *filter(None, [handle])]))
+def build_person_extent(
+    project_id: int, app_id: str, family: Sequence[Person], handle: str = ""
+) -> redaction.PersonTraces:
+    return redaction.PersonTraces(
+        project_id, app_id, frozenset([*erasure.list_person_refs(family), *filter(None, [handle])])
+    )
 
 
-def extent_of(handle: str) -> redaction.Extent | None:
+def find_extent(handle: str) -> redaction.TraceSelection | None:
     """Return the traces that the `Redaction` with this handle applies to, or None if what it names is gone."""
     if handle.startswith(TENANT_PREFIX):
         tenant = Tenant.objects.filter(pk=handle.removeprefix(TENANT_PREFIX)).first()
-        return redaction.Within(Stores(SYSTEM.within(tenant.parts)).scopes) if tenant else None
+        return redaction.TenantTraces(Stores(SYSTEM.within(tenant.parts)).scopes) if tenant else None
     if handle.startswith(PERSON_PREFIX):
-        family = erasure.families([handle.removeprefix(PERSON_PREFIX)])
+        family = erasure.find_with_aliases([handle.removeprefix(PERSON_PREFIX)])
         return build_person_extent(family[0].project_id, family[0].app_id, family) if family else None
     revision = Revision.objects.filter(handle=handle).only("project", "app_id", "person").first()
     if not revision:
         return None
-    return build_person_extent(revision.project_id, revision.app_id, erasure.families([revision.person]), handle)
+    return build_person_extent(
+        revision.project_id, revision.app_id, erasure.find_with_aliases([revision.person]), handle
+    )
 
 
-def sweep_tenant(scopes: Sequence[Scope], terms: Search, *, apart: Subject = _NOBODY) -> LooseTextScan:
+def scan_tenant(scopes: Sequence[Scope], terms: TermFinder, *, apart: DataSubject = _NOBODY) -> LooseTextScan:
     """Search a whole tenant, except for what is removed anyway when the people in `apart` are erased."""
-    return LooseTextScan(redaction.Within(scopes), Subject(scopes=scopes), terms, apart=apart)
+    return LooseTextScan(redaction.TenantTraces(scopes), DataSubject(scopes=scopes), terms, apart=apart)
 
 
-def scrub_tenant(stores: Stores, tenant: Tenant, terms: Terms, *, apart: Subject = _NOBODY) -> Found:
+def redact_tenant(stores: Stores, tenant: Tenant, terms: Terms, *, apart: DataSubject = _NOBODY) -> LooseTextMatches:
     """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
-    scan = sweep_tenant(stores.scopes, terms, apart=apart)
+    scan = scan_tenant(stores.scopes, terms, apart=apart)
     with transaction.atomic():
-        found = scan.rewrite(terms.take_out)
+        found = scan.rewrite(terms.redact)
         # It is recorded even if nothing was found, since a trace may still wait in another process.
         Redaction.objects.create(handle=f"{TENANT_PREFIX}{tenant.pk}", marks=terms.marks)
         if found.count > found.held:
             people = [person for chunk in chunks(found.people) for person in Person.objects.filter(digest__in=chunk)]
-            data_registry.drop_snapshots(Subject(people))
+            data_registry.drop_snapshots(DataSubject(people))
             accessible = [person for person in people if stores.covers(person.project_id, person.app_id)]
             audit_events.record(stores, Action.MEMORY_REDACTED, (), accessible, mentions=found.count - found.held)
     return found
@@ -177,4 +187,4 @@ def rewrite_columns(row: Any, columns: Sequence[str], rewrite: Rewrite) -> None:
     """Rewrite columns that contain free text or a memory's fields, without saving the row."""
     for name in columns:
         value = getattr(row, name)
-        setattr(row, name, rewrite_row(value, rewrite) if isinstance(value, dict) else rewrite(value))
+        setattr(row, name, rewrite_fields(value, rewrite) if isinstance(value, dict) else rewrite(value))

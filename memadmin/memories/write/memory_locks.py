@@ -10,7 +10,7 @@ from memadmin.core.errors import Conflict, Forbidden
 from memadmin.memories import audit_events
 from memadmin.memories.models import Lock
 from memadmin.memories.stores import Stores
-from memadmin.memories.write.revisions import Act, about
+from memadmin.memories.write.revisions import Act, build_row_fields
 from memadmin.tenants import tree
 from memadmin.trail.actions import Action
 
@@ -20,11 +20,11 @@ def set_locked(access: Access, handle: str, *, locked: bool) -> None:
         raise Forbidden("Only staff lock and unlock memories.", code="staff_only")
     stores = Stores(access)
     memory = stores.get(handle, Permission.WRITE)
-    stores.veil.require_open(memory)
+    stores.masking_policy.require_unmasked(memory)
     with transaction.atomic():
-        tree.require_open(stores.home_of(memory))
+        tree.require_not_deleted(stores.get_tenant_of(memory))
         if locked:
-            _, changed = Lock.objects.get_or_create(handle=memory.handle, defaults=about(stores, memory))
+            _, changed = Lock.objects.get_or_create(handle=memory.handle, defaults=build_row_fields(stores, memory))
         else:
             changed = bool(Lock.objects.filter(handle=memory.handle).delete()[0])
         if changed:

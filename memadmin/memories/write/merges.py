@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
-from memadmin.backends.filter_evaluation import canonical
+from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Conflict
@@ -18,7 +18,7 @@ from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.trail.actions import Action
 
-REASON = Reason(ReasonCode.DUPLICATE)
+MERGE_REASON = Reason(ReasonCode.DUPLICATE)
 
 _LISTS = ("tags", "categories")
 _EXPIRY = ("expiration_date", "expires_at")
@@ -42,18 +42,18 @@ class _MergeGains:
         )
 
 
-def can_absorb(kept: Memory, duplicate: Memory) -> bool:
+def can_merge(kept: Memory, duplicate: Memory) -> bool:
     """Return whether the fact would last as long as it does now. An immutable memory cannot take a later expiry."""
     return not kept.immutable or _get_expiry(kept) >= _get_expiry(duplicate)
 
 
-def absorb(stores: Stores, kept: Memory, duplicate: Memory) -> None:
+def merge_duplicate(stores: Stores, kept: Memory, duplicate: Memory) -> None:
     """Give `kept` the tags, categories, metadata and lock of `duplicate`, and the later of their expiries."""
-    if not can_absorb(kept, duplicate):
+    if not can_merge(kept, duplicate):
         raise Conflict("That copy expires sooner and is immutable, so the fact would be lost. Merge the other way.")
     if not kept.immutable:
-        act = Act(Action.MEMORY_CORRECTED, REASON, partner=duplicate)
-        if not edits.apply(stores, act, [kept], lambda memory: _add_details(memory, duplicate)):
+        act = Act(Action.MEMORY_CORRECTED, MERGE_REASON, partner=duplicate)
+        if not edits.apply_edit(stores, act, [kept], lambda memory: _add_details(memory, duplicate)):
             raise Conflict("The copy to keep has just been deleted, so nothing was merged. Reload the queue.")
     with transaction.atomic():
         lock = Lock.objects.filter(handle=duplicate.handle).first()
@@ -67,15 +67,15 @@ def absorb(stores: Stores, kept: Memory, duplicate: Memory) -> None:
 def find_merge_target(handle: str) -> str:
     """Return the handle of the memory that this trashed one was merged into, or else a blank."""
     deleted = Revision.objects.filter(handle=handle, action=Action.MEMORY_DELETED).order_by("pk").last()
-    return deleted.partner if deleted and deleted.reason == REASON.code else ""
+    return deleted.partner if deleted and deleted.reason == MERGE_REASON.code else ""
 
 
-def take_back(stores: Stores, duplicate: Memory, *, former: str, into: str) -> None:
+def undo_merge(stores: Stores, duplicate: Memory, *, former: str, into: str) -> None:
     """Take from the memory `into` what it gained from `duplicate`, whose handle was then `former`.
 
     What anyone has changed since stays. If that memory has itself been merged away, its gains are followed.
     """
-    into = stores.forwards([into]).get(into, into)
+    into = stores.find_forwards([into]).get(into, into)
     gains = _read_gains(into, former)
     visited = {into}
     while not (found := stores.get_many([into])):
@@ -88,7 +88,7 @@ def take_back(stores: Stores, duplicate: Memory, *, former: str, into: str) -> N
     [kept] = found
     if not kept.immutable:
         act = Act(Action.MEMORY_REVERTED, partner=duplicate)
-        edits.apply(stores, act, [kept], lambda memory: _remove_gains(memory, gains))
+        edits.apply_edit(stores, act, [kept], lambda memory: _remove_gains(memory, gains))
     with transaction.atomic():
         for lock in Lock.objects.filter(handle=duplicate.handle):
             removed, _ = Lock.objects.filter(handle=kept.handle, actor=lock.actor, at=lock.at).delete()
@@ -108,7 +108,7 @@ def _add_details(kept: Memory, duplicate: Memory) -> Memory:
     fields["metadata"] = duplicate.metadata | kept.metadata
     if _get_expiry(duplicate) > _get_expiry(kept):
         fields |= to_row(duplicate, _EXPIRY)
-    return edits.edited(kept, fields)
+    return edits.with_fields(kept, fields)
 
 
 def _read_gains(handle: str, partner: str) -> _MergeGains:
@@ -131,9 +131,9 @@ def _remove_gains(kept: Memory, gains: _MergeGains) -> Memory:
     fields["metadata"] = {
         key: value
         for key, value in kept.metadata.items()
-        if key not in gains.metadata or canonical(value) != canonical(gains.metadata[key])
+        if key not in gains.metadata or to_canonical_json(value) != to_canonical_json(gains.metadata[key])
     }
     expiry = to_row(kept, _EXPIRY)
     if all(expiry[name] == merged for name, (_, merged) in gains.expiry.items()):
         fields |= {name: earlier for name, (earlier, _) in gains.expiry.items()}
-    return edits.edited(kept, fields)
+    return edits.with_fields(kept, fields)

@@ -8,7 +8,7 @@ from django.db import models, transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome, Replace, Status
-from memadmin.backends.filters import Field, Not, all_of, equals, exactly, present
+from memadmin.backends.filters import Field, Not, all_of, equals, equals_or_absent, present
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import ATTRIBUTES, to_row
 from memadmin.core.access import Access, Permission
@@ -18,15 +18,15 @@ from memadmin.memories import audit_events, people_index
 from memadmin.memories.models import Pending, Redaction
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
-from memadmin.memories.terms import Marked, Search, Terms
+from memadmin.memories.terms import HashedTerms, TermFinder, Terms
 from memadmin.memories.traces import erasure
 from memadmin.memories.write import loose_text, trash
 from memadmin.memories.write.commit import commit
-from memadmin.memories.write.loose_text import PERSON_PREFIX, TENANT_PREFIX, WRITTEN, written
+from memadmin.memories.write.loose_text import FREE_TEXT_FIELDS, PERSON_PREFIX, TENANT_PREFIX, list_free_text
 from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.memories.write.revisions import Act
 from memadmin.people import data_registry, directory, legal_holds
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -49,7 +49,7 @@ class _RedactionTargets:
         return [*self.live, *self.trashed]
 
 
-def redact(
+def redact_memory(
     access: Access, handle: str, words: Iterable[str], *, reason: Reason = NO_REASON, copies: bool = True
 ) -> bool:
     """Redact a live or trashed memory, and return whether any of the words was found. Repeating it is safe.
@@ -58,27 +58,27 @@ def redact(
     """
     stores = Stores(access)
     terms = Terms(words)
-    memory, trashed = trash.live_or_trashed(stores, handle)
+    memory, trashed = trash.get_live_or_trashed(stores, handle)
     stores.require(Permission.PURGE, [memory])
-    legal_holds.require_free([memory])
+    legal_holds.require_no_hold([memory])
     targets = _find_targets(stores, memory, terms, is_trashed=bool(trashed), copies=copies)
     return _redact_targets(stores, targets, terms, reason, copies=copies)
 
 
-def redact_again(access: Access, handle: str, marks: Sequence[Sequence[Any]]) -> bool:
+def reapply_redaction(access: Access, handle: str, marks: Sequence[Sequence[Any]]) -> bool:
     """Repeat a `Redaction` on what a backup has brought back, and return whether any of its terms was there."""
     stores = Stores(access)
-    marked = Marked(marks)
+    marked = HashedTerms(marks)
     if handle.startswith(TENANT_PREFIX):
         return _reapply_to_tenant(access, handle.removeprefix(TENANT_PREFIX), marked)
     copies = handle.startswith(PERSON_PREFIX)
     if copies:
-        family = erasure.families([handle.removeprefix(PERSON_PREFIX)])
+        family = erasure.find_with_aliases([handle.removeprefix(PERSON_PREFIX)])
         if not family:
             return False
         targets = _find_person_targets(stores, family, marked, at_mem0=False)  # Mem0 was not restored.
     else:
-        memory, trashed = trash.live_or_trashed(stores, handle)
+        memory, trashed = trash.get_live_or_trashed(stores, handle)
         stores.require(Permission.PURGE, [memory])
         targets = _find_targets_by_marks(stores, memory, marked, is_trashed=bool(trashed), copies=False)
     return bool(marked.found) and _redact_targets(stores, targets, Terms(marked.found), NO_REASON, copies=copies)
@@ -88,26 +88,26 @@ def resume_redaction(
     stores: Stores, handle: str, marks: Sequence[Sequence[Any]], reason: Reason, *, copies: bool
 ) -> None:
     """Do the rest of a redaction that stopped at this memory, whose rewriting has since been found at Mem0."""
-    marked = Marked(marks)
+    marked = HashedTerms(marks)
     targets = _find_targets_by_marks(stores, stores.get(handle), marked, is_trashed=False, copies=copies)
     if marked.found:
         _redact_targets(stores, targets, Terms(marked.found), reason, copies=copies)
     with transaction.atomic():  # A backup or an export may have a term that is nowhere else by now.
-        if legal_holds.on(targets.family):
+        if legal_holds.find_holds(targets.family):
             raise Conflict(legal_holds.HELD, code="held")
         _record_redaction(stores, targets, marks, copies=copies)
 
 
 def redact_late_writes(stores: Stores, row: Pending) -> None:
     """Take a redaction's terms out of what has reached Mem0 since."""
-    marked = Marked(row.marks)
+    marked = HashedTerms(row.marks)
     if row.handle:
         try:
-            memory, trashed = trash.live_or_trashed(stores, row.handle)
+            memory, trashed = trash.get_live_or_trashed(stores, row.handle)
         except NotFound:
             return
         targets = _find_targets_by_marks(stores, memory, marked, is_trashed=bool(trashed), copies=row.with_copies)
-    elif family := erasure.families([row.person]):
+    elif family := erasure.find_with_aliases([row.person]):
         targets = _find_person_targets(stores, family, marked)
     else:
         return
@@ -121,15 +121,15 @@ def awaits_writes(row: Pending) -> bool:
     writes = writes.filter(at__lte=row.at).exclude(action__in=[Action.MEMORY_DELETED, Action.MEMORY_REDACTED])
     if not row.with_copies:
         return writes.filter(handle=row.handle).exists()
-    return writes.filter(person__in=erasure.family_digests(row.person)).exists()
+    return writes.filter(person__in=erasure.list_alias_digests(row.person)).exists()
 
 
 def _find_targets_by_marks(
-    stores: Stores, memory: Memory, marked: Marked, *, is_trashed: bool, copies: bool
+    stores: Stores, memory: Memory, marked: HashedTerms, *, is_trashed: bool, copies: bool
 ) -> _RedactionTargets:
     """Return the targets, and leave in `marked.found` the terms as they are spelled there."""
     targets = _find_targets(stores, memory, marked, is_trashed=is_trashed, copies=copies)
-    marked.occur_in(written(to_row(memory)))
+    marked.occur_in(list_free_text(to_row(memory)))
 
     def collect_terms(value: Any) -> Any:
         marked.occur_in(value)
@@ -142,18 +142,20 @@ def _find_targets_by_marks(
 
 
 def _find_targets(
-    stores: Stores, memory: Memory, terms: Search, *, is_trashed: bool, copies: bool
+    stores: Stores, memory: Memory, terms: TermFinder, *, is_trashed: bool, copies: bool
 ) -> _RedactionTargets:
     family = []
     if memory.subject:  # Someone whose writes only ever went straight to Mem0 has no row yet.
-        draft = directory.draft(memory.project_id, memory.app_id, memory.subject)
-        family = erasure.families([draft.digest]) or [draft]
+        draft = directory.draft_person(memory.project_id, memory.app_id, memory.subject)
+        family = erasure.find_with_aliases([draft.digest]) or [draft]
     if copies and family:
         targets = _find_person_targets(stores, family, terms)
     else:
         extent = loose_text.build_person_extent(memory.project_id, memory.app_id or "", family, memory.handle)
         live, trashed = _find_ownerless_copies(stores, memory, terms) if copies else ([], [])
-        targets = _RedactionTargets(family, live, trashed, set(), loose_text.LooseTextScan(extent, Subject(), terms))
+        targets = _RedactionTargets(
+            family, live, trashed, set(), loose_text.LooseTextScan(extent, DataSubject(), terms)
+        )
     if memory.handle not in {other.handle for other in targets.memories}:
         own_list = targets.trashed if is_trashed else targets.live
         own_list.append(memory)
@@ -164,34 +166,36 @@ def _find_targets(
 
 
 def _find_person_targets(
-    stores: Stores, family: list[Person], terms: Search, *, at_mem0: bool = True
+    stores: Stores, family: list[Person], terms: TermFinder, *, at_mem0: bool = True
 ) -> _RedactionTargets:
-    subject = Subject(family)
+    subject = DataSubject(family)
     first = family[0]
     handles = set(_find_handles_with_term(subject, terms))
-    backend = stores.backend_of(first.project_id)
-    pages = backend.walk(search.about(family)) if at_mem0 or not backend.capabilities.remote else ()
+    backend = stores.get_backend(first.project_id)
+    pages = backend.walk(search.build_people_filter(family)) if at_mem0 or not backend.capabilities.remote else ()
     live = [memory for page in pages for memory in page if _has_term(memory, terms) or memory.handle in handles]
-    trashed = [row.memory for row in trash.in_trash(stores).filter(person__in=subject.digests) if row.handle in handles]
+    trashed = [
+        row.memory for row in trash.list_trashed(stores).filter(person__in=subject.digests) if row.handle in handles
+    ]
     scan = loose_text.LooseTextScan(
         loose_text.build_person_extent(first.project_id, first.app_id, family), subject, terms
     )
     return _RedactionTargets(family, live, trashed, handles | {memory.handle for memory in live}, scan)
 
 
-def _find_ownerless_copies(stores: Stores, memory: Memory, terms: Search) -> tuple[list[Memory], list[Memory]]:
+def _find_ownerless_copies(stores: Stores, memory: Memory, terms: TermFinder) -> tuple[list[Memory], list[Memory]]:
     """Return the live and the trashed memories of the same app and agent that have a term, and no person either."""
-    same_app = (equals(Field.PROJECT_ID, memory.project_id), exactly(Field.APP_ID, memory.app_id))
-    where = all_of(*same_app, exactly(Field.AGENT_ID, memory.agent_id), Not(present(Field.SUBJECT)))
-    live = (other for page in stores.backend_of(memory.project_id).walk(where) for other in page)
-    rows = trash.in_trash(stores).filter(project=memory.project_id, app_id=memory.app_id or "", person="")
+    same_app = (equals(Field.PROJECT_ID, memory.project_id), equals_or_absent(Field.APP_ID, memory.app_id))
+    where = all_of(*same_app, equals_or_absent(Field.AGENT_ID, memory.agent_id), Not(present(Field.SUBJECT)))
+    live = (other for page in stores.get_backend(memory.project_id).walk(where) for other in page)
+    rows = trash.list_trashed(stores).filter(project=memory.project_id, app_id=memory.app_id or "", person="")
     trashed = (row.memory for row in rows if compose(row.memory.agent_id or "") == compose(memory.agent_id or ""))
     return [other for other in live if _has_term(other, terms)], [other for other in trashed if _has_term(other, terms)]
 
 
-def _find_handles_with_term(subject: Subject, terms: Search) -> Iterator[str]:
+def _find_handles_with_term(subject: DataSubject, terms: TermFinder) -> Iterator[str]:
     """Yield the handles of the memories that have a term in anything that is kept about them."""
-    for source in data_registry.everything():
+    for source in data_registry.list_data_sources():
         rows = source.find(subject)
         fields = rows.model._meta.concrete_fields
         columns = [field.name for field in fields if isinstance(field, models.TextField | models.JSONField)]
@@ -199,8 +203,8 @@ def _find_handles_with_term(subject: Subject, terms: Search) -> Iterator[str]:
             yield from loose_text.find_rows_with_term(rows, "handle", columns, terms)
 
 
-def _has_term(memory: Memory, terms: Search) -> bool:
-    return terms.occur_in(written(to_row(memory)))
+def _has_term(memory: Memory, terms: TermFinder) -> bool:
+    return terms.occur_in(list_free_text(to_row(memory)))
 
 
 def _redact_targets(stores: Stores, targets: _RedactionTargets, terms: Terms, reason: Reason, *, copies: bool) -> bool:
@@ -232,12 +236,12 @@ def _redact_related_data(
     stores: Stores, targets: _RedactionTargets, terms: Terms, reason: Reason, changed: set[str], *, copies: bool
 ) -> None:
     """Redact histories and loose text. `changed` has the handles of the memories whose rewriting is already audited."""
-    legal_holds.require_free(targets.memories)
-    if legal_holds.on(targets.family):
+    legal_holds.require_no_hold(targets.memories)
+    if legal_holds.find_holds(targets.family):
         raise Conflict(legal_holds.HELD, code="held")
     for handle in sorted(targets.handles):
-        _rewrite_history(handle, terms.take_out)
-    targets.scan.rewrite(terms.take_out)
+        _rewrite_history(handle, terms.redact)
+    targets.scan.rewrite(terms.redact)
     if not terms.taken:
         return
     _record_redaction(stores, targets, terms.marks, copies=copies)
@@ -253,13 +257,13 @@ def _record_redaction(
     stores: Stores, targets: _RedactionTargets, marks: Sequence[Sequence[Any]], *, copies: bool
 ) -> None:
     """Drop what was derived from the targets, and keep the marks for a restore. Call it inside a transaction."""
-    data_registry.drop_snapshots(Subject(targets.family))
+    data_registry.drop_snapshots(DataSubject(targets.family))
     handles = [memory.handle for memory in targets.memories]
     if copies:  # A backup may contain copies that have gone since, and may not have these ids linked.
         handles += [PERSON_PREFIX + person.digest for person in targets.family]
     for handle in handles:
         Redaction.objects.create(handle=handle, marks=marks)
-    people_index.forget(stores, targets.memories)  # Their metadata may have given the person's name or address.
+    people_index.remove_details(stores, targets.memories)  # Their metadata may have given the person's name or address.
     if stores.remotes:
         _schedule_repeat(stores, targets, marks, copies=copies)
 
@@ -279,30 +283,30 @@ def _schedule_repeat(
         row.project_id = memory.project_id
         row.app_id = memory.app_id or ""
         row.handle = memory.handle
-        row.person = directory.digest_of(memory) or ""
+        row.person = directory.get_subject_digest(memory) or ""
     row.actor, row.actor_label = stores.access.actor.ref, stores.access.actor.label
     if awaits_writes(row):
         row.save()
 
 
 def _rewrite_history(handle: str, rewrite: data_registry.Rewrite) -> None:
-    for source in data_registry.everything():
+    for source in data_registry.list_data_sources():
         if source.redact:
             source.redact(handle, rewrite)
 
 
-def _reapply_to_tenant(access: Access, pk: str, marked: Marked) -> bool:
+def _reapply_to_tenant(access: Access, pk: str, marked: HashedTerms) -> bool:
     tenant = Tenant.objects.filter(pk=pk).first()
     if not tenant:
         return False
     stores = Stores(access.within(tenant.parts), Permission.PURGE)
-    loose_text.sweep_tenant(stores.scopes, marked)
+    loose_text.scan_tenant(stores.scopes, marked)
     if not marked.found:
         return False
-    found = loose_text.scrub_tenant(stores, tenant, Terms(marked.found))
+    found = loose_text.redact_tenant(stores, tenant, Terms(marked.found))
     return found.count > found.held
 
 
 def _redact_fields(memory: Memory, terms: Terms) -> Memory:
-    fields = {ATTRIBUTES[name]: terms.take_out(getattr(memory, ATTRIBUTES[name])) for name in WRITTEN}
+    fields = {ATTRIBUTES[name]: terms.redact(getattr(memory, ATTRIBUTES[name])) for name in FREE_TEXT_FIELDS}
     return replace(memory, updated_at=timezone.now(), **fields)

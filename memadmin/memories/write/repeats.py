@@ -12,8 +12,8 @@ from typing import Any
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Status
-from memadmin.backends.filter_evaluation import canonical
-from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, exactly
+from memadmin.backends.filter_evaluation import to_canonical_json
+from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, equals_or_absent
 from memadmin.backends.memory import Memory
 from memadmin.core import validation
 from memadmin.core.errors import Conflict, TooLarge
@@ -69,7 +69,7 @@ class Renewal:
         return any(diff_fields(self.stored, self.after))
 
 
-def explain(outcome: Outcome) -> str:
+def explain_unapplied(outcome: Outcome) -> str:
     """Return sentences on what a repeat left out, or a blank."""
     return " ".join(EXPLANATIONS[code] for code in outcome.unapplied)
 
@@ -82,9 +82,9 @@ def is_stored(stores: Stores, memory: Memory) -> bool:
     """Return whether adding this memory would only repeat one that is served."""
     text = compose(memory.wording.strip())
     ids = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.NAMESPACE)
-    owners = (exactly(field, getattr(memory, field)) for field in ids)
+    owners = (equals_or_absent(field, getattr(memory, field)) for field in ids)
     where = all_of(_build_timeline_filter(memory), *owners, Condition(Field.TEXT, Op.CONTAINS, text[:200]))
-    candidates = (found for page in stores.backend_of(memory.project_id).walk(where) for found in page)
+    candidates = (found for page in stores.get_backend(memory.project_id).walk(where) for found in page)
     served = (found for found in candidates if found.is_current and not found.expired)
     return any(compose(found.wording.strip()) == text for found in served)
 
@@ -123,7 +123,7 @@ def plan_renewals(stores: Stores, adds: Sequence[Add], outcomes: Sequence[Outcom
     return renewals
 
 
-def merge(stored: Memory, incoming: Memory, *, is_backdated: bool = False) -> tuple[Memory, list[SkipReason]]:
+def merge_repeat(stored: Memory, incoming: Memory, *, is_backdated: bool = False) -> tuple[Memory, list[SkipReason]]:
     """Return `stored` with the expiry, metadata and labels of `incoming`. A backdated repeat only fills gaps."""
     unapplied = [SkipReason.BACKDATED] if is_backdated else []
     metadata = stored.metadata | incoming.metadata
@@ -148,7 +148,7 @@ def _plan_renewal(
     stored: Memory, incoming: Memory, corrections: list[Revision], *, is_latest: bool, previous: Memory | None
 ) -> Renewal:
     is_backdated = not _is_dated_now(incoming) and incoming.created_at <= stored.created_at - _PRECISION
-    merged, unapplied = merge(stored, incoming, is_backdated=is_backdated)
+    merged, unapplied = merge_repeat(stored, incoming, is_backdated=is_backdated)
     # Other stores take the text of an expired memory as new, so no correction of it counts.
     after = merged if stored.expired else _with_corrections(stored, merged, corrections)
     if any(diff_fields(merged, after)):
@@ -185,7 +185,7 @@ def _match_timeline_end(stores: Stores, timeline: Filter, pairs: list[tuple[Add,
     # A memory that is dated in the future was not said in between.
     until = max(max(add.memory.created_at, outcome.memory.created_at) for add, outcome in pairs)
     where = all_of(timeline, Condition(Field.CREATED_AT, Op.LTE, until))
-    newest = stores.backend_of(pairs[0][0].memory.project_id).page(where, limit=len(mentioned)).memories
+    newest = stores.get_backend(pairs[0][0].memory.project_id).page(where, limit=len(mentioned)).memories
     ending = list(takewhile(set(mentioned).__contains__, (memory.handle for memory in newest)))
     for handle in mentioned:
         if handle not in ending:
@@ -197,7 +197,7 @@ def _match_timeline_end(stores: Stores, timeline: Filter, pairs: list[tuple[Add,
 def _build_timeline_filter(memory: Memory) -> Filter:
     """Return the filter for the memories among which this one is older or newer: its person's, or else its scope's."""
     owners = [Field.SUBJECT] if memory.subject else [Field.SUBJECT, Field.AGENT_ID, Field.RUN_ID]
-    ids = (exactly(field, getattr(memory, field)) for field in (Field.APP_ID, *owners))
+    ids = (equals_or_absent(field, getattr(memory, field)) for field in (Field.APP_ID, *owners))
     return all_of(equals(Field.PROJECT_ID, memory.project_id), *ids)
 
 
@@ -220,9 +220,9 @@ def _with_current_details(stores: Stores, renewed: Memory, incoming: Memory) -> 
     """Return the memory with its person's current name and email, since a person is named by their newest memory."""
     metadata = dict(renewed.metadata)
     for policy, attribute in (("name_key", "found_name"), ("email_key", "found_email")):
-        key = stores.home_of(renewed).policy(policy)
+        key = stores.get_tenant_of(renewed).policy(policy)
         if isinstance(metadata.get(key), str) and key not in incoming.metadata:
-            for person in directory.people_of([renewed]).values():
+            for person in directory.find_subjects([renewed]).values():
                 metadata[key] = getattr(person, attribute) or metadata[key]
     return replace(renewed, metadata=metadata)
 
@@ -232,7 +232,7 @@ def _find_obstacles(memories: list[Memory]) -> dict[str, SkipReason]:
     locks = Lock.objects.filter(handle__in=[memory.handle for memory in memories])
     return {
         # With a new time, it would escape the erasure that waits for a legal hold to end.
-        **dict.fromkeys(suppression.predating_erasure(memories), SkipReason.KEPT),
+        **dict.fromkeys(suppression.find_erased_handles(memories), SkipReason.KEPT),
         **dict.fromkeys(locks.values_list("handle", flat=True), SkipReason.LOCKED),
         **{memory.handle: SkipReason.IMMUTABLE for memory in memories if memory.immutable},
     }
@@ -267,4 +267,6 @@ def _with_corrections(stored: Memory, after: Memory, corrections: list[Revision]
 
 def _diff_keys(first: dict[str, Any], second: dict[str, Any]) -> set[str]:
     shared = first.keys() & second.keys()
-    return (first.keys() ^ second.keys()) | {key for key in shared if canonical(first[key]) != canonical(second[key])}
+    return (first.keys() ^ second.keys()) | {
+        key for key in shared if to_canonical_json(first[key]) != to_canonical_json(second[key])
+    }

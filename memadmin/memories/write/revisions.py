@@ -9,8 +9,8 @@ from django.db.models import F
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome
-from memadmin.backends.filter_evaluation import canonical
-from memadmin.backends.memory import EDITABLE, Memory
+from memadmin.backends.filter_evaluation import to_canonical_json
+from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import to_row
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
@@ -41,7 +41,7 @@ ChangeListener = Callable[[Stores, Act, list[Outcome]], None]
 _LISTENERS: list[ChangeListener] = []
 
 
-def follower(function: ChangeListener) -> ChangeListener:
+def register_listener(function: ChangeListener) -> ChangeListener:
     """Register a function that is told what was done, in the transaction that stores the revisions.
 
     Its module must be imported by its app's `AppConfig.ready`.
@@ -50,13 +50,13 @@ def follower(function: ChangeListener) -> ChangeListener:
     return function
 
 
-def about(stores: Stores, memory: Memory) -> dict[str, Any]:
+def build_row_fields(stores: Stores, memory: Memory) -> dict[str, Any]:
     """Return the fields of an `AboutMemory` row."""
     return {
         "handle": memory.handle,
         "project_id": memory.project_id,
         "app_id": memory.app_id or "",
-        "person": directory.digest_of(memory) or "",
+        "person": directory.get_subject_digest(memory) or "",
         "actor": stores.access.actor.ref,
         "actor_label": stores.access.actor.label,
     }
@@ -64,13 +64,13 @@ def about(stores: Stores, memory: Memory) -> dict[str, Any]:
 
 def diff_fields(before: Memory, after: Memory) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the editable fields that differ: first as they were, then as they are."""
-    old = to_row(before, EDITABLE)
-    new = to_row(after, EDITABLE)
-    names = [name for name in old if canonical(old[name]) != canonical(new[name])]
+    old = to_row(before, EDITABLE_FIELDS)
+    new = to_row(after, EDITABLE_FIELDS)
+    names = [name for name in old if to_canonical_json(old[name]) != to_canonical_json(new[name])]
     return {name: old[name] for name in names}, {name: new[name] for name in names}
 
 
-def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
+def record_changes(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     """Record finished changes, with an event for each call. Call it inside a transaction: locally, the write's own."""
     done = [outcome for call in calls for outcome in call]
     if not done:
@@ -83,7 +83,7 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     else:
         replaced = [outcome.before for outcome in done if outcome.before]
         hooks.adjust_counts(stores, left=replaced, arrived=memories)
-        discovery.notice(stores, memories, just_written=not stores.remotes)
+        discovery.discover_people(stores, memories, just_written=not stores.remotes)
     for listener in _LISTENERS:
         listener(stores, act, done)
     if act.batch:
@@ -99,13 +99,13 @@ def remember(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     events = []
     for call in calls:
         events += audit_events.build_events(stores, act.action, (outcome.memory for outcome in call), **details)
-    chains.extend(events)
+    chains.append_drafts(events)
 
 
 def move_related_data(former: str, handle: str) -> None:
     """Give a restored memory all that was kept under its old handle."""
     if former != handle:
-        erasure.hand_over(former, handle)
+        erasure.replace_handle(former, handle)
         hooks.move_to_handle(former, handle)
         for model in (Revision, Feedback, Forward, Lock):
             model.objects.filter(handle=former).update(handle=handle)
@@ -115,7 +115,7 @@ def _build_revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
     keeps_old = act.action is not Action.MEMORY_REDACTED
     before, after = diff_fields(outcome.before, outcome.memory) if outcome.before and keeps_old else ({}, {})
     return Revision(
-        **about(stores, outcome.memory),
+        **build_row_fields(stores, outcome.memory),
         at=act.at or timezone.now(),
         action=act.action,
         before=before,
@@ -129,7 +129,11 @@ def _build_revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
 
 
 def _build_trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
-    purge_at = timezone.now() + stores.home_of(memory).undo_window
+    purge_at = timezone.now() + stores.get_tenant_of(memory).undo_window
     return Trashed(
-        **about(stores, memory), public_id=memory.id, snapshot=to_row(memory), purge_at=purge_at, batch=act.batch
+        **build_row_fields(stores, memory),
+        public_id=memory.id,
+        snapshot=to_row(memory),
+        purge_at=purge_at,
+        batch=act.batch,
     )

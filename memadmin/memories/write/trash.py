@@ -19,7 +19,7 @@ from memadmin.memories import audit_events, hooks, people_index
 from memadmin.memories.models import Forward, Trashed
 from memadmin.memories.read import scopes
 from memadmin.memories.remote import pending
-from memadmin.memories.stores import MISSING, Stores
+from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.write import merges, transactions
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import NO_REASON, Reason
@@ -29,7 +29,7 @@ from memadmin.trail.actions import Action
 
 
 @dataclass
-class Tally:
+class DeleteCounts:
     """Counts the results of deleting many memories."""
 
     count: int = 0  # How many were still there to move.
@@ -38,40 +38,42 @@ class Tally:
     skipped_suspended: bool = False  # The key's project has a suspended app, which was not looked at.
 
 
-def delete(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcome:
+def delete_memory(access: Access, handle: str, *, reason: Reason = NO_REASON) -> Outcome:
     """Hide a memory at once, and keep it in the trash for the undo window. At Mem0, that may be pending."""
     stores = Stores(access)
     memory = stores.get(handle, Permission.DELETE)
     [outcome] = commit(stores, Act(Action.MEMORY_DELETED, reason), [Remove(memory)])
     if reason.retract:
-        hooks.finish([memory.handle])
+        hooks.run_follow_ups([memory.handle])
     return outcome
 
 
-def discard(stores: Stores, act: Act, memories: list[Memory]) -> Tally:
+def trash_memories(stores: Stores, act: Act, memories: list[Memory]) -> DeleteCounts:
     """Move memories to the trash. Only an agent moves those under a legal hold, which then stay there."""
     stores.require(Permission.DELETE, memories)
     with transactions.atomic_if_local(stores, memories):
-        allowed = deletable(stores, memories)
+        allowed = filter_deletable(stores, memories)
         outcomes = commit(stores, act, [Remove(memory) for memory in allowed])
     queued = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
     count = sum(outcome.status is not Status.STALE for outcome in outcomes)
-    return Tally(count, queued, held=len(memories) - len(allowed))
+    return DeleteCounts(count, queued, held=len(memories) - len(allowed))
 
 
-def deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
+def filter_deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
     """Return the memories that `trash_memories` would move now."""
-    return memories if stores.access.actor.is_agent else legal_holds.free(memories)
+    return memories if stores.access.actor.is_agent else legal_holds.exclude_held(memories)
 
 
-def trash_matching(stores: Stores, act: Act, where: Filter, *, wholesale: bool = True) -> Tally:
-    names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in scopes.stated(where))
-    deleted = Tally()
+def trash_matching(stores: Stores, act: Act, where: Filter, *, wholesale: bool = True) -> DeleteCounts:
+    names_person = any(
+        owner.field is Field.USER_ID and owner.op is Op.IN for owner in scopes.list_owner_conditions(where)
+    )
+    deleted = DeleteCounts()
     act = replace(act, wholesale=wholesale, forgets=names_person)
-    hooks.sweep(stores, where)
+    hooks.drop_matching_writes(stores, where)
     try:
-        for memories in sweep(stores, where):
-            counts = discard(stores, act, memories)
+        for memories in walk_until_empty(stores, where):
+            counts = trash_memories(stores, act, memories)
             deleted.count += counts.count
             deleted.pending += counts.pending
             deleted.held += counts.held
@@ -81,7 +83,7 @@ def trash_matching(stores: Stores, act: Act, where: Filter, *, wholesale: bool =
     return deleted
 
 
-def sweep(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
+def walk_until_empty(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
     """Yield each match in one backend once, for a caller that deletes them. List again until nothing new shows."""
     seen: set[str] = set()
     while True:
@@ -98,13 +100,13 @@ def sweep(stores: Stores, where: Filter) -> Iterator[list[Memory]]:
             return
 
 
-def restore(access: Access, handle: str) -> Memory:
+def restore_memory(access: Access, handle: str) -> Memory:
     """Bring a memory back. If it was merged into another, that one gives back what it gained."""
     stores = Stores(access)
     row = get_trashed(stores, handle)
     merge_target = merges.find_merge_target(handle)
     memory = _unmerge(stores, row, merge_target) if merge_target else _restore(stores, row)
-    hooks.finish([memory.handle])
+    hooks.run_follow_ups([memory.handle])
     return memory
 
 
@@ -112,7 +114,7 @@ def _unmerge(stores: Stores, row: Trashed, into: str) -> Memory:
     with transactions.atomic_if_local(stores, [row.memory]):
         memory = _restore(stores, row)
         try:
-            merges.take_back(stores, memory, former=row.handle, into=into)
+            merges.undo_merge(stores, memory, former=row.handle, into=into)
         except Unavailable as failure:
             message = f"It is restored, but the memory that it was merged into may still have its details. {failure}"
             raise Unavailable(message, code=failure.code) from None
@@ -120,25 +122,25 @@ def _unmerge(stores: Stores, row: Trashed, into: str) -> Memory:
 
 
 def _restore(stores: Stores, row: Trashed) -> Memory:
-    [outcome] = bring_back(stores, Act(Action.MEMORY_RESTORED), [row])
+    [outcome] = restore_rows(stores, Act(Action.MEMORY_RESTORED), [row])
     if outcome.status is not Status.DONE:
         raise Conflict("A memory with this id or text is already there, so this one stays in the trash.")
     return outcome.memory
 
 
-def bring_back(stores: Stores, act: Act, trashed: Iterable[Trashed]) -> list[Outcome]:
+def restore_rows(stores: Stores, act: Act, trashed: Iterable[Trashed]) -> list[Outcome]:
     memories = [row.memory for row in trashed]
     stores.require(Permission.DELETE, memories)
     return commit(stores, act, [Add(memory) for memory in memories])
 
 
 @transaction.atomic
-def purge(access: Access, handle: str) -> None:
+def purge_memory(access: Access, handle: str) -> None:
     """Delete a memory that is in the trash for good, with its revisions, notes and feedback."""
     stores = Stores(access)
     row = get_trashed(stores, handle)
-    stores.veil.require_open(row.memory)
-    legal_holds.require_free([row.memory])
+    stores.masking_policy.require_unmasked(row.memory)
+    legal_holds.require_no_hold([row.memory])
     if pending.find_pending_restores([handle]):
         raise Conflict("Its restore is pending at Mem0. Delete it for good once that has ended.", code="pending")
     purge_rows(stores, [row])
@@ -156,33 +158,33 @@ def purge_due() -> int:
     return purged
 
 
-def in_trash(stores: Stores) -> QuerySet[Trashed]:
+def list_trashed(stores: Stores) -> QuerySet[Trashed]:
     return Trashed.objects.filter(in_scopes(stores.scopes))
 
 
 def get_trashed(stores: Stores, handle: str) -> Trashed:
-    row = in_trash(stores).filter(handle=handle).first()
+    row = list_trashed(stores).filter(handle=handle).first()
     if row:
         return row
     raise NotFound("That memory is not in the trash. It has been restored, or deleted for good.")
 
 
-def live_or_trashed(stores: Stores, handle: str) -> tuple[Memory, Trashed | None]:
-    rows = in_trash(stores)
+def get_live_or_trashed(stores: Stores, handle: str) -> tuple[Memory, Trashed | None]:
+    rows = list_trashed(stores)
     trashed = rows.filter(handle=handle).first() if handle.isprintable() else None
     if not trashed:
         live = stores.get_many([handle])
         if live:
             return live[0], None
-        trashed = rows.filter(handle__in=stores.forwards([handle]).values()).first()
+        trashed = rows.filter(handle__in=stores.find_forwards([handle]).values()).first()
     if not trashed:
-        raise NotFound(MISSING)
+        raise NotFound(NO_SUCH_MEMORY)
     return trashed.memory, trashed
 
 
-def forget(handles: Sequence[str]) -> None:
+def purge_related_data(handles: Sequence[str]) -> None:
     """Drop all that any package keeps about these memories. Call it inside a transaction."""
-    for source in data_registry.everything():
+    for source in data_registry.list_data_sources():
         if source.purge:
             source.purge(handles)
 
@@ -194,14 +196,14 @@ def purge_rows(stores: Stores, trashed: list[Trashed]) -> int:
         locked = Trashed.objects.select_for_update().filter(pk__in=[row.pk for row in trashed])
         memories = [row.memory for row in locked]
         restoring = pending.find_pending_restores([memory.handle for memory in memories])
-        memories = legal_holds.free([memory for memory in memories if memory.handle not in restoring])
+        memories = legal_holds.exclude_held([memory for memory in memories if memory.handle not in restoring])
         if memories:
             handles = [memory.handle for memory in memories]
             # Mem0 gives a restored memory a new key, and a backup may still have it under the old one. Staff purge
             # one at a time. With several, one tenant's chain would name another's handles.
             former = Forward.objects.filter(handle__in=handles).values_list("former", flat=True)
             formerly = sorted(former) if len(handles) == 1 else []
-            forget(handles)
-            people_index.forget(stores, memories)
+            purge_related_data(handles)
+            people_index.remove_details(stores, memories)
             audit_events.record(stores, Action.MEMORY_PURGED, memories, formerly=formerly)
     return len(memories)

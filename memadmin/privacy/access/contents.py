@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.audit.readers import readers_of
+from memadmin.audit.readers import list_readers
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core.db.chunks import chunks
@@ -15,7 +15,7 @@ from memadmin.memories.models import Revision
 from memadmin.memories.read import replacements, search
 from memadmin.memories.stores import Stores
 from memadmin.people import data_registry, suppression
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
@@ -33,7 +33,7 @@ NOT_INCLUDED = {
 def read_memories(stores: Stores, people: list[Person]) -> Iterator[list[Memory]]:
     """Yield the people's memories in chunks. A store that fails stops this: a part must not pass for the whole."""
     for store in stores.split():
-        for part in store.walk(search.about(people)):
+        for part in store.walk(search.build_people_filter(people)):
             yield from chunks(part)
 
 
@@ -45,7 +45,7 @@ def serialize_memories(stores: Stores, chunk: Sequence[Memory]) -> list[dict[str
         for revision in revisions.filter(action__in=[Action.MEMORY_ADDED, Action.MEMORY_IMPORTED]).order_by("-pk")
     }
     return [
-        {"memory_key": memory.handle, "tenant": stores.home_of(memory).path, "origin": origins.get(memory.handle)}
+        {"memory_key": memory.handle, "tenant": stores.get_tenant_of(memory).path, "origin": origins.get(memory.handle)}
         | to_row(memory)
         for memory in replacements.update_links(stores, chunk)
     ]
@@ -57,11 +57,11 @@ def _serialize_person(stores: Stores, main: Person) -> dict[str, Any]:
     return details | {"tenant": home.path, "product": home.brand["product_name"]}
 
 
-def other_data(people: Sequence[Person]) -> Iterator[tuple[str, Iterator[list[dict[str, Any]]]]]:
+def read_other_data(people: Sequence[Person]) -> Iterator[tuple[str, Iterator[list[dict[str, Any]]]]]:
     """Yield each data source's label, and its rows in chunks."""
-    subject = Subject(people)
-    for source in data_registry.everything():
-        export = source.exporter(subject)
+    subject = DataSubject(people)
+    for source in data_registry.list_data_sources():
+        export = source.get_exporter(subject)
         if export:
             yield source.label, _export_in_chunks(source.find(subject), export)
 
@@ -81,7 +81,7 @@ def build_document(
         "other_data": others,
         "readers": [
             {"day": str(row.day), "who": row.name, "agent": row.is_agent, "how": row.how, "times": row.count}
-            for row in readers_of(stores.access, Subject(people).digests)
+            for row in list_readers(stores.access, DataSubject(people).digests)
         ],
         "not_included": [description for code, description in NOT_INCLUDED.items() if applies.get(code, True)],
     }

@@ -8,16 +8,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
+from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.jobs import job_handler
-from memadmin.core.storage.files import names_in
-from memadmin.core.storage.locations import this_place
+from memadmin.core.storage.files import list_file_names
+from memadmin.core.storage.locations import get_storage_location
 from memadmin.memories import audit_events
 from memadmin.memories.models import Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Marker, Person
 from memadmin.privacy.access import contents
 from memadmin.privacy.access.files import ExportWriter
@@ -44,10 +44,10 @@ def write_export(export: AccessExport) -> Iterator[int]:
     """Write the export's files. If the worker is killed, the job starts over."""
     request = export.request
     row = AccessExport.objects.filter(pk=export.pk)
-    access = on_behalf(export.actor, export.actor_label).within(request.tenant.parts)
+    access = on_behalf_of(export.actor, export.actor_label).within(request.tenant.parts)
     stores = Stores(access, Permission.EXPORT)
-    people = list(directory.visible(stores).filter(digest__in=_get_chosen_digests(request)))
-    handles = list(Subject(people).rows(Trashed).values_list("handle", flat=True))
+    people = list(directory.select_visible_people(stores).filter(digest__in=_get_chosen_digests(request)))
+    handles = list(DataSubject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
     with ExportWriter() as draft:
         memories = draft.add_list()
@@ -57,7 +57,7 @@ def write_export(export: AccessExport) -> Iterator[int]:
             row.update(handles=handles)
             memories.extend(contents.serialize_memories(stores, chunk))
             yield len(memories)
-        for label, row_chunks in contents.other_data(people):
+        for label, row_chunks in contents.read_other_data(people):
             rows = draft.add_list()
             others.append({"what": label, "rows": rows})
             for row_chunk in row_chunks:
@@ -65,14 +65,14 @@ def write_export(export: AccessExport) -> Iterator[int]:
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)
-        files = draft.render(document, brand=appearance.shared(list(homes)))
+        files = draft.render(document, brand=appearance.get_shared_brand(list(homes)))
         with transaction.atomic():
             # With the row locked, an erasure either finds the files, or has deleted the row and none are written.
             if row.select_for_update().first():
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
                 audit_events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
                 _delete_files(export)
-                row.update(place=this_place())
+                row.update(place=get_storage_location())
                 for format, file in files.items():
                     export_storage().save(export.file(format), File(file))
     yield len(memories)
@@ -85,11 +85,11 @@ def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
     if not (format in FORMATS and export and export.ready and export_storage().exists(export.file(format))):
         raise NotFound(f"There is no such export. One is kept for {LIFETIME.days} days, or until an erasure.")
     details: dict[str, Any] = {"reference": request.reference, "format": format}
-    chains.append(request.tenant.chain, access.actor, Action.PERSON_DOWNLOADED, people=export.people, **details)
+    chains.append_event(request.tenant.chain, access.actor, Action.PERSON_DOWNLOADED, people=export.people, **details)
     return export_storage().open(export.file(format))
 
 
-def find_exports(subject: Subject) -> QuerySet[AccessExport]:
+def find_exports(subject: DataSubject) -> QuerySet[AccessExport]:
     return _find_overlapping("people", anonymization.collect_digests(subject))
 
 
@@ -106,20 +106,20 @@ def delete_after_unlink(digests: Sequence[str]) -> None:
 def delete_exports(exports: QuerySet[AccessExport]) -> None:
     """Delete the exports, or refuse if a file is out of reach: callers promise that the files are gone afterwards."""
     for export in exports:
-        export.require_in_reach()
+        export.require_stored_here()
     _delete(exports)
 
 
-def drop_out_of_reach() -> int:
-    lost = [export for export in AccessExport.objects.all() if export.out_of_reach]
+def delete_unreachable() -> int:
+    lost = [export for export in AccessExport.objects.all() if export.is_stored_elsewhere]
     _delete(lost)
     return len(lost)
 
 
-def drop_expired() -> None:
+def delete_expired() -> None:
     """Delete the expired exports, and any file that has no row, as after a restore."""
     _delete(AccessExport.objects.filter(created_at__lte=timezone.now() - LIFETIME))
-    names = names_in(export_storage())
+    names = list_file_names(export_storage())
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
     for name in set(names) - kept:
         export_storage().delete(name)
@@ -128,8 +128,8 @@ def drop_expired() -> None:
 def _get_chosen_digests(request: Request) -> list[str]:
     """Return the ids that were ticked, less any that has since been unlinked and is now someone else's."""
     mains = [person.main for person in Person.objects.filter(digest__in=request.chosen).select_related("alias_of")]
-    ticked = directory.with_spellings(request.people)
-    return sorted({person.digest for person in directory.with_aliases(mains)} & ticked)
+    ticked = directory.include_spellings(request.people)
+    return sorted({person.digest for person in directory.include_aliases(mains)} & ticked)
 
 
 def _find_overlapping(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
@@ -146,7 +146,7 @@ def _delete(exports: Iterable[AccessExport]) -> None:
             _delete_files(export)
             chain = export.request.tenant.chain
             reference = export.request.reference
-            chains.append(chain, SYSTEM.actor, Action.EXPORT_DELETED, people=export.people, reference=reference)
+            chains.append_event(chain, SYSTEM.actor, Action.EXPORT_DELETED, people=export.people, reference=reference)
 
 
 def _delete_files(export: AccessExport) -> None:

@@ -10,9 +10,10 @@ from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM
-from memadmin.core.db.vacuum import NotRewritten, scrub
+from memadmin.core.db.vacuum import TablesNotRewritten
+from memadmin.core.db.vacuum import scrub_database as scrub
 from memadmin.core.jobs import job_handler
-from memadmin.core.outages import outage
+from memadmin.core.outages import detect_outage
 from memadmin.memories import maintenance
 from memadmin.people import data_registry
 from memadmin.privacy.erasure import receipts
@@ -37,7 +38,7 @@ def queue_clean_up() -> CleanUp:
 @job_handler(CleanUp)
 def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
-    files = scrubbed()
+    files = scrub_database()
     bucket = _sweep_bucket()
     for erasure in clean_up.erasures.all():
         with transaction.atomic():
@@ -50,14 +51,14 @@ def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     yield 1
 
 
-def scrubbed() -> dict[str, str]:
+def scrub_database() -> dict[str, str]:
     """Rewrite the tables that store personal data, and return the result for the receipt."""
-    stores = [Erasure, *(store for source in data_registry.everything() for store in source.stores)]
+    stores = [Erasure, *(store for source in data_registry.list_data_sources() for store in source.stores)]
     try:
         stores = [*maintenance.prepare_scrub(), *stores]
         if scrub(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
             return {"status": CLEAN}
-    except NotRewritten as skipped:
+    except TablesNotRewritten as skipped:
         return {
             "status": NOT_CLEAN,
             "code": _NOT_PERMITTED,
@@ -78,13 +79,13 @@ def scrubbed() -> dict[str, str]:
 
 def _sweep_bucket() -> dict[str, str] | None:
     """Delete the old versions of uploads and exports, where those are kept in a bucket."""
-    names = [store for source in data_registry.everything() for store in source.stores if isinstance(store, str)]
+    names = [store for source in data_registry.list_data_sources() for store in source.stores if isinstance(store, str)]
     buckets: list[Any] = [storages[name] for name in names if hasattr(storages[name], "delete_old_versions")]
     try:
         for bucket in buckets:
             bucket.delete_old_versions()
     except Exception as error:
-        cause = outage(error)
+        cause = detect_outage(error)
         if not cause:
             raise
         return {

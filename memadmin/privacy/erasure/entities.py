@@ -17,8 +17,8 @@ from memadmin.memories.models import Pending
 from memadmin.memories.write import hard_delete
 from memadmin.memories.write.hard_delete import EntityOutcome
 from memadmin.people import suppression
-from memadmin.people.data_registry import Subject
-from memadmin.people.models import Person, fold, person_digest
+from memadmin.people.data_registry import DataSubject
+from memadmin.people.models import Person, fold_text, person_digest
 from memadmin.privacy.erasure.models import CLEAN, ENTITIES, Erasure
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail.actions import Action
@@ -37,7 +37,7 @@ def get_remaining(erasure: Erasure) -> dict[str, str]:
 
 
 def delete_entities(
-    erasure: Erasure, subject: Subject, project: Tenant, user_ids: Collection[str], *, rewritten: Collection[str]
+    erasure: Erasure, subject: DataSubject, project: Tenant, user_ids: Collection[str], *, rewritten: Collection[str]
 ) -> Iterator[None]:
     """Delete the entities with these ids unless they are known to be gone. `rewritten` are ids with a late write."""
     if not (project.remote and project.remote.capabilities.keeps_entities):
@@ -45,7 +45,7 @@ def delete_entities(
     is_first = not erasure.rounds or ENTITIES not in erasure.findings
     connections = list(Connection.objects.filter(account=project.remote.account))
     for user_id in sorted(user_ids):
-        digest = suppression.fence_digest(project.pk, user_id)
+        digest = suppression.make_block_digest(project.pk, user_id)
         if not (is_first or digest in get_remaining(erasure) or user_id in rewritten):
             continue
         if any(connection.direct for connection in connections):
@@ -65,26 +65,26 @@ def delete_entities(
 
 
 def _delete_entity(
-    erasure: Erasure, subject: Subject, connection: Connection, project_ids: list[int], user_id: str
+    erasure: Erasure, subject: DataSubject, connection: Connection, project_ids: list[int], user_id: str
 ) -> str:
     """Return why the entity stays, or nothing if it has gone."""
     with transaction.atomic():
         reason = _find_reason_to_keep(erasure, subject, project_ids, user_id)
         if reason:
             return reason
-        suppression.raise_fence(project_ids, user_id)
+        suppression.block_writes(project_ids, user_id)
     outcome = hard_delete.delete_entity(connection, user_id)
     if outcome is not EntityOutcome.IN_DOUBT:  # While the delete may yet run, the fence stays.
-        suppression.lower_fence(project_ids, user_id)
+        suppression.unblock_writes(project_ids, user_id)
     if outcome is EntityOutcome.DELETED:
         return ""
     is_clean = all(found["status"] == CLEAN for name, found in erasure.findings.items() if name.endswith(".mem0"))
     return IN_USE if outcome is EntityOutcome.HAS_MEMORIES and is_clean else UNCONFIRMED
 
 
-def _find_reason_to_keep(erasure: Erasure, subject: Subject, project_ids: list[int], user_id: str) -> str:
+def _find_reason_to_keep(erasure: Erasure, subject: DataSubject, project_ids: list[int], user_id: str) -> str:
     """Return why the entity must stay, as far as memadmin's own records tell."""
-    people = Person.objects.filter(project__in=project_ids, folded_id=fold(user_id), user_id=user_id)
+    people = Person.objects.filter(project__in=project_ids, folded_id=fold_text(user_id), user_id=user_id)
     # After the first round, whoever is listed under an erased id has come back.
     erased = Person.objects.none() if erasure.rounds else subject.rows(Person, "digest")
     if people.exclude(pk__in=erased.values("pk")).exists():

@@ -12,7 +12,7 @@ from memadmin.tenants.models import Tenant
 
 def is_held(erasure: Erasure) -> bool:
     """Return whether one of the erasure's people is under a legal hold. They are listed until its first round ends."""
-    return bool(legal_holds.held(erasure.people))
+    return bool(legal_holds.find_held_digests(erasure.people))
 
 
 def get_unblock_time(erasure: Erasure) -> datetime | None:

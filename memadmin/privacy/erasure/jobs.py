@@ -18,7 +18,7 @@ from memadmin.memories.write import trash
 from memadmin.people import directory, legal_holds, suppression
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import hold_waits, targets
-from memadmin.privacy.erasure.models import WAITING, CleanUp, Erasure, Receipt, Secrets
+from memadmin.privacy.erasure.models import WAITING, CleanUp, Erasure, ErasureSecrets, Receipt
 from memadmin.tenants.models import Tenant
 
 State = Erasure.State
@@ -29,7 +29,7 @@ RELINKED = "Their ids have been linked or unlinked just now, so nothing was eras
 
 
 @dataclass(frozen=True, repr=False)
-class Mentions:
+class MentionChoices:
     """What to do with others' memories that mention the person, by handle. A legal hold defers it."""
 
     terms: Sequence[str] = ()
@@ -37,12 +37,12 @@ class Mentions:
     redact: Sequence[str] = ()
 
 
-def erase(
+def erase_people(
     access: Access,
     tenant: Tenant,
     people: Sequence[Person],
     *,
-    mentions: Mentions | None = None,
+    mentions: MentionChoices | None = None,
     reference: str = "",
     stop: bool = False,
     allow_unknown: bool = False,
@@ -54,13 +54,13 @@ def erase(
     `on_start` is called in the same transaction, so it can still refuse.
     """
     stores = targets.open_stores(access, tenant)
-    mentions = mentions or Mentions()
+    mentions = mentions or MentionChoices()
     if not people:
         raise Invalid("Tick at least one match to erase.", field="people")
     if not all(stores.covers(person.project_id, person.app_id) for person in people):
         raise NotFound("There is no such person here.")
     for handle in (*mentions.delete, *mentions.redact):
-        trash.live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
+        trash.get_live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
     terms = targets.clean_terms(mentions.terms)
     with transaction.atomic():
         stored = Person.objects.filter(digest__in=[person.digest for person in people])
@@ -69,14 +69,16 @@ def erase(
             raise Conflict(UNKNOWN, code="unknown_person")
         if any(listed.get(person.digest, person.alias_of_id) != person.alias_of_id for person in people):
             raise Conflict(RELINKED, code="stale_plan")
-        entered = [directory.enter(person.project_id, person.app_id, person.user_id) for person in people]
+        entered = [
+            directory.get_or_create_person(person.project_id, person.app_id, person.user_id) for person in people
+        ]
         mains = dict.fromkeys(person.main for person in entered)
-        families = [directory.with_aliases([main]) for main in mains]
+        families = [directory.include_aliases([main]) for main in mains]
         everybody = [person for family in families for person in family]
         now = timezone.now()
-        if legal_holds.on(everybody):
+        if legal_holds.find_holds(everybody):
             raise Conflict(legal_holds.HELD, code="held")
-        suppression.mark(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
+        suppression.update_suppressions(everybody, erased_at=now, erasing=True, **({"stopped_at": now} if stop else {}))
         intents.abandon_adds([person.digest for person in everybody])
         typed = [detail for person in everybody for detail in (person.typed_name, person.typed_email) if detail]
         ids = [[person.user_id for person in family] for family in families]
@@ -90,7 +92,7 @@ def erase(
             places=[[main.project_id, main.app_id] for main in mains],
             to_delete=list(mentions.delete),
             to_redact=[handle for handle in mentions.redact if handle not in mentions.delete],
-            sealed=Secrets(ids, terms, typed).sealed(),
+            sealed=ErasureSecrets(ids, terms, typed).sealed(),
         )
         on_start(erasure)
     return erasure
@@ -109,15 +111,15 @@ def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Er
 
 def has_legal_hold(access: Access, tenant: Tenant) -> bool:
     """Return whether there is a legal hold in the tenant, or one placed from above on any of its people."""
-    if not legal_holds.standing().exists():
+    if not legal_holds.select_active_holds().exists():
         return False
     stores = Stores(access.within(tenant.parts), Permission.PRIVACY)
     people = Person.objects.filter(in_scopes(stores.scopes))
-    is_placed_here = legal_holds.standing().filter(tenant__in=stores.tenants).exists()
-    return is_placed_here or any(map(legal_holds.on, chunks(people.iterator())))
+    is_placed_here = legal_holds.select_active_holds().filter(tenant__in=stores.tenants).exists()
+    return is_placed_here or any(map(legal_holds.find_holds, chunks(people.iterator())))
 
 
-def finish(erasure: Erasure) -> Receipt:
+def run_to_receipt(erasure: Erasure) -> Receipt:
     """Do the work here, or wait while a worker does, and return the receipt."""
     while erasure.working:
         job = erasure if erasure.state == State.RUNNING else erasure.clean_up
@@ -137,7 +139,7 @@ def finish(erasure: Erasure) -> Receipt:
     return receipt
 
 
-def repeat_due() -> None:
+def start_due_rounds() -> None:
     """Start each round that is due, and go on with what failed: an erasure, once begun, must end."""
     with transaction.atomic():
         due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())

@@ -10,7 +10,7 @@ from memadmin.memories.terms import Terms
 from memadmin.memories.traces import staff_reads, storage
 from memadmin.memories.write import hard_delete, loose_text, redaction
 from memadmin.people import directory
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, HELD, NOT_CLEAN, REDACTED, Erasure
@@ -23,8 +23,8 @@ TRACES_SHOWN = 20
 class LooseTextPreview:
     """The traces, withheld writes and messages that left no fact, in which an erasure would redact the terms."""
 
-    found: loose_text.Found
-    shown: list[tuple[staff_reads.Entry, bool]]  # The newest traces, each with whether a legal hold keeps it.
+    found: loose_text.LooseTextMatches
+    shown: list[tuple[staff_reads.TraceEntry, bool]]  # The newest traces, each with whether a legal hold keeps it.
 
 
 def preview_loose_text(
@@ -32,17 +32,17 @@ def preview_loose_text(
 ) -> LooseTextPreview:
     """Find the terms in loose text, except in what is erased anyway with the people in `apart`."""
     stores = _flush_and_open(access, tenant)
-    found = loose_text.sweep_tenant(stores.scopes, Terms(terms), apart=_make_subject(apart)).found()
-    entries = staff_reads.listed(stores, sorted(found.traces)[-TRACES_SHOWN:])
+    found = loose_text.scan_tenant(stores.scopes, Terms(terms), apart=_make_subject(apart)).found()
+    entries = staff_reads.list_entries(stores, sorted(found.traces)[-TRACES_SHOWN:])
     return LooseTextPreview(found, [(entry, found.traces[entry.trace.pk]) for entry in entries])
 
 
 def scrub_loose_text(
     access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
-) -> loose_text.Found:
+) -> loose_text.LooseTextMatches:
     """Redact the terms in what `preview_loose_text` finds, unless a legal hold keeps it. It is safe to repeat."""
     stores = _flush_and_open(access, tenant)
-    return loose_text.scrub_tenant(stores, tenant, Terms(terms), apart=_make_subject(apart))
+    return loose_text.redact_tenant(stores, tenant, Terms(terms), apart=_make_subject(apart))
 
 
 def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
@@ -54,9 +54,9 @@ def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
         for handle in list(getattr(erasure, field)):
             try:
                 if field == "to_delete":
-                    erasure.count(DELETED, bool(hard_delete.destroy_one(stores.access, handle)))
+                    erasure.count(DELETED, bool(hard_delete.destroy_memory(stores.access, handle)))
                 else:
-                    erasure.count(REDACTED, redaction.redact(stores.access, handle, terms, copies=False))
+                    erasure.count(REDACTED, redaction.redact_memory(stores.access, handle, terms, copies=False))
             except NotFound:
                 pass
             except Problem as problem:
@@ -65,7 +65,7 @@ def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
                 else:
                     fault = str(problem)
                 continue
-            erasure.keep(**{field: [other for other in getattr(erasure, field) if other != handle]})
+            erasure.save_fields(**{field: [other for other in getattr(erasure, field) if other != handle]})
             yield
     _scrub_if_due(erasure, stores, terms)
     finding: dict[str, object] = {"status": HELD, "held": held} if held else {"status": CLEAN}
@@ -97,5 +97,5 @@ def _flush_and_open(access: Access, tenant: Tenant) -> Stores:
     return stores
 
 
-def _make_subject(people: Sequence[Person]) -> Subject:
-    return Subject([*people, *directory.with_aliases([person for person in people if person.pk])])
+def _make_subject(people: Sequence[Person]) -> DataSubject:
+    return DataSubject([*people, *directory.include_aliases([person for person in people if person.pk])])

@@ -31,7 +31,7 @@ RETRY = timedelta(minutes=5)
 
 
 @dataclass(repr=False)
-class Secrets:
+class ErasureSecrets:
     """What an erasure must know while it works, and no longer."""
 
     ids: list[list[str]] = field(default_factory=list)  # For each of its places.
@@ -74,8 +74,12 @@ class Erasure(Job):
     new_from = models.DateTimeField(null=True)
 
     @property
-    def secrets(self) -> Secrets:
-        return Secrets(**json.loads(decrypt(self.sealed))) if self.sealed else Secrets([[] for _ in self.places])
+    def secrets(self) -> ErasureSecrets:
+        return (
+            ErasureSecrets(**json.loads(decrypt(self.sealed)))
+            if self.sealed
+            else ErasureSecrets([[] for _ in self.places])
+        )
 
     @property
     def working(self) -> bool:
@@ -91,15 +95,15 @@ class Erasure(Job):
         """Return the latest receipt, which replaces the earlier ones."""
         return self.receipts.order_by("issued_at").last()
 
-    def keep(self, **fields: object) -> None:
+    def save_fields(self, **fields: object) -> None:
         Erasure.objects.filter(pk=self.pk).update(**fields)
         vars(self).update(fields)
 
     def save_finding(self, name: str, finding: dict[str, Any]) -> None:
-        self.keep(findings=self.findings | {name: finding})
+        self.save_fields(findings=self.findings | {name: finding})
 
     def count(self, label: str, amount: int) -> None:
-        self.keep(removed=self.removed | {label: self.removed.get(label, 0) + amount})
+        self.save_fields(removed=self.removed | {label: self.removed.get(label, 0) + amount})
 
 
 class Receipt(models.Model):

@@ -28,7 +28,7 @@ from memadmin.privacy.erasure.models import (
 )
 from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -108,21 +108,23 @@ def issue_receipt(
     if former and not former.verified and all(former.document.get(name) == body[name] for name in compared):
         return former
     document = signatures.sign(KIND, body)
-    chains.append(
+    chains.append_event(
         erasure.tenant.chain,
         SYSTEM.actor,
         Action.RECEIPT_ISSUED,
         outcome=Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED,
         people=erasure.people,
         receipt=str(receipt_id),
-        sha256=signatures.digest(document),
+        sha256=signatures.hash_document(document),
     )
     return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
 
 
 def get_visible(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
-    receipts = Receipt.objects.filter(erasure__tenant__in=covered(access, Permission.AUDIT, deleted=True))
+    receipts = Receipt.objects.filter(
+        erasure__tenant__in=list_accessible_tenants(access, Permission.AUDIT, deleted=True)
+    )
     return receipts.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 
 

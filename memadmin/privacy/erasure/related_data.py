@@ -17,7 +17,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure, participants
 from memadmin.memories.write import trash
 from memadmin.people import data_registry, directory, discovery, legal_holds
-from memadmin.people.data_registry import Holding, Subject
+from memadmin.people.data_registry import DataSource, DataSubject
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import hold_waits
 from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, Erasure
@@ -27,7 +27,7 @@ from memadmin.trail.actions import Action
 
 
 @dataclass(frozen=True, repr=False)
-class Spared:
+class SparedData:
     """What was lawfully written for the erased people since the erasure began."""
 
     memories: Sequence[Memory] = ()  # Those that are live.
@@ -35,52 +35,54 @@ class Spared:
     since: datetime | None = None  # When a legal hold unblocked their writes.
 
 
-def erase_related(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
+def erase_related(erasure: Erasure, stores: Stores, subject: DataSubject, spared: SparedData) -> None:
     """Erase every data source, which ends the first round. Call it inside a transaction."""
-    if legal_holds.on(list(subject.rows(Person, "digest"))):
+    if legal_holds.find_holds(list(subject.rows(Person, "digest"))):
         raise Conflict(legal_holds.HELD, code="held")
     undecided = [request.reference for request in anonymization.find_undecided(subject)]
     shared = {"undecided": undecided, "held_questions": _count_held_questions(subject)}
     staying = _separate_spared(erasure, subject, spared)
-    for source in data_registry.everything():
+    for source in data_registry.list_data_sources():
         count = _erase_source(source, subject, spared, staying)
         if erasure.unknown and Person in source.stores:
             count = 0  # Only the erasure itself had listed them.
-        erasure.keep(removed=erasure.removed | {source.label: max(count, erasure.removed.get(source.label, 0))})
+        erasure.save_fields(removed=erasure.removed | {source.label: max(count, erasure.removed.get(source.label, 0))})
     remaining = {
         source.label: exclude_spared(source.find(subject), spared, staying).count()
-        for source in data_registry.everything()
+        for source in data_registry.list_data_sources()
     }
     finding = {"status": NOT_CLEAN if any(remaining.values()) else CLEAN, "still_found": remaining, **shared}
     erasure.save_finding("kept", finding)
     hold_waits.unblock_writes(erasure)
-    discovery.notice(stores, list(spared.memories))
+    discovery.discover_people(stores, list(spared.memories))
     _record_erasure(erasure, stores, subject)
 
 
-def forget_again(erasure: Erasure, stores: Stores, subject: Subject, spared: Spared) -> None:
+def erase_after_restore(erasure: Erasure, stores: Stores, subject: DataSubject, spared: SparedData) -> None:
     """Erase what `erase_related` does from a restored backup, and count nothing. Call it inside a transaction."""
     staying = _separate_spared(erasure, subject, spared)
-    for source in data_registry.everything():
+    for source in data_registry.list_data_sources():
         _erase_source(source, subject, spared, staying)
-    discovery.notice(stores, list(spared.memories))
+    discovery.discover_people(stores, list(spared.memories))
 
 
-def erase_returned(stores: Stores, people: list[Person], spared: Spared) -> int:
+def erase_returned(stores: Stores, people: list[Person], spared: SparedData) -> int:
     """End a later round: while Mem0 still showed an old memory, staff may have opened, edited or deleted it.
 
     Return for how many memories a legal hold keeps that. Call it inside a transaction.
     """
-    subject = Subject(people)
+    subject = DataSubject(people)
     old = _list_old_handles(subject, spared)
-    if legal_holds.held(subject.digests):
+    if legal_holds.find_held_digests(subject.digests):
         return len(old)
-    trash.forget(old)
-    people_index.drop_unremembered(set(subject.digests) - set(map(directory.digest_of, spared.memories)))
+    trash.purge_related_data(old)
+    people_index.drop_people_without_data(
+        set(subject.digests) - set(map(directory.get_subject_digest, spared.memories))
+    )
     return 0
 
 
-def exclude_spared(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] = ()) -> QuerySet[Any]:
+def exclude_spared(rows: QuerySet[Any], spared: SparedData, staying: Sequence[str] = ()) -> QuerySet[Any]:
     """Narrow a data source's rows to those that must be erased. `staying` are the people who remain listed."""
     if rows.model is Person:
         return rows.exclude(digest__in=staying)
@@ -93,15 +95,15 @@ def exclude_spared(rows: QuerySet[Any], spared: Spared, staying: Sequence[str] =
     return rows
 
 
-def _separate_spared(erasure: Erasure, subject: Subject, spared: Spared) -> list[str]:
+def _separate_spared(erasure: Erasure, subject: DataSubject, spared: SparedData) -> list[str]:
     """Separate what is spared from what is old, and return the digests of the people who remain listed."""
     staying = _reset_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
-        trash.forget(_list_old_handles(subject, spared))
+        trash.purge_related_data(_list_old_handles(subject, spared))
     return staying
 
 
-def _erase_source(source: Holding, subject: Subject, spared: Spared, staying: Sequence[str]) -> int:
+def _erase_source(source: DataSource, subject: DataSubject, spared: SparedData, staying: Sequence[str]) -> int:
     found = source.find(subject)
     rows = exclude_spared(found, spared, staying)
     count = rows.count()
@@ -112,14 +114,14 @@ def _erase_source(source: Holding, subject: Subject, spared: Spared, staying: Se
     return count
 
 
-def _count_held_questions(subject: Subject) -> int:
+def _count_held_questions(subject: DataSubject) -> int:
     """Count the traces whose question may be their words, and stays because it may be a held person's too."""
-    if not legal_holds.standing().exists():
+    if not legal_holds.select_active_holds().exists():
         return 0
     count = 0
     digests = set(subject.digests)
-    for chunk in chunks(erasure.about(subject).iterator()):
-        held = participants.held(chunk) - digests
+    for chunk in chunks(erasure.find_traces(subject).iterator()):
+        held = participants.find_held(chunk) - digests
         count += sum(
             not digests.isdisjoint(trace.askers or trace.people) and participants.is_text_held(trace, held)
             for trace in chunk
@@ -127,11 +129,11 @@ def _count_held_questions(subject: Subject) -> int:
     return count
 
 
-def _list_old_handles(subject: Subject, spared: Spared) -> list[str]:
+def _list_old_handles(subject: DataSubject, spared: SparedData) -> list[str]:
     return list(set(subject.rows(Revision).values_list("handle", flat=True)) - spared.handles)
 
 
-def _reset_people(erasure: Erasure, spared: Spared) -> list[str]:
+def _reset_people(erasure: Erasure, spared: SparedData) -> list[str]:
     """Clear the old details and links of the people who have newer data, and return those who remain listed."""
     if not (spared.handles or spared.since):
         return []
@@ -140,7 +142,7 @@ def _reset_people(erasure: Erasure, spared: Spared) -> list[str]:
     people.filter(alias_of__digest__in=erasure.people).update(alias_of=F("spelling_of"))
     linked = Q(alias_of__isnull=False, spelling_of=None) | Q(aliases__isnull=False, aliases__spelling_of=None)
     remembered = {
-        *map(directory.digest_of, spared.memories),
+        *map(directory.get_subject_digest, spared.memories),
         *Revision.objects.filter(handle__in=spared.handles).values_list("person", flat=True),
         *people.filter(linked).values_list("digest", flat=True),
     }
@@ -153,15 +155,15 @@ def _reset_people(erasure: Erasure, spared: Spared) -> list[str]:
         person.save(update_fields=Person.DETAILS)
         if person.digest in remembered or person.typed_name or person.typed_email:
             staying.append(person.digest)
-    return sorted(directory.with_spellings(staying))
+    return sorted(directory.include_spellings(staying))
 
 
-def _record_erasure(erasure: Erasure, stores: Stores, subject: Subject) -> None:
+def _record_erasure(erasure: Erasure, stores: Stores, subject: DataSubject) -> None:
     digests_by_chain: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
     for person in subject.people:
         digests_by_chain.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
     for chain, digests in sorted(digests_by_chain.items()):
-        chains.append(
+        chains.append_event(
             chain,
             stores.access.actor,
             Action.PERSON_ERASED,

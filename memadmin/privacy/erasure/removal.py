@@ -9,10 +9,10 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.filters import Field, Filter, all_of, equals, exactly
+from memadmin.backends.filters import Field, Filter, all_of, equals, equals_or_absent
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
-from memadmin.core.access import Permission, on_behalf
+from memadmin.core.access import Permission, on_behalf_of
 from memadmin.core.errors import Conflict, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories.models import Pending, Revision, Trashed
@@ -22,11 +22,11 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.traces import runs
 from memadmin.memories.write import hard_delete, trash
 from memadmin.people import data_registry, directory, suppression
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import cleanup, entities, hold_waits, mentions, related_data
-from memadmin.privacy.erasure.models import CLEAN, HELD, NOT_CLEAN, RETRY, UNCHECKED, WAITING, Erasure, Secrets
-from memadmin.privacy.erasure.related_data import Spared
+from memadmin.privacy.erasure.models import CLEAN, HELD, NOT_CLEAN, RETRY, UNCHECKED, WAITING, Erasure, ErasureSecrets
+from memadmin.privacy.erasure.related_data import SparedData
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -69,7 +69,7 @@ def run_erasure(erasure: Erasure) -> Iterator[int]:
         raise Conflict(WAITING, code="held") from None
 
 
-def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
+def find_new_writes(erasure: Erasure) -> tuple[set[str], datetime]:
     """Return the handles that memadmin added since the erasure began, and the time from which some may be missing."""
     added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
     if not erasure.rounds:  # Their old revisions are still there.
@@ -80,7 +80,7 @@ def arrivals(erasure: Erasure) -> tuple[set[str], datetime]:
     return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
 
 
-def spared_so_far(erasure: Erasure) -> Spared:
+def find_known_spared(erasure: Erasure) -> SparedData:
     """Return what is known to be new before any store is read. It lists no live memory."""
     return _collect_spared(erasure, [])
 
@@ -88,12 +88,12 @@ def spared_so_far(erasure: Erasure) -> Spared:
 @transaction.atomic
 def _add_new_spellings(erasure: Erasure) -> None:
     """Add the spellings of its ids that were listed after it began, as while it waited for a legal hold."""
-    people = Person.objects.filter(digest__in=directory.with_spellings(erasure.people) - set(erasure.people))
+    people = Person.objects.filter(digest__in=directory.include_spellings(erasure.people) - set(erasure.people))
     for person in people:
         secrets = erasure.secrets
         secrets.ids[erasure.places.index([person.project_id, person.app_id])].append(person.user_id)
-        erasure.keep(people=[*erasure.people, person.digest], sealed=secrets.sealed())
-        suppression.mark([person], erased_at=erasure.created_at)
+        erasure.save_fields(people=[*erasure.people, person.digest], sealed=secrets.sealed())
+        suppression.update_suppressions([person], erased_at=erasure.created_at)
 
 
 def _require_no_hold(erasure: Erasure) -> None:
@@ -102,16 +102,16 @@ def _require_no_hold(erasure: Erasure) -> None:
 
 
 def _run_round(erasure: Erasure) -> Iterator[int]:
-    access = on_behalf(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
+    access = on_behalf_of(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
     stores = Stores(access, Permission.PRIVACY)
     position = 0
     results_before = _summarize_results(erasure)
     places = []
     for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
-        drafts = [directory.draft(project_id, app_id, user_id) for user_id in ids]
+        drafts = [directory.draft_person(project_id, app_id, user_id) for user_id in ids]
         places.append(ErasureTarget(stores.projects[project_id], app_id, drafts))
     people = [person for place in places for person in place.people]
-    subject = Subject(scopes=stores.scopes) if erasure.everyone else Subject(people)
+    subject = DataSubject(scopes=stores.scopes) if erasure.everyone else DataSubject(people)
     if not erasure.rounds:
         _count_dependent_rows(erasure, subject)
     for number, place in enumerate(places):
@@ -136,12 +136,12 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
         _end_round(erasure, places, needs_receipt=not (is_unchanged and files_are_clean))
 
 
-def _count_dependent_rows(erasure: Erasure, subject: Subject) -> None:
+def _count_dependent_rows(erasure: Erasure, subject: DataSubject) -> None:
     """Count the rows that belong to memories. They are deleted with those, so this comes first, and only once."""
-    spared = spared_so_far(erasure)
-    dependent = (source for source in data_registry.everything() if source.purge)
+    spared = find_known_spared(erasure)
+    dependent = (source for source in data_registry.list_data_sources() if source.purge)
     counts = {source.label: related_data.exclude_spared(source.find(subject), spared).count() for source in dependent}
-    erasure.keep(removed=counts | erasure.removed)
+    erasure.save_fields(removed=counts | erasure.removed)
 
 
 def _build_filter(erasure: Erasure, place: ErasureTarget, *, remote: bool) -> Filter | None:
@@ -152,8 +152,8 @@ def _build_filter(erasure: Erasure, place: ErasureTarget, *, remote: bool) -> Fi
     if erasure.everyone:
         return project
     if remote and erasure.new_from and sum(map(len, erasure.secrets.ids)) < len(erasure.people):
-        return all_of(project, exactly(Field.APP_ID, place.app_id))  # A restore lost an id, but not its hash.
-    return search.about(place.people) if place.people else None
+        return all_of(project, equals_or_absent(Field.APP_ID, place.app_id))  # A restore lost an id, but not its hash.
+    return search.build_people_filter(place.people) if place.people else None
 
 
 def _clear_store(
@@ -165,23 +165,23 @@ def _clear_store(
     removed: list[Memory] = []
     try:
         if not erasure.rounds:
-            runs.claim(store, place.people)
+            runs.attribute_run_traces(store, place.people)
         # This is asked first, so that every write that has arrived by then is in the sweep.
-        unfinished = in_flight.unfinished(store) if erasure.everyone else None
-        for found in trash.sweep(store, where):
+        unfinished = in_flight.wait_for_adds(store) if erasure.everyone else None
+        for found in trash.walk_until_empty(store, where):
             old = select_erasable(found)
             old_handles = {memory.handle for memory in old}
             found_for_people = _filter_by_people(erasure, found)
             place.spared.extend(memory for memory in found_for_people if memory.handle not in old_handles)
             if old:
-                hard_delete.destroy(store, old, partial(erasure.count, name))
+                hard_delete.destroy_memories(store, old, partial(erasure.count, name))
                 removed += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(removed)]
                 place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
             position += len(found)
             yield position
         if unfinished:
             raise unfinished
-        reading = hard_delete.read_again(store, where, removed, select_erasable)
+        reading = hard_delete.count_leftovers(store, where, removed, select_erasable)
         # Mem0's history cannot be erased by anyone but Mem0, which the receipt states separately.
         remaining = reading.list + reading.search + reading.get + (0 if remote else reading.history)
         finding: dict[str, Any] = {"status": NOT_CLEAN if remaining else CLEAN, "still_found": asdict(reading)}
@@ -200,17 +200,17 @@ def _clear_store(
 
 
 def _filter_by_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
-    return [memory for memory in memories if directory.digest_of(memory) in erasure.people]
+    return [memory for memory in memories if directory.get_subject_digest(memory) in erasure.people]
 
 
 def _select_erasable(erasure: Erasure, memories: Sequence[Memory], *, remote: bool) -> list[Memory]:
     """Return those of the memories that the erasure must remove. Ask after reading them, so that none is missed."""
-    new_handles, unknown_from = arrivals(erasure)
+    new_handles, unknown_from = find_new_writes(erasure)
     new_from = _get_cutoff(erasure, unknown_from) if remote else None
     return [
         memory
         for memory in (memories if erasure.everyone else _filter_by_people(erasure, memories))
-        if memory.handle not in new_handles and not (new_from and memory.dated >= new_from)
+        if memory.handle not in new_handles and not (new_from and memory.earliest_time >= new_from)
     ]
 
 
@@ -224,19 +224,19 @@ def _get_cutoff(erasure: Erasure, unknown_from: datetime) -> datetime | None:
     return latest if latest <= timezone.now() else None
 
 
-def _collect_spared(erasure: Erasure, places: list[ErasureTarget]) -> Spared:
+def _collect_spared(erasure: Erasure, places: list[ErasureTarget]) -> SparedData:
     if erasure.everyone:
-        return Spared()
+        return SparedData()
     live = [memory for place in places for memory in place.spared]
     trashed = Trashed.objects.filter(person__in=erasure.people, project__connection__isnull=False)
     at_mem0 = [row.memory for row in trashed]
     new_trash = {memory.handle for memory in at_mem0}
     new_trash -= {memory.handle for memory in _select_erasable(erasure, at_mem0, remote=True)}
-    handles = {*arrivals(erasure)[0], *new_trash, *(memory.handle for memory in live)}
-    return Spared(live, handles, None if erasure.rounds else hold_waits.get_unblock_time(erasure))
+    handles = {*find_new_writes(erasure)[0], *new_trash, *(memory.handle for memory in live)}
+    return SparedData(live, handles, None if erasure.rounds else hold_waits.get_unblock_time(erasure))
 
 
-def _delete_entities(erasure: Erasure, subject: Subject, places: list[ErasureTarget]) -> Iterator[None]:
+def _delete_entities(erasure: Erasure, subject: DataSubject, places: list[ErasureTarget]) -> Iterator[None]:
     """Delete the entities at Mem0. This comes after every store, since one id may be erased in several apps."""
     for project in dict.fromkeys(place.project for place in places if place.project.remote):
         project_places = [place for place in places if place.project == project]
@@ -247,7 +247,7 @@ def _delete_entities(erasure: Erasure, subject: Subject, places: list[ErasureTar
         yield from entities.delete_entities(erasure, subject, project, user_ids | cleared, rewritten=cleared)
 
 
-def _erase_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: Spared) -> None:
+def _erase_returned(erasure: Erasure, stores: Stores, people: list[Person], spared: SparedData) -> None:
     if any(found["status"] in (UNCHECKED, HELD) for name, found in erasure.findings.items() if name.endswith(".mem0")):
         return  # Not all of their new memories have been seen, so this waits for the next round.
     by_hash = [Person(digest=digest) for digest in erasure.people]
@@ -263,12 +263,12 @@ def _end_round(erasure: Erasure, places: list[ErasureTarget], *, needs_receipt: 
     again_at = next((at for at in recheck_times if at > now), None) if all_clean else now + RETRY
     # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
     ids = [[person.user_id for person in place.people if again_at and place.project.remote] for place in places]
-    secrets = Secrets(ids, erasure.secrets.terms if mentions.needs_terms(erasure) else [])
-    erasure.keep(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
+    secrets = ErasureSecrets(ids, erasure.secrets.terms if mentions.needs_terms(erasure) else [])
+    erasure.save_fields(rounds=erasure.rounds + 1, again_at=again_at, sealed=secrets.sealed())
     if needs_receipt:
-        erasure.keep(clean_up_id=cleanup.queue_clean_up().pk)
+        erasure.save_fields(clean_up_id=cleanup.queue_clean_up().pk)
     # The state is saved in this transaction, so that a kill cannot make one round count as two.
-    erasure.keep(state=Erasure.State.DONE)
+    erasure.save_fields(state=Erasure.State.DONE)
 
 
 def _summarize_results(erasure: Erasure) -> tuple[object, ...]:

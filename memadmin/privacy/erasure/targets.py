@@ -14,10 +14,10 @@ from memadmin.core.errors import Invalid, TooLarge, Unavailable
 from memadmin.core.unicode import list_spellings
 from memadmin.memories import audit_events
 from memadmin.memories.read import search
-from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.terms import Terms
 from memadmin.people import data_registry, directory, discovery, legal_holds, lookup
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Hold, Marker, Person
 from memadmin.privacy.erasure import term_scan
 from memadmin.privacy.requests.models import Request
@@ -43,15 +43,15 @@ class PersonMatch:
 
 @dataclass(frozen=True)
 class MentioningMemory:
-    shown: Shown
+    shown: DisplayedMemory
     in_trash: bool
     in_history: bool  # Only a revision, a note, feedback or a source message has the term.
     held: bool
 
 
-def look_up_people(access: Access, tenant: Tenant, text: str) -> lookup.Candidates:
+def look_up_people(access: Access, tenant: Tenant, text: str) -> lookup.PersonCandidates:
     """Find whom an id or an email address may mean in the tenant. Call `discover_people` first."""
-    return lookup.look_up(open_stores(access, tenant), text)
+    return lookup.find_candidates(open_stores(access, tenant), text)
 
 
 def discover_people(access: Access, tenant: Tenant, text: str) -> str:
@@ -67,24 +67,24 @@ def discover_people(access: Access, tenant: Tenant, text: str) -> str:
         try:
             for where in filters:
                 for memories in remote.walk(where):
-                    discovery.notice(stores, memories)
+                    discovery.discover_people(stores, memories)
         except Unavailable as failure:
             fault = f"Mem0 could not be asked, so someone who is known only there may be missing. {failure}"
     for spelling in list_spellings(text):
-        listed = directory.with_aliases(directory.with_id(stores, text))
-        if listed or not directory.exactly(stores, text).exists():
-            _list_without_memories(directory.drafts(stores, spelling), listed)
+        listed = directory.include_aliases(directory.find_by_id(stores, text))
+        if listed or not directory.find_exact_matches(stores, text).exists():
+            _list_without_memories(directory.draft_in_each_app(stores, spelling), listed)
     return fault
 
 
 def draft_everywhere(access: Access, tenant: Tenant, user_id: str) -> list[Person]:
     """Return a draft person in each project and app. Erasing them keeps old data out, even if nothing is found."""
-    return directory.drafts(open_stores(access, tenant), validation.clean_id(user_id, "user_id"))
+    return directory.draft_in_each_app(open_stores(access, tenant), validation.clean_id(user_id, "user_id"))
 
 
 def preview_people(access: Access, tenant: Tenant, people: Sequence[Person]) -> list[PersonMatch]:
     stores = open_stores(access, tenant)
-    holds = legal_holds.on(people)
+    holds = legal_holds.find_holds(people)
     audit_events.record(stores, Action.PERSON_VIEWED, (), people)
     return [_build_match(stores, person, holds.get(person.digest, [])) for person in people]
 
@@ -104,7 +104,7 @@ def find_mentions(
     terms = clean_terms(terms)
     if not terms:
         return []
-    own_digests = {person.digest for person in directory.with_aliases([person for person in apart if person.pk])}
+    own_digests = {person.digest for person in directory.include_aliases([person for person in apart if person.pk])}
     found: dict[str, tuple[Memory, bool, bool]] = {}
     for memory, in_trash, in_history in term_scan.scan_for_terms(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
@@ -112,7 +112,7 @@ def find_mentions(
             raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
     memories = [memory for memory, _, _ in found.values()]
     audit_events.record(stores, Action.MEMORY_SEARCHED, memories)
-    not_held = {memory.handle for memory in legal_holds.free(memories)}
+    not_held = {memory.handle for memory in legal_holds.exclude_held(memories)}
     return [
         MentioningMemory(shown, in_trash, in_history, held=memory.handle not in not_held)
         for shown, (memory, in_trash, in_history) in zip(stores.show(memories), found.values(), strict=True)
@@ -129,28 +129,34 @@ def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -
     """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
     suppressions = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
     known = {*suppressions.values_list("digest", flat=True), *(person.digest for person in listed)}
-    subject = Subject(sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id))
-    for source in data_registry.everything():
+    subject = DataSubject(
+        sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id)
+    )
+    for source in data_registry.list_data_sources():
         # A request names an id whether or not anybody has it.
-        if source.exporter(subject) and Request not in source.stores and source.find(subject).exists():
+        if source.get_exporter(subject) and Request not in source.stores and source.find(subject).exists():
             # What names an id in no app is found under every app, and must not make a person in each.
             owners = list(listed)
             for draft in subject.people:
-                if source.find(Subject([draft])).exclude(pk__in=source.find(Subject(owners)).values("pk")).exists():
-                    owners.append(directory.enter(draft.project_id, draft.app_id, draft.user_id))
+                if (
+                    source.find(DataSubject([draft]))
+                    .exclude(pk__in=source.find(DataSubject(owners)).values("pk"))
+                    .exists()
+                ):
+                    owners.append(directory.get_or_create_person(draft.project_id, draft.app_id, draft.user_id))
 
 
 def _build_match(stores: Stores, person: Person, holds: list[Hold]) -> PersonMatch:
-    family = directory.with_aliases([person]) if person.pk else [person]
+    family = directory.include_aliases([person]) if person.pk else [person]
     counts = []
     fault = ""
     for store in stores.split():
         try:
-            counts.append(store.count(search.about(family)))
+            counts.append(store.count(search.build_people_filter(family)))
         except Unavailable as failure:
             counts.append(Count(0, exact=False))
             fault = str(failure)
-    totals = {source.label: source.find(Subject(family)).count() for source in data_registry.everything()}
+    totals = {source.label: source.find(DataSubject(family)).count() for source in data_registry.list_data_sources()}
     others = {label: count for label, count in totals.items() if count}
     home = stores.home(person.project_id, person.app_id)
     aliases = list(person.shown_aliases) if person.pk else []

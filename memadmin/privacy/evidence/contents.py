@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Max, Min, Q, QuerySet
 
-from memadmin.audit.offline.checkpoints import Span
+from memadmin.audit.offline.checkpoints import ChainSpan
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.people.models import Hold
@@ -35,7 +35,7 @@ class PackScope:
     until: datetime
 
 
-def list_spans(scope: PackScope) -> list[Span]:
+def list_spans(scope: PackScope) -> list[ChainSpan]:
     """Return, for each chain, the unbroken run from its first event in the period to its last."""
     found = []
     for tenant in sorted(scope.tenants, key=lambda tenant: tenant.chain):
@@ -44,11 +44,11 @@ def list_spans(scope: PackScope) -> list[Span]:
         if ends["first"]:
             first = events.get(seq=ends["first"])
             last = events.get(seq=ends["last"])
-            found.append(Span(tenant.chain, last.seq, last.hash, tenant.path, first.seq, first.prev))
+            found.append(ChainSpan(tenant.chain, last.seq, last.hash, tenant.path, first.seq, first.prev))
     return found
 
 
-def read_receipts(log_spans: list[Span]) -> Iterator[Receipt]:
+def read_receipts(log_spans: list[ChainSpan]) -> Iterator[Receipt]:
     """Yield the receipts whose issue is in the pack's log, since that event ties a receipt to the pack."""
     for span in log_spans:
         events = Event.objects.filter(chain=span.chain, seq__range=(span.first, span.length))

@@ -5,10 +5,10 @@ from django.utils import timezone
 
 from memadmin.core.access import Permission
 from memadmin.core.web.filter_forms import day_filter
-from memadmin.core.web.forms import bound
-from memadmin.tenants.forms import tenant_labels
+from memadmin.core.web.forms import get_post_data
+from memadmin.tenants.forms import label_tenants
 from memadmin.tenants.middleware import StaffRequest
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 class PackForm(forms.Form):
@@ -18,8 +18,8 @@ class PackForm(forms.Form):
 
     def __init__(self, request: StaffRequest) -> None:
         today = timezone.now().date()
-        super().__init__(bound(request), initial={"since": today - timedelta(days=365), "until": today})
-        tenants = covered(request.access, Permission.AUDIT)
-        self.fields["tenant"].choices = tenant_labels(tenants)  # type: ignore[attr-defined]
+        super().__init__(get_post_data(request), initial={"since": today - timedelta(days=365), "until": today})
+        tenants = list_accessible_tenants(request.access, Permission.AUDIT)
+        self.fields["tenant"].choices = label_tenants(tenants)  # type: ignore[attr-defined]
         self.fields["since"].required = self.fields["until"].required = True
         self.fields["until"].help_text = "Both days count, in UTC."

@@ -19,20 +19,20 @@ from memadmin.core.errors import Invalid
 from memadmin.core.times import to_iso
 from memadmin.privacy.evidence import contents
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach, covered
+from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 PackFile = tuple[str, Iterable[str]]
 
 
-def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) -> Iterator[bytes]:
+def stream_pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) -> Iterator[bytes]:
     """Return the bytes of the ZIP for a tenant and all below it, as a stream."""
     access.require(Permission.AUDIT, tenant.parts)
     if until < since:
         raise Invalid("The period ends before it begins.", field="until")
-    accessible = Reach(access.within(tenant.parts), Permission.AUDIT)
-    chains.append(
+    accessible = AccessibleTenants(access.within(tenant.parts), Permission.AUDIT)
+    chains.append_event(
         tenant.chain, access.actor, Action.EVIDENCE_EXPORTED, since=str(since.date()), until=str(until.date())
     )
     manifest = {
@@ -42,18 +42,18 @@ def pack(access: Access, tenant: Tenant, *, since: datetime, until: datetime) ->
         "until": to_iso(until),
         "made_by": access.actor.ref,
         "made_at": to_iso(timezone.now()),
-        "agents_call_mem0_directly": bool(accessible.bypassed),
+        "agents_call_mem0_directly": bool(accessible.direct_projects),
     }
-    tenants = covered(accessible.access, Permission.AUDIT, deleted=True)
+    tenants = list_accessible_tenants(accessible.access, Permission.AUDIT, deleted=True)
     return _stream_zip(_list_files(contents.PackScope(tenants, since, until), manifest), manifest)
 
 
 def _list_files(scope: contents.PackScope, manifest: dict[str, Any]) -> Iterator[PackFile]:
     spans = contents.list_spans(scope)
-    fingerprint = signatures.fingerprint(signatures.public_key())
+    fingerprint = signatures.get_fingerprint(signatures.get_public_key())
     yield "README.txt", [render_to_string("privacy/evidence.txt", manifest | {"fingerprint": fingerprint})]
-    yield packs.CHECKPOINT, _format_json(exports.signed(manifest["tenant"], spans))
-    yield packs.LOG, exports.lines(spans)
+    yield packs.CHECKPOINT, _format_json(exports.sign_checkpoint(manifest["tenant"], spans))
+    yield packs.LOG, exports.format_jsonl(spans)
     for receipt in contents.read_receipts(spans):
         yield f"{packs.RECEIPTS}{receipt.pk}.json", _format_json(receipt.document)
     yield "requests.jsonl", _format_json_lines(contents.read_requests(scope))

@@ -7,44 +7,48 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from memadmin.audit.actors import names_of
+from memadmin.audit.actors import get_actor_names
 from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
-from memadmin.core.web.forms import errors_on, form_view
+from memadmin.core.web.forms import form_view, show_errors_on
 from memadmin.core.web.pagination import paginate
-from memadmin.core.web.responses import toast
+from memadmin.core.web.responses import show_toast
 from memadmin.memories import audit_events
 from memadmin.people import directory, legal_holds, lookup
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests import records
 from memadmin.privacy.requests.forms import HoldForm
-from memadmin.tenants.middleware import StaffRequest, needs
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.middleware import StaffRequest, requires_permission
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 
 @form_view
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def listing(request: StaffRequest) -> HttpResponse:
     access = request.access
     form = HoldForm(request, Permission.PRIVACY)
     choice: dict[str, Any] = {}
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             data = form.cleaned_data
             fault = "" if form.person else targets.discover_people(access, data["tenant"], data["user_id"])
             try:
-                toast(request, _place_hold(access, form))
-                return redirect(links.back(request, links.href(request, "holds:holds")))
+                show_toast(request, _place_hold(access, form))
+                return redirect(links.get_back_url(request, links.build_url(request, "holds:holds")))
             except lookup.ChoiceNeeded as problem:
                 choice = _offer_candidates(access, problem) | {"fault": fault}
-    visible = legal_holds.visible(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
+    visible = legal_holds.select_visible_holds(access).order_by(F("released_at").desc(nulls_first=True), "-pk")
     shown, pager = paginate(request, visible)
-    accessible = Reach(access, Permission.PRIVACY)
+    accessible = AccessibleTenants(access, Permission.PRIVACY)
     records.record_shown(access, Action.PERSON_LISTED, shown)
-    people = list(directory.visible(accessible).filter(digest__in=[digest for hold in shown for digest in hold.people]))
-    names = names_of(actor for hold in shown for actor in (hold.placed_by, hold.released_by) if actor)
+    people = list(
+        directory.select_visible_people(accessible).filter(
+            digest__in=[digest for hold in shown for digest in hold.people]
+        )
+    )
+    names = get_actor_names(actor for hold in shown for actor in (hold.placed_by, hold.released_by) if actor)
     rows = [
         (
             hold,
@@ -55,16 +59,16 @@ def listing(request: StaffRequest) -> HttpResponse:
         )
         for hold in shown
     ]
-    context = {"rows": rows, "pager": pager, "form": form, "bypassed": accessible.bypassed}
+    context = {"rows": rows, "pager": pager, "form": form, "bypassed": accessible.direct_projects}
     return render(request, "privacy/holds.html", choice | context)
 
 
 @require_POST
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def release(request: StaffRequest, pk: int) -> HttpResponse:
-    legal_holds.release(request.access, pk)
-    toast(request, "Released.")
-    return redirect(links.href(request, "holds:holds"))
+    legal_holds.release_hold(request.access, pk)
+    show_toast(request, "Released.")
+    return redirect(links.build_url(request, "holds:holds"))
 
 
 def _place_hold(access: Access, form: HoldForm) -> str:
@@ -75,7 +79,7 @@ def _place_hold(access: Access, form: HoldForm) -> str:
         legal_holds.place_on_person(access, form.person.digest, reference=reference)
         return _describe_effect([form.person])
     allow_unknown = form.is_confirmed("allow_unknown")
-    found, people = legal_holds.place(
+    found, people = legal_holds.place_hold(
         access, data["tenant"], data["user_id"], reference=reference, ticked=form.ticked, allow_unknown=allow_unknown
     )
     if not people:
@@ -86,12 +90,12 @@ def _place_hold(access: Access, form: HoldForm) -> str:
 
 
 def _describe_effect(people: list[Person]) -> str:
-    effect = legal_holds.TOO_LATE if legal_holds.is_too_late(people) else "Nothing of theirs can be deleted."
+    effect = legal_holds.TOO_LATE if legal_holds.is_being_erased(people) else "Nothing of theirs can be deleted."
     return f"The hold stands. {effect}"
 
 
 def _offer_candidates(access: Access, problem: lookup.ChoiceNeeded) -> dict[str, Any]:
-    accessible = Reach(access, Permission.PRIVACY)
+    accessible = AccessibleTenants(access, Permission.PRIVACY)
     found = problem.candidates
     audit_events.record(accessible, Action.PERSON_LISTED, (), found.everyone)
     offered = [(person, accessible.home(person.project_id, person.app_id)) for person in found.everyone]

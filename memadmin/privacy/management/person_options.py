@@ -25,7 +25,7 @@ def format_people(people: Sequence[Person]) -> str:
     return ", ".join(f"{person.user_id!r} in {format_place(person)}" for person in people)
 
 
-def format_advice(found: lookup.Candidates) -> str:
+def format_advice(found: lookup.PersonCandidates) -> str:
     """Say why the text does not name one person, and how to go on."""
     if not found.matches:
         similar = f" Did you mean {format_people(found.similar)}?" if found.similar else ""
@@ -34,7 +34,7 @@ def format_advice(found: lookup.Candidates) -> str:
     return f"Several people match: {format_people(found.best)}. {how}"
 
 
-def list_skipped(found: lookup.Candidates) -> list[Person]:
+def list_skipped(found: lookup.PersonCandidates) -> list[Person]:
     """Return those who have the same address as a match, and whom a command does not act on."""
     return [person for person in (*found.by_address, *found.same_address) if person not in found.best]
 

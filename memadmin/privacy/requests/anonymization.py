@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from django.db.models import Q, QuerySet
 
 from memadmin.people import legal_holds
-from memadmin.people.data_registry import Subject
-from memadmin.people.models import Marker, Person, fold
+from memadmin.people.data_registry import DataSubject
+from memadmin.people.models import Marker, Person, fold_text
 from memadmin.privacy.requests.models import Request
 
 LABEL = "Ids and notes in privacy requests"
@@ -14,16 +14,16 @@ LABEL = "Ids and notes in privacy requests"
 _BLANK = dict.fromkeys(Request.PERSONAL, "")
 
 
-def collect_digests(subject: Subject) -> set[str]:
+def collect_digests(subject: DataSubject) -> set[str]:
     return {*subject.digests, *subject.rows(Person, "digest").values_list("digest", flat=True)}
 
 
-def find_own_requests(subject: Subject) -> QuerySet[Request]:
+def find_own_requests(subject: DataSubject) -> QuerySet[Request]:
     """Return these people's own requests that still contain an id or a note."""
     return Request.objects.filter(pk__in=[request.pk for request, is_own in _find_related(subject) if is_own])
 
 
-def find_undecided(subject: Subject) -> list[Request]:
+def find_undecided(subject: DataSubject) -> list[Request]:
     """Return the requests that may be theirs or a namesake's. An erasure leaves those until staff say whose."""
     return [request for request, is_own in _find_related(subject) if not is_own]
 
@@ -51,7 +51,7 @@ def may_be_of_someone_erased(request: Request) -> bool:
     return erased.exclude(digest__in=Person.objects.filter(digest__in=request.people).values("digest")).exists()
 
 
-def _find_related(subject: Subject) -> Iterator[tuple[Request, bool]]:
+def _find_related(subject: DataSubject) -> Iterator[tuple[Request, bool]]:
     """Yield each request that may be theirs, and whether it is to be treated as theirs."""
     named = Request.objects.exclude(**_BLANK).select_related("tenant__parent__parent").defer("note", "plan")
     digests = collect_digests(subject)
@@ -64,7 +64,7 @@ def _find_related(subject: Subject) -> Iterator[tuple[Request, bool]]:
         elif request.chosen:
             if not digests.isdisjoint(request.chosen) or _was_raised_under(request, subject):
                 yield request, True
-        elif not digests.isdisjoint(request.people) or fold(request.user_id) in names - {""}:
+        elif not digests.isdisjoint(request.people) or fold_text(request.user_id) in names - {""}:
             possible = _find_possible_people(request)
             if not digests.isdisjoint([*request.people, *possible]):
                 yield request, possible <= digests or _should_erase_ambiguous(request, possible, digests)
@@ -72,12 +72,12 @@ def _find_related(subject: Subject) -> Iterator[tuple[Request, bool]]:
 
 def _should_erase_ambiguous(request: Request, possible: set[str], digests: set[str]) -> bool:
     """Decide on a request that may be a namesake's. Once it has ended, nobody can say any more whose it was."""
-    if legal_holds.held(possible - digests):
+    if legal_holds.find_held_digests(possible - digests):
         return False
     return not request.is_open or _note_has_own_address(request, possible, digests)
 
 
-def _was_raised_under(request: Request, subject: Subject) -> bool:
+def _was_raised_under(request: Request, subject: DataSubject) -> bool:
     """Return whether it was raised under one of these people's ids, even an alias that has since been unlinked."""
     return any(person.user_id == request.user_id and person.digest in request.people for person in subject.people)
 
@@ -86,7 +86,7 @@ def _note_has_own_address(request: Request, possible: set[str], digests: set[str
     """Return whether its note contains an email address that these people have, and no namesake has."""
     addresses = dict(Person.objects.filter(digest__in=possible).values_list("digest", "folded_email"))
     others = {address for digest, address in addresses.items() if digest not in digests}
-    note = fold(request.note)
+    note = fold_text(request.note)
     return any(address in note for address in set(addresses.values()) - others - {""})
 
 
@@ -94,7 +94,7 @@ def _find_possible_people(request: Request) -> set[str]:
     """Return those who matched when it was raised and are still here or, failing that, those who match now."""
     people = Person.objects.filter(digest__in=request.people)
     if request.user_id and not people.exists():
-        folded = fold(request.user_id)
+        folded = fold_text(request.user_id)
         tenant = request.tenant
         people = Person.objects.filter(Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
         people = people.filter(project=tenant.project) if tenant.parent else people.filter(project__parent=tenant)

@@ -7,14 +7,14 @@ from django.utils import timezone
 
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
-from memadmin.core.web.forms import bound
+from memadmin.core.web.forms import get_post_data
 from memadmin.memories.read import staff_reads
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests.models import Law, Request
-from memadmin.tenants.forms import tenant_labels
+from memadmin.tenants.forms import label_tenants
 from memadmin.tenants.middleware import StaffRequest
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 class PersonLookupForm(forms.Form):
@@ -28,14 +28,14 @@ class PersonLookupForm(forms.Form):
     )
 
     def __init__(self, request: StaffRequest, permission: Permission) -> None:
-        super().__init__(bound(request))
-        self.tenants = {tenant.path: tenant for tenant in covered(request.access, permission)}
-        self.fields["tenant"].choices = tenant_labels(self.tenants.values())  # type: ignore[attr-defined]
+        super().__init__(get_post_data(request))
+        self.tenants = {tenant.path: tenant for tenant in list_accessible_tenants(request.access, permission)}
+        self.fields["tenant"].choices = label_tenants(self.tenants.values())  # type: ignore[attr-defined]
         self.ticked = request.POST.getlist("people")  # Among the candidates that the page offered.
         self.person: Person | None = None
         digest = request.GET.get("person")
         if digest:
-            self.person, self.home = staff_reads.person(request.access, digest, permission)
+            self.person, self.home = staff_reads.get_person(request.access, digest, permission)
             del self.fields["tenant"], self.fields["user_id"]
 
     def clean(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
     """Run the plan whose fingerprint is `seen`. An erasure closes itself once verified; a correction is manual."""
     with transaction.atomic():
         request = _lock_approved(access, pk, seen)
-        people = plans.covered(access, request)
+        people = plans.get_planned_people(access, request)
         if not people:
             if subjects.is_erased(access, request):
                 raise Conflict(subjects.ERASED, code="erased")
@@ -38,11 +38,11 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
         raise Invalid("Nothing was erased, since what you typed does not match.", field="confirm")
     plan = plans.RequestPlan(**request.plan)
     try:  # Outside a transaction, since it first reads the mentions, which may be at Mem0.
-        jobs.erase(
+        jobs.erase_people(
             access,
             request.tenant,
             people,
-            mentions=jobs.Mentions(plans.decrypt_terms(request), plan.delete, plan.redact),
+            mentions=jobs.MentionChoices(plans.decrypt_terms(request), plan.delete, plan.redact),
             reference=request.reference,
             stop=plan.stop,
             allow_unknown=plan.nobody,
@@ -72,7 +72,7 @@ def is_closable(access: Access, request: Request) -> bool:
 
 
 @transaction.atomic
-def close(access: Access, pk: int) -> None:
+def close_request(access: Access, pk: int) -> None:
     request = records.get_request(access, pk)
     # With nobody left there is no identity to check, unless closing it would refuse their memories.
     needs_no_check = request.kind != Kind.STOP and is_closable(access, request)
@@ -100,7 +100,7 @@ def _begin_without_erasure(access: Access, request: Request, people: list[Person
     if request.kind == Kind.ACCESS:
         exports.start_export(access, request)
     elif request.kind == Kind.STOP:
-        suppression.mark(subjects.expand_aliases(people))
+        suppression.update_suppressions(subjects.expand_aliases(people))
         opt_outs.set_stopped(access, request.people, stop=True)
         records.end_request(access.actor, request)
     elif request.matched_nobody:  # There is nothing to correct.
@@ -115,7 +115,7 @@ def _attach_erasure(access: Access, pk: int, seen: str, erasure: Erasure) -> Non
         found = targets.look_up_people(access, request.tenant, request.user_id).matches if request.user_id else []
         is_as_planned = erasure.unknown and all(person.digest in plan.people for person in found)
     else:
-        is_as_planned = bool(plans.covered(access, request))
+        is_as_planned = bool(plans.get_planned_people(access, request))
     if not is_as_planned or sorted(erasure.people) != plan.people:
         raise Conflict(_CHANGED, code="stale_plan")
     request.erasure = erasure

@@ -10,10 +10,10 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.people import directory
 from memadmin.privacy.requests import records, subjects
-from memadmin.privacy.requests.models import Request, calculate_due_date, today
+from memadmin.privacy.requests.models import Request, calculate_due_date, get_utc_today
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 State = Request.State
@@ -36,14 +36,14 @@ def raise_request(
     Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
     """
     access.require(Permission.REQUEST, tenant.parts)
-    tree.require_open(tenant)
+    tree.require_not_deleted(tenant)
     user_id = validation.clean_id(user_id, "user_id")
     note = validation.clean_text(note, "note") if note.strip() else ""
-    if received_on > max(today(), timezone.localdate()):
+    if received_on > max(get_utc_today(), timezone.localdate()):
         raise Invalid("A request cannot be received in the future.", field="received_on")
     if kind == Request.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
-    accessible = Reach(access.within(tenant.parts), Permission.REQUEST)
+    accessible = AccessibleTenants(access.within(tenant.parts), Permission.REQUEST)
     chosen = directory.get_person(accessible, person) if person else None
     officers = records.list_officers(tenant)
     owners = [staff for staff in officers if staff.actor == access.actor] or officers
@@ -77,7 +77,7 @@ def assign_owner(access: Access, pk: int, *, owner: str) -> None:
 
 
 @transaction.atomic
-def verify(access: Access, pk: int) -> None:
+def verify_identity(access: Access, pk: int) -> None:
     """Record that the requester is who they say they are. Nothing runs before that."""
     request = records.lock_request(access, pk, State.RECEIVED)
     request.state = State.VERIFIED
@@ -97,7 +97,7 @@ def extend_deadline(access: Access, pk: int) -> None:
 
 
 @transaction.atomic
-def deny(access: Access, pk: int, *, reason: str) -> None:
+def deny_request(access: Access, pk: int, *, reason: str) -> None:
     request = records.lock_request(access, pk, State.RECEIVED, State.VERIFIED)
     if reason not in Request.Denial.values:
         raise Invalid("Choose the reason for the denial.", field="reason")

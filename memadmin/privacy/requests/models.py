@@ -113,7 +113,7 @@ class Request(models.Model):
 
     @property
     def days_left(self) -> int:
-        return (self.due_on - today()).days
+        return (self.due_on - get_utc_today()).days
 
     @property
     def overdue(self) -> bool:
@@ -143,7 +143,7 @@ class ApprovalRule(models.Model):
     org = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
 
 
-def today() -> date:
+def get_utc_today() -> date:
     """Return today's date in UTC, so that a request is overdue for every viewer at once."""
     return timezone.now().date()
 

@@ -14,7 +14,7 @@ from memadmin.core.errors import Invalid
 from memadmin.people import directory, lookup
 from memadmin.people.models import Marker, Person, person_digests
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -45,7 +45,7 @@ def find_stopped(digests: Iterable[str]) -> QuerySet[Marker]:
 @transaction.atomic
 def set_stopped(access: Access, digests: Iterable[str], *, stop: bool) -> int:
     """Set or lift the stop on those of these suppressions that are accessible, and return how many changed."""
-    accessible = Reach(access, Permission.PRIVACY)
+    accessible = AccessibleTenants(access, Permission.PRIVACY)
     suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
     digests_by_chain: dict[str, list[str]] = {}
     for suppression in suppressions:
@@ -53,19 +53,23 @@ def set_stopped(access: Access, digests: Iterable[str], *, stop: bool) -> int:
             suppression.digest
         )
     for chain, people in sorted(digests_by_chain.items()):
-        chains.append(chain, access.actor, Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED, people=people)
+        chains.append_event(
+            chain, access.actor, Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED, people=people
+        )
     return suppressions.update(stopped_at=timezone.now() if stop else None)
 
 
 @transaction.atomic
-def lift(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str] = ()) -> None:
+def lift_by_id(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str] = ()) -> None:
     """Allow new memories of the person with this id or address. Data from before an erasure is still refused."""
     access.require(Permission.PRIVACY, tenant.parts)
     access = access.within(tenant.parts)
-    accessible = Reach(access, Permission.PRIVACY)
-    found = lookup.look_up(accessible, user_id)
+    accessible = AccessibleTenants(access, Permission.PRIVACY)
+    found = lookup.find_candidates(accessible, user_id)
     matches = [*_find_for_people(accessible, found.matches), *_find_for_id(accessible, found.text)]
-    offered = matches or _find_for_people(accessible, found.similar or lookup.similar_to(accessible, found.text))
+    offered = matches or _find_for_people(
+        accessible, found.similar or lookup.find_similar_people(accessible, found.text)
+    )
     chosen = [stop for stop in offered if stop.digests[0] in ticked]
     if not offered:
         raise Invalid(_NO_STOP, field="user_id")
@@ -76,21 +80,21 @@ def lift(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str
 
 @transaction.atomic
 def lift_person(access: Access, digest: str) -> None:
-    person = directory.get_person(Reach(access, Permission.PRIVACY), digest)
-    if not set_stopped(access, [member.digest for member in directory.with_aliases([person])], stop=False):
+    person = directory.get_person(AccessibleTenants(access, Permission.PRIVACY), digest)
+    if not set_stopped(access, [member.digest for member in directory.include_aliases([person])], stop=False):
         raise Invalid("New memories of this person are allowed already.")
 
 
-def _find_for_people(accessible: Reach, people: list[Person]) -> list[OptOut]:
+def _find_for_people(accessible: AccessibleTenants, people: list[Person]) -> list[OptOut]:
     stops = []
     for person in people:
-        digests = [member.digest for member in directory.with_aliases([person])]
+        digests = [member.digest for member in directory.include_aliases([person])]
         if find_stopped(digests).exists():
             stops.append(OptOut(digests, accessible.home(person.project_id, person.app_id), person))
     return stops
 
 
-def _find_for_id(accessible: Reach, user_id: str) -> list[OptOut]:
+def _find_for_id(accessible: AccessibleTenants, user_id: str) -> list[OptOut]:
     """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
     places = Marker.objects.filter(in_scopes(accessible.scopes)).values_list("project_id", "app_id").distinct()
     digests = [digest for project_id, app_id in places for digest in person_digests(project_id, app_id, user_id)]

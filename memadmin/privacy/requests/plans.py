@@ -39,7 +39,7 @@ def decrypt_terms(request: Request) -> list[str]:
     return json.loads(decrypt(request.sealed_terms)) if request.sealed_terms else []
 
 
-def fingerprint(request: Request) -> str:
+def compute_fingerprint(request: Request) -> str:
     return keyed_hash("plan", request.pk, json.dumps(request.plan, sort_keys=True), request.sealed_terms)
 
 
@@ -49,7 +49,7 @@ def discover_matches(access: Access, request: Request) -> str:
     return targets.discover_people(access, request.tenant, request.user_id) if is_searching else ""
 
 
-def covered(access: Access, request: Request) -> list[Person]:
+def get_planned_people(access: Access, request: Request) -> list[Person]:
     """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
     plan = RequestPlan(**request.plan)
     if plan.nobody:
@@ -57,7 +57,7 @@ def covered(access: Access, request: Request) -> list[Person]:
     else:
         people = subjects.get_chosen_people(access, request)
     lost_terms = plan.redact and not request.sealed_terms  # The erasure of another of its matches blanked them.
-    is_unchanged = set(subjects.list_digests(people)) == directory.with_spellings(plan.people)
+    is_unchanged = set(subjects.list_digests(people)) == directory.include_spellings(plan.people)
     return people if is_unchanged and not lost_terms else []
 
 
@@ -66,7 +66,7 @@ def get_mention_action(mention: targets.MentioningMemory, choices: Mapping[str, 
     return choices.get(mention.shown.memory.handle, REDACT if mention.held else KEEP)
 
 
-def choose(
+def save_plan(
     access: Access,
     pk: int,
     ticked: Sequence[str],
@@ -112,12 +112,12 @@ def choose(
 def require_unchanged(request: Request, seen: str) -> None:
     if not request.plan:
         raise Conflict("Choose whom this request covers first.", code="not_planned")
-    if seen != fingerprint(request):
+    if seen != compute_fingerprint(request):
         raise Conflict("What this request covers has changed since you opened it. Check it again.", code="stale_plan")
 
 
 def needs_approval(request: Request) -> bool:
-    return request.approved_plan != fingerprint(request) and requires_approval(request.tenant.org)
+    return request.approved_plan != compute_fingerprint(request) and requires_approval(request.tenant.org)
 
 
 @transaction.atomic
@@ -140,7 +140,7 @@ def may_set_approval(access: Access, org: Tenant, *, to: bool) -> bool:
     """Return whether this actor may turn the rule on or off. One that an operator turned on stays on for the org."""
     if to:
         return access.allows(Permission.PRIVACY, org.parts)
-    return access.allows(Permission.MANAGE, org.parts) and policies.imposed_on(access, org, "approval") is None
+    return access.allows(Permission.MANAGE, org.parts) and policies.get_imposed_limit(access, org, "approval") is None
 
 
 @transaction.atomic
@@ -150,10 +150,12 @@ def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     permission = Permission.PRIVACY if required else Permission.MANAGE
     access.require(permission, org.parts)
     leeway = policies.ON if required else None
-    policies.decide(access, org, "approval", leeway, label="A second person's approval", permission=permission)
+    policies.enforce_protection(
+        access, org, "approval", leeway, label="A second person's approval", permission=permission
+    )
     if required:
         _, changed = ApprovalRule.objects.get_or_create(org=org)
     else:
         changed = ApprovalRule.objects.filter(org=org).delete()[0] > 0
     if changed:
-        chains.append(org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)
+        chains.append_event(org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)

@@ -13,9 +13,9 @@ from memadmin.core.errors import Conflict, NotFound
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.requests import anonymization
-from memadmin.privacy.requests.models import SOON, Request, today
+from memadmin.privacy.requests.models import SOON, Request, get_utc_today
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -33,24 +33,24 @@ _WHY_NOT: dict[str, str] = {
 
 def get_visible_requests(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[Request]:
     access.require(permission)
-    found = Request.objects.filter(tenant__in=covered(access, permission))
+    found = Request.objects.filter(tenant__in=list_accessible_tenants(access, permission))
     return found.select_related("tenant__parent__parent", "owner")
 
 
-def lists(access: Access) -> dict[str, QuerySet[Request]]:
+def get_lists(access: Access) -> dict[str, QuerySet[Request]]:
     """Return the lists of requests by name. Open ones come most urgent first, and ended ones latest first."""
     waiting = get_visible_requests(access).filter(state__in=Request.OPEN).order_by("due_on", "pk")
     return {
         "open": waiting,
-        "soon": waiting.filter(due_on__range=(today(), today() + SOON)),
-        "overdue": waiting.filter(due_on__lt=today()),
+        "soon": waiting.filter(due_on__range=(get_utc_today(), get_utc_today() + SOON)),
+        "overdue": waiting.filter(due_on__lt=get_utc_today()),
         "ended": get_visible_requests(access).exclude(state__in=Request.OPEN).order_by("-closed_at", "pk"),
     }
 
 
 def list_open_for_person(access: Access, person: Person) -> list[Request]:
     waiting = get_visible_requests(access, Permission.REQUEST).filter(state__in=Request.OPEN).order_by("due_on")
-    digests = {member.digest for member in directory.with_aliases([person])}
+    digests = {member.digest for member in directory.include_aliases([person])}
     return [request for request in waiting if not digests.isdisjoint(request.chosen or request.people)]
 
 
@@ -71,7 +71,9 @@ def lock_request(access: Access, pk: int, *states: str) -> Request:
 
 def save_request(actor: Actor, request: Request, action: Action, **details: Any) -> None:
     request.save()
-    chains.append(request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details)
+    chains.append_event(
+        request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details
+    )
 
 
 def end_request(actor: Actor, request: Request, denial: str = "") -> None:
@@ -80,7 +82,7 @@ def end_request(actor: Actor, request: Request, denial: str = "") -> None:
     request.closed_by = actor.ref
     request.closed_at = timezone.now()
     request.sealed_terms = ""
-    if anonymization.may_be_of_someone_erased(request) and not legal_holds.held(request.people):
+    if anonymization.may_be_of_someone_erased(request) and not legal_holds.find_held_digests(request.people):
         request.blank()  # No later erasure would come for its note.
     action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
     save_request(actor, request, action, reason=denial, late=request.closed_late or None)
@@ -98,7 +100,7 @@ def record_shown(access: Access, action: Action, rows: Iterable[Request | Hold])
     for row in rows:
         shown[row.tenant.chain].update(row.people)
     for chain in sorted(shown):
-        chains.append(chain, access.actor, action, people=shown[chain])
+        chains.append_event(chain, access.actor, action, people=shown[chain])
 
 
 def list_officers(tenant: Tenant) -> list[Staff]:

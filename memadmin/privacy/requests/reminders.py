@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from memadmin.core.errors import Unavailable
 from memadmin.privacy.requests import records
-from memadmin.privacy.requests.models import SOON, Request, today
+from memadmin.privacy.requests.models import SOON, Request, get_utc_today
 from memadmin.tenants import emails
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Staff
@@ -20,7 +20,9 @@ def send_reminders() -> None:
     """Send one email to each owner. If the owner may no longer work on a request, tell everyone who may."""
     if not settings.SENDS_MAIL:
         return
-    due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=today() + SOON).exclude(reminded_on=today())
+    due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=get_utc_today() + SOON).exclude(
+        reminded_on=get_utc_today()
+    )
     requests_by_staff: dict[Staff, list[Request]] = defaultdict(list)
     for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
         officers = records.list_officers(request.tenant)
@@ -29,14 +31,14 @@ def send_reminders() -> None:
     for staff, requests in requests_by_staff.items():
         overdue = sum(request.overdue for request in requests)
         subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
-        brand = appearance.shared([request.tenant for request in requests])
-        body = "\n".join(_format_entry(request, hosts.url_for_staff(staff)) for request in requests)
+        brand = appearance.get_shared_brand([request.tenant for request in requests])
+        body = "\n".join(_format_entry(request, hosts.get_staff_url(staff)) for request in requests)
         try:
-            emails.send_as(brand, staff.email, subject, body)
+            emails.send_email(brand, staff.email, subject, body)
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
         else:
-            Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today())
+            Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=get_utc_today())
 
 
 def _format_entry(request: Request, address: str) -> str:

@@ -16,7 +16,7 @@ from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import records
 from memadmin.privacy.requests.models import Request
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 ERASED = "This person has been erased, so there is nobody left to act on."
@@ -55,21 +55,21 @@ class SubjectOptions:
 def get_options(access: Access, request: Request) -> SubjectOptions:
     """Return whom the request may be about. Once those who were chosen are gone, nobody takes their place."""
     accessible = _get_accessible(access, request)
-    known = directory.mains_of(accessible, request.chosen or request.people)
-    drafts = directory.drafts(accessible, request.user_id) if request.user_id else []
+    known = directory.find_by_digests(accessible, request.chosen or request.people)
+    drafts = directory.draft_in_each_app(accessible, request.user_id) if request.user_id else []
     if request.chosen and not known:
         erased = _find_erased(accessible, request.chosen)
         unknown = [] if erased else [draft for draft in drafts if draft.digest in request.chosen]
         return SubjectOptions(erased=erased, unknown=unknown)
     if request.from_page or not request.user_id:
         return SubjectOptions(
-            known, lookup.sharing_an_address(accessible, known), erased=_find_erased(accessible, request.people)
+            known, lookup.find_sharing_address(accessible, known), erased=_find_erased(accessible, request.people)
         )
-    found = lookup.look_up(accessible, request.user_id)
+    found = lookup.find_candidates(accessible, request.user_id)
     erased = _exclude_unknown(_find_erased(accessible, [*request.people, *list_digests(drafts)]))
     matches = list(dict.fromkeys([*known, *found.matches]))
     if matches or erased:
-        return SubjectOptions(matches, lookup.sharing_an_address(accessible, matches), erased=erased)
+        return SubjectOptions(matches, lookup.find_sharing_address(accessible, matches), erased=erased)
     return SubjectOptions(similar=found.similar, unknown=drafts)
 
 
@@ -84,8 +84,8 @@ def get_default_ticks(request: Request, offered: SubjectOptions) -> list[str]:
 
 def get_chosen_people(access: Access, request: Request) -> list[Person]:
     """Return those of the chosen people who are still listed under the ids that they were chosen by."""
-    listed = directory.listed(_get_accessible(access, request))
-    return list(listed.filter(digest__in=directory.with_spellings(request.chosen)))
+    listed = directory.select_main_people(_get_accessible(access, request))
+    return list(listed.filter(digest__in=directory.include_spellings(request.chosen)))
 
 
 def is_erased(access: Access, request: Request) -> bool:
@@ -101,8 +101,8 @@ def has_come_back(request: Request) -> bool:
 
 def shares_address_elsewhere(access: Access, request: Request, offered: SubjectOptions) -> bool:
     """Return whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
-    accessible = Reach(access.within(request.tenant.org.parts), Permission.PRIVACY)
-    return any(person not in offered.people for person in lookup.sharing_an_address(accessible, offered.matches))
+    accessible = AccessibleTenants(access.within(request.tenant.org.parts), Permission.PRIVACY)
+    return any(person not in offered.people for person in lookup.find_sharing_address(accessible, offered.matches))
 
 
 @transaction.atomic
@@ -147,10 +147,10 @@ def follow_unlink(digests: Sequence[str]) -> None:
         records.save_request(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
 
 
-def find_possible_digests(accessible: Reach, text: str) -> list[str]:
+def find_possible_digests(accessible: AccessibleTenants, text: str) -> list[str]:
     """Return whom a new request under this id or address may be about. That includes a namesake who was erased."""
-    drafts = list_digests(directory.drafts(accessible, text))
-    matches = lookup.look_up(accessible, text).matches
+    drafts = list_digests(directory.draft_in_each_app(accessible, text))
+    matches = lookup.find_candidates(accessible, text).matches
     if not matches:
         return drafts
     erased = (digest for entry in _exclude_unknown(_find_erased(accessible, drafts)) for digest in entry.digests)
@@ -165,14 +165,14 @@ def expand_aliases(people: Sequence[Person]) -> list[Person]:
     """Return these people and their aliases. One who is not stored yet has only the spellings of their id."""
     stored = [person for person in people if person.pk]
     drafts = [draft for person in people if not person.pk for draft in directory.draft_spellings(person)]
-    return [*directory.with_aliases(stored), *drafts]
+    return [*directory.include_aliases(stored), *drafts]
 
 
 def _is_id_or_address(text: str, person: Person) -> bool:
     return compose(text) == compose(person.user_id) or compose(text.lower()) == compose(person.email.lower())
 
 
-def _find_erased(accessible: Reach, digests: Collection[str]) -> list[ErasedPerson]:
+def _find_erased(accessible: AccessibleTenants, digests: Collection[str]) -> list[ErasedPerson]:
     """Return one entry for each erased person and their aliases. Whoever has come back since is left out."""
     suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests)
     suppressions = suppressions.exclude(digest__in=Person.objects.filter(digest__in=digests).values("digest"))
@@ -194,5 +194,5 @@ def _exclude_unknown(erased: list[ErasedPerson]) -> list[ErasedPerson]:
     return [entry for entry in erased if entry.at not in times]
 
 
-def _get_accessible(access: Access, request: Request) -> Reach:
-    return Reach(access.within(request.tenant.parts), Permission.PRIVACY)
+def _get_accessible(access: Access, request: Request) -> AccessibleTenants:
+    return AccessibleTenants(access.within(request.tenant.parts), Permission.PRIVACY)

@@ -2,10 +2,10 @@ from typing import Any
 
 from django import forms
 
-from memadmin.backends.memory import CLASSES
+from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.core.access import Access, Permission
-from memadmin.tenants.forms import tenant_labels
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.forms import label_tenants
+from memadmin.tenants.permissions import list_accessible_tenants
 
 
 class RuleForm(forms.Form):
@@ -13,7 +13,7 @@ class RuleForm(forms.Form):
     memory_class = forms.ChoiceField(
         label="Class",
         required=False,
-        choices=[("", "Any"), *((name, name.capitalize()) for name in CLASSES)],
+        choices=[("", "Any"), *((name, name.capitalize()) for name in MEMORY_CLASSES)],
         help_text="Only records have one.",
     )
     category = forms.CharField(label="Category", required=False, help_text="Spelt exactly. Blank means any.")
@@ -24,5 +24,5 @@ class RuleForm(forms.Form):
 
     def __init__(self, data: Any, access: Access) -> None:
         super().__init__(data)
-        tenants = [tenant for tenant in covered(access, Permission.PRIVACY) if tenant.parent]
-        self.fields["tenant"].choices = tenant_labels(tenants)  # type: ignore[attr-defined]
+        tenants = [tenant for tenant in list_accessible_tenants(access, Permission.PRIVACY) if tenant.parent]
+        self.fields["tenant"].choices = label_tenants(tenants)  # type: ignore[attr-defined]

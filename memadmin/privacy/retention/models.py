@@ -4,7 +4,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from memadmin.backends.memory import CLASSES
+from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.models import Tenant
@@ -16,7 +16,7 @@ class RetentionRule(models.Model):
     """A memory goes when it meets every condition. A rule is never edited, so its runs say what they applied."""
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")  # A project or an app.
-    memory_class = models.CharField(max_length=20, blank=True, choices=[(name, name) for name in CLASSES])
+    memory_class = models.CharField(max_length=20, blank=True, choices=[(name, name) for name in MEMORY_CLASSES])
     category = models.CharField(max_length=ID_LENGTH, blank=True)
     age_days = models.PositiveIntegerField(null=True, blank=True, validators=_DAYS)
     idle_days = models.PositiveIntegerField(null=True, blank=True, validators=_DAYS)  # Since its run's last write.

@@ -12,7 +12,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.unicode import compose
 from memadmin.memories import audit_events
 from memadmin.memories.read import search
-from memadmin.memories.stores import Shown, Stores
+from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import trash
 from memadmin.people import legal_holds
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
@@ -26,7 +26,7 @@ MAX_PREVIEW_READ = 5_000  # For a preview, which someone waits for.
 class RulePreview:
     going: Count
     held: int
-    sample: list[Shown]
+    sample: list[DisplayedMemory]
     flag: RetentionRun.Flag | None
 
     @property
@@ -58,7 +58,7 @@ def select_due(rule: RetentionRule, stores: Stores, found: list[Memory], now: da
 
 def explain_no_match(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
     """Tell a misspelt rule from one whose time has not come."""
-    first_chunk = next(search.walk(stores, build_ageless_filter(rule)), None)
+    first_chunk = next(search.walk_chunks(stores, build_ageless_filter(rule)), None)
     return RetentionRun.Flag.NOT_YET if first_chunk else RetentionRun.Flag.NO_MATCH
 
 
@@ -70,18 +70,18 @@ def preview_rule(access: Access, rule: RetentionRule) -> RulePreview:
     sample: list[Memory] = []
     read = going = held = 0
     exact = True
-    for found in search.walk(stores, where):
+    for found in search.walk_chunks(stores, where):
         if read >= MAX_PREVIEW_READ:
             exact = False
             break
         old = select_due(rule, stores, found, now)
-        deletable = trash.deletable(stores, old)
+        deletable = trash.filter_deletable(stores, old)
         read += len(found)
         going += len(deletable)
         held += len(old) - len(deletable)
         sample += deletable[: SAMPLE_SIZE - len(sample)]
     count = Count(going, exact)
-    if not (exact or rule.idle_days or legal_holds.standing().exists()):
+    if not (exact or rule.idle_days or legal_holds.select_active_holds().exists()):
         count = stores.count(where)
     audit_events.record(stores, Action.MEMORY_LISTED, sample)
     flag = explain_no_match(stores, rule) if exact and not going + held else None

@@ -13,7 +13,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.tenants import policies, tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -23,7 +23,7 @@ CONDITIONS = ("memory_class", "category", "age_days", "idle_days")
 def draft_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
     """Return a validated rule that is not saved, to preview or to add."""
     access.require(Permission.PRIVACY, tenant.parts)
-    tree.require_store(tenant)
+    tree.require_project_or_app(tenant)
     rule = RetentionRule(tenant=tenant)
     if not set_fields(rule, conditions, allowed=CONDITIONS):
         raise Invalid("Give a class, a category or a number of days. A rule with none would delete every memory.")
@@ -32,14 +32,14 @@ def draft_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object])
 
 
 @transaction.atomic
-def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
+def add_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
     rule = draft_rule(access, tenant, conditions)
-    existing = standing().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first()
+    existing = get_active_rules().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first()
     if existing:
         raise Conflict(f"{tenant.path} already has this rule, as {existing.reference}.")
     rule.save()
     _record_decision(access, rule, policies.ON)
-    chains.append(
+    chains.append_event(
         tenant.chain,
         access.actor,
         Action.RETENTION_ADDED,
@@ -53,22 +53,22 @@ def add(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> Ret
 
 
 @transaction.atomic
-def remove(access: Access, pk: int) -> RetentionRule:
+def remove_rule(access: Access, pk: int) -> RetentionRule:
     """Stop a rule, and any run of it. Its row and its runs stay, as evidence."""
     rule = get_rule(access, pk)
     _record_decision(access, rule, None)
-    if standing().filter(pk=pk).update(removed_at=timezone.now()):
-        chains.append(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
+    if get_active_rules().filter(pk=pk).update(removed_at=timezone.now()):
+        chains.append_event(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
     return rule
 
 
-def standing() -> QuerySet[RetentionRule]:
+def get_active_rules() -> QuerySet[RetentionRule]:
     return RetentionRule.objects.filter(removed_at=None)
 
 
-def of_project(project: Tenant) -> QuerySet[RetentionRule]:
+def get_project_rules(project: Tenant) -> QuerySet[RetentionRule]:
     """Return the active rules of a project and of its apps."""
-    return standing().filter(Q(tenant=project) | Q(tenant__parent=project))
+    return get_active_rules().filter(Q(tenant=project) | Q(tenant__parent=project))
 
 
 def list_rules(access: Access) -> list[RetentionRule]:
@@ -80,9 +80,9 @@ def list_rules(access: Access) -> list[RetentionRule]:
 
 def list_inherited(access: Access) -> list[RetentionRule]:
     """Return the rules of projects of which only some apps are accessible. They apply to those apps too."""
-    tenants = covered(access, Permission.PRIVACY)
+    tenants = list_accessible_tenants(access, Permission.PRIVACY)
     above = {tenant.project for tenant in tenants if tenant.app_id} - set(tenants)
-    return list(standing().filter(tenant__in=above).order_by("pk"))
+    return list(get_active_rules().filter(tenant__in=above).order_by("pk"))
 
 
 def get_rule(access: Access, pk: int) -> RetentionRule:
@@ -94,15 +94,17 @@ def get_rule(access: Access, pk: int) -> RetentionRule:
 
 def is_imposed(access: Access, rule: RetentionRule) -> bool:
     """Return whether someone with a higher role added the rule, so that this actor cannot remove it."""
-    return policies.imposed_on(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
+    return policies.get_imposed_limit(access, rule.tenant, f"retention:{rule.pk}", Permission.PRIVACY) is not None
 
 
 def _record_decision(access: Access, rule: RetentionRule, leeway: int | None) -> None:
     label = f"The rule {rule.reference}"
-    policies.decide(access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY)
+    policies.enforce_protection(
+        access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY
+    )
 
 
 def _get_visible_rules(access: Access) -> QuerySet[RetentionRule]:
     access.require(Permission.PRIVACY)
-    rules = RetentionRule.objects.filter(tenant__in=covered(access, Permission.PRIVACY))
+    rules = RetentionRule.objects.filter(tenant__in=list_accessible_tenants(access, Permission.PRIVACY))
     return rules.select_related("tenant__parent__parent")

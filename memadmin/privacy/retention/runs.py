@@ -12,7 +12,7 @@ from django.utils import timezone
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
-from memadmin.core.access import SYSTEM, Access, on_behalf
+from memadmin.core.access import SYSTEM, Access, on_behalf_of
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories import hooks
@@ -36,10 +36,10 @@ GRACE = timedelta(hours=2)
 
 
 @transaction.atomic
-def start(access: Access, pk: int) -> RetentionRun:
+def start_run(access: Access, pk: int) -> RetentionRun:
     """Queue a run of the rule, unless one is under way."""
     rule = rules.get_rule(access, pk)
-    if not rules.standing().select_for_update().filter(pk=pk).first():
+    if not rules.get_active_rules().select_for_update().filter(pk=pk).first():
         raise NotFound("That retention rule has been removed.")
     run = rule.runs.filter(state=State.RUNNING).first()
     if not run:
@@ -48,15 +48,15 @@ def start(access: Access, pk: int) -> RetentionRun:
     return run
 
 
-def start_due() -> None:
+def start_due_runs() -> None:
     now = timezone.now()
     at_mem0 = Q(rule__tenant__connection__isnull=False) | Q(rule__tenant__parent__connection__isnull=False)
     in_time = Q(created_at__gt=now - EVERY) | Q(at_mem0, created_at__gt=now - EVERY - GRACE)
     recent = Q(in_time, state=State.DONE) | Q(created_at__gt=now - RETRY)
-    due = rules.standing().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
+    due = rules.get_active_rules().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
     for rule in due:
         if not _is_backing_off(rule, now):
-            start(SYSTEM, rule.pk)
+            start_run(SYSTEM, rule.pk)
 
 
 def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
@@ -75,7 +75,7 @@ def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: st
 
 @job_handler(RetentionRun)
 def run_rule(run: RetentionRun) -> Iterator[int]:
-    stores = rule_matches.open_stores(on_behalf(run.actor, run.actor_label), run.rule)
+    stores = rule_matches.open_stores(on_behalf_of(run.actor, run.actor_label), run.rule)
     try:
         yield from _sweep(run, stores)
         if not (run.deleted or run.held) and _is_rule_active(run):
@@ -95,14 +95,16 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     run.held = 0  # After a kill, the held memories are counted again.
     where = rule_matches.build_filter(rule, run.created_at)
     if _is_rule_active(run):
-        hooks.sweep(stores, where, lambda waiting: rule_matches.select_due(rule, stores, waiting, run.created_at))
-    for found in trash.sweep(stores, where):
+        hooks.drop_matching_writes(
+            stores, where, lambda waiting: rule_matches.select_due(rule, stores, waiting, run.created_at)
+        )
+    for found in trash.walk_until_empty(stores, where):
         # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
         with nullcontext() if stores.uses_mem0 else transaction.atomic():
             if not _is_rule_active(run):
                 return
             due = rule_matches.select_due(rule, stores, _reload_matching(stores, found, where), run.created_at)
-            counts = trash.discard(stores, act, due)
+            counts = trash.trash_memories(stores, act, due)
             run.deleted += counts.count
             run.held += counts.held
             run.save(update_fields=["deleted", "held"])
@@ -118,14 +120,14 @@ def _reload_matching(stores: Stores, found: list[Memory], where: Filter) -> list
 
 
 def _is_rule_active(run: RetentionRun) -> bool:
-    return rules.standing().filter(pk=run.rule_id).exists()
+    return rules.get_active_rules().filter(pk=run.rule_id).exists()
 
 
 @transaction.atomic
 def _end_run(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
     run.finished_at = timezone.now()
     run.save(update_fields=["deleted", "held", "flag", "finished_at"])
-    chains.append(
+    chains.append_event(
         run.rule.tenant.chain,
         stores.access.actor,
         Action.RETENTION_RAN,

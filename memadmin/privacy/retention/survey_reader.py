@@ -11,7 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.unicode import compose
 from memadmin.memories import hooks
-from memadmin.memories.remote.survey_readers import OPENERS, ListingReader
+from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.privacy.retention import rule_matches, rules, runs
@@ -43,17 +43,17 @@ class RetentionReader(ListingReader):
             since = self.now - timedelta(rule.idle_days)
             self.active.update(_get_agent_run(memory) for memory in memories if memory.updated_at >= since)
         old = [memory for memory in memories if matches(self.where, memory)]
-        deletable = {memory.handle for memory in trash.deletable(self.stores, old)} if old else set()
+        deletable = {memory.handle for memory in trash.filter_deletable(self.stores, old)} if old else set()
         self.deletable.update(_get_agent_run(memory) for memory in old if memory.handle in deletable)
         self.held.update(_get_agent_run(memory) for memory in old if memory.handle not in deletable)
 
     def finish(self, *, whole: bool) -> None:
-        if not rules.standing().filter(pk=self.rule.pk).exists():
+        if not rules.get_active_rules().filter(pk=self.rule.pk).exists():
             return
         if self.deletable - self.active or not whole:
-            runs.start(SYSTEM, self.rule.pk)
+            runs.start_run(SYSTEM, self.rule.pk)
             return
-        hooks.sweep(self.stores, self.where, self._drop_active)
+        hooks.drop_matching_writes(self.stores, self.where, self._drop_active)
         held = sum(count for run, count in self.held.items() if run not in self.active)
         flag = RetentionRun.Flag.NOT_YET if self.matches_at_any_age else RetentionRun.Flag.NO_MATCH
         runs.record_empty_run(self.stores, self.rule, held=held, flag="" if held else flag)
@@ -67,9 +67,9 @@ def _get_agent_run(memory: Memory) -> AgentRun:
 
 
 def open_readers(stores: Stores, project: Tenant) -> Iterator[RetentionReader]:
-    for rule in rules.of_project(project).select_related("tenant__parent__parent"):
+    for rule in rules.get_project_rules(project).select_related("tenant__parent__parent"):
         if not rule.runs.filter(created_at__gt=timezone.now() - runs.RETRY).exists():
             yield RetentionReader(rule)
 
 
-OPENERS.append(open_readers)
+READER_FACTORIES.append(open_readers)

@@ -9,36 +9,36 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.core.access import Permission
 from memadmin.core.errors import Unavailable
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import show_toast
 from memadmin.privacy.retention import rule_matches, rules, runs
 from memadmin.privacy.retention.forms import RuleForm
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.permissions import get_tenant
 
 RUNS_SHOWN = 30
 
 
 @require_safe
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def retention(request: StaffRequest) -> HttpResponse:
     context = {"rules": rules.list_rules(request.access), "from_above": rules.list_inherited(request.access)}
     return render(request, "retention/rules.html", context)
 
 
 @form_view
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def new_rule(request: StaffRequest) -> HttpResponse:
     """Preview a rule, or add it. The button that adds a rule is only on its preview."""
-    form = RuleForm(bound(request), request.access)
+    form = RuleForm(get_post_data(request), request.access)
     if form.is_valid() and "change" not in request.POST:
         tenant = get_tenant(request.access, form.cleaned_data.pop("tenant"))
-        with errors_on(form):
+        with show_errors_on(form):
             if "add" in request.POST:
-                rule = rules.add(request.access, tenant, form.cleaned_data)
-                runs.start(request.access, rule.pk)
-                toast(request, "Added the rule.")
-                return redirect(links.href(request, "retention:retention_rule", rule.pk))
+                rule = rules.add_rule(request.access, tenant, form.cleaned_data)
+                runs.start_run(request.access, rule.pk)
+                show_toast(request, "Added the rule.")
+                return redirect(links.build_url(request, "retention:retention_rule", rule.pk))
             rule = rules.draft_rule(request.access, tenant, form.cleaned_data)
             context = {"form": form, "rule": rule, "preview": rule_matches.preview_rule(request.access, rule)}
             return render(request, "retention/confirm.html", context)
@@ -46,7 +46,7 @@ def new_rule(request: StaffRequest) -> HttpResponse:
 
 
 @require_safe
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
     rule = rules.get_rule(request.access, pk)
     context: dict[str, Any] = {"rule": rule, "runs": list(rule.runs.order_by("-pk")[:RUNS_SHOWN])}
@@ -60,14 +60,14 @@ def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @require_POST
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def run_rule(request: StaffRequest, pk: int) -> HttpResponse:
-    runs.start(request.access, pk)
-    return redirect(links.href(request, "retention:retention_rule", pk))
+    runs.start_run(request.access, pk)
+    return redirect(links.build_url(request, "retention:retention_rule", pk))
 
 
 @require_POST
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def remove_rule(request: StaffRequest, pk: int) -> HttpResponse:
-    toast(request, f"Removed {rules.remove(request.access, pk).reference}.")
-    return redirect(links.href(request, "retention:retention"))
+    show_toast(request, f"Removed {rules.remove_rule(request.access, pk).reference}.")
+    return redirect(links.build_url(request, "retention:retention"))

@@ -48,7 +48,7 @@ class BackupFile:
     left_out: dict[str, str]  # A fingerprint of each secret that came from the environment.
 
 
-def stores() -> list[str]:
+def list_storages() -> list[str]:
     """Return the names of the file storages. Each is the folder of that name in the data folder."""
     return [name for name in settings.STORAGES if name != "staticfiles"]
 
@@ -65,7 +65,7 @@ def is_encrypted(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path, get_passphrase: Callable[[], str]) -> Iterator[BackupFile]:
+def open_backup(path: Path, get_passphrase: Callable[[], str]) -> Iterator[BackupFile]:
     """Read a backup of either kind. What is decrypted goes to a file with no name, so not even a kill leaves it."""
     if not is_encrypted(path):
         yield read_backup(path)
@@ -146,6 +146,6 @@ def _read_manifest(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
 
 def _clean_file_name(name: str) -> str:
     storage, *rest = PurePosixPath(name).parts
-    if storage not in stores() or not rest or ".." in rest or "\\" in name:
+    if storage not in list_storages() or not rest or ".." in rest or "\\" in name:
         raise ValueError
     return name

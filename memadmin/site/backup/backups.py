@@ -42,7 +42,7 @@ def back_up(access: Access, path: Path, *, passphrase: str | None = None) -> Non
                 _write_archive(file, Path(folder), backup_id)
             file.flush()
             os.fsync(file.fileno())
-        chains.append(chains.INSTALLATION, access.actor, Action.BACKUP_MADE, backup=backup_id)
+        chains.append_event(chains.INSTALLATION, access.actor, Action.BACKUP_MADE, backup=backup_id)
         draft.replace(path)
 
 
@@ -69,7 +69,7 @@ def _write_encrypted(file: IO[bytes], backup_id: str, passphrase: str) -> None:
 
 def _write_archive(file: IO[bytes], scratch: Path, backup_id: str) -> None:
     # Listed first: a file that came after the snapshot would have no row, and so no erasure would find it.
-    stored = [(storage, name) for storage in archive.stores() for name in _list_files(storage)]
+    stored = [(storage, name) for storage in archive.list_storages() for name in _list_files(storage)]
     manifest = {
         "kind": archive.KIND,
         "v": archive.FORMAT_VERSION,
@@ -77,7 +77,7 @@ def _write_archive(file: IO[bytes], scratch: Path, backup_id: str) -> None:
         "made_at": to_iso(timezone.now()),
         "memadmin": version("memadmin"),
         "demo": settings.DEMO,
-        "left_out": secrets.left_out(),
+        "left_out": secrets.fingerprint_left_out(),
     }
     snapshot = scratch / archive.DATABASE
     with connection.cursor() as cursor:
@@ -93,7 +93,7 @@ def _write_archive(file: IO[bytes], scratch: Path, backup_id: str) -> None:
             ):
                 shutil.copyfileobj(source, copy)
                 files.append(f"{storage}/{name}")
-        target.writestr(archive.SECRETS, json.dumps(secrets.included()))
+        target.writestr(archive.SECRETS, json.dumps(secrets.get_included()))
         target.writestr(archive.MANIFEST, json.dumps(manifest | {"files": files}, indent=2))
 
 

@@ -10,13 +10,13 @@ from memadmin.core.errors import Invalid
 MIN_LENGTH = 12
 
 
-def choose(file: Path | None, *, ask: bool) -> str | None:
+def choose_passphrase(file: Path | None, *, ask: bool) -> str | None:
     """Return the passphrase for a new backup, or None if it is to have none."""
     if file and ask:
         raise Invalid("Give --passphrase-file or --ask-passphrase, and not both.")
     if not (file or ask):
         return None
-    passphrase = get(file)
+    passphrase = get_passphrase(file)
     if len(passphrase) < MIN_LENGTH:
         raise Invalid(f"A passphrase needs at least {MIN_LENGTH} characters. No backup was made.")
     if ask and _ask("The same again: ") != passphrase:
@@ -24,7 +24,7 @@ def choose(file: Path | None, *, ask: bool) -> str | None:
     return passphrase
 
 
-def get(file: Path | None) -> str:
+def get_passphrase(file: Path | None) -> str:
     return _read_file(file) if file else _ask("The backup's passphrase: ")
 
 

@@ -87,7 +87,7 @@ _UNDONE = {
 _THE_REST = "names, brands, agents' profiles, new aliases, locks and the review queue"
 
 
-def changes(counts: Counter[str]) -> list[str]:
+def describe_changes(counts: Counter[str]) -> list[str]:
     """Say what applying ledgers changed, and what it could not do."""
     lines = _format_counts("Applied again", _APPLIED, counts) + _format_counts("Kept as they last were", _KEPT, counts)
     if not (lines or counts["held"] or counts["unredacted"] or counts["alias_hold"]):
@@ -97,7 +97,7 @@ def changes(counts: Counter[str]) -> list[str]:
     return lines + [notice.format(counts[kind]) for kind, notice in _NOTICES.items() if counts[kind]]
 
 
-def undone_by_ledgers(ledgers: Sequence[Ledger]) -> Iterator[str]:
+def describe_undone_by_ledgers(ledgers: Sequence[Ledger]) -> Iterator[str]:
     """Say what is undone where there is no live database to count it in."""
     made_at = [ledger["made_at"] for ledger in ledgers if ledger["v"] > 1]
     yield (
@@ -108,7 +108,7 @@ def undone_by_ledgers(ledgers: Sequence[Ledger]) -> Iterator[str]:
         yield f"The ledger was made at {max(made_at)}, and knows of nothing later."
 
 
-def limits_of(ledgers: Sequence[Ledger]) -> Iterator[str]:
+def describe_ledger_limits(ledgers: Sequence[Ledger]) -> Iterator[str]:
     """Say what a ledger of version 1 left out."""
     advice = "Those are as in the backup, so check them before serving."
     if any(ledger["v"] > 1 for ledger in ledgers):
@@ -122,14 +122,14 @@ def limits_of(ledgers: Sequence[Ledger]) -> Iterator[str]:
             )
 
 
-def cautions() -> Iterator[str]:
+def list_cautions() -> Iterator[str]:
     """Say what the restored installation needs before it serves."""
     if Connection.objects.exists():
         yield (
             "Mem0 was not restored: what was added, changed or deleted there stays so, and what its memories' history "
             "and trash gained here since the backup is lost."
         )
-    active_rules = rules.standing().count()
+    active_rules = rules.get_active_rules().count()
     if active_rules:
         yield (
             f"Retention rules that stand: {active_rules:,}. They will delete again what they match, so if one was the "
@@ -153,7 +153,7 @@ def describe_undone(live: Path, restored: Path) -> str:
                 for label, source in _UNDONE.items()
             }
     except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
-        return next(undone_by_ledgers([]))
+        return next(describe_undone_by_ledgers([]))
     lines = _format_counts("Undone", {label: label for label in counts}, counts)
     if lines:
         return f"{lines[0]} Also undone: any change to {_THE_REST}."

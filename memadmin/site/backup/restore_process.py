@@ -24,21 +24,23 @@ def bring_up_to_date(folder: Path) -> list[str]:
 
     plan = json.loads((folder / PLAN).read_text())
     if plan["given"]:
-        document.require_ours(plan["given"])
+        document.require_own_ledger(plan["given"])
     ledgers = [ledger for ledger in (plan["live"], plan["given"]) if ledger]
     migrate()
     with (folder / EVENTS).open() as file:
         kept = events.append_events(file)
-    counts = application.apply(COMMAND, ledgers, live=plan["live"])
+    counts = application.apply_ledgers(COMMAND, ledgers, live=plan["live"])
     with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
         for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):
-            chains.append(chain, COMMAND.actor, Action.BACKUP_RESTORED, **plan["backup"], ledger=bool(ledgers))
-    lines = [*report.changes(counts), *report.limits_of(ledgers)] if ledgers else [report.NO_LEDGER]
+            chains.append_event(chain, COMMAND.actor, Action.BACKUP_RESTORED, **plan["backup"], ledger=bool(ledgers))
+    lines = (
+        [*report.describe_changes(counts), *report.describe_ledger_limits(ledgers)] if ledgers else [report.NO_LEDGER]
+    )
     if plan["live"]:
         lines.append(f"Audit events kept: {kept:,}.")
     elif ledgers:
-        lines = [*report.undone_by_ledgers(ledgers), *lines]
-    lines += [report.SIGNED_OUT, *report.cautions()]
+        lines = [*report.describe_undone_by_ledgers(ledgers), *lines]
+    lines += [report.SIGNED_OUT, *report.list_cautions()]
     connection.close()  # Closing moves the write-ahead log into the database's file.
     return lines
 

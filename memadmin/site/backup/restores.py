@@ -17,7 +17,7 @@ from filelock import FileLock
 from memadmin.core.access import Access, Permission
 from memadmin.core.cli.base import migrate
 from memadmin.core.errors import Conflict, Problem
-from memadmin.core.secrets import private_folder
+from memadmin.core.secrets import make_private_folder
 from memadmin.site.backup import archive, report, restore_process, secrets
 from memadmin.site.backup.archive import BackupFile
 from memadmin.site.backup.ledger import connections, document, events
@@ -28,7 +28,7 @@ from memadmin.trail.models import Event
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def check(access: Access, backup: BackupFile, *, replaced: Collection[str] = ()) -> None:
+def check_backup(access: Access, backup: BackupFile, *, replaced: Collection[str] = ()) -> None:
     """Refuse a backup that cannot be restored here. `replaced` names the secrets that are not to be the backup's."""
     access.require(Permission.MANAGE, ())
     require_sqlite()
@@ -45,7 +45,7 @@ def restore(
     access: Access, backup: BackupFile, given_ledger: Ledger | None = None, *, replaced: Collection[str] = ()
 ) -> list[str]:
     """Return the report's lines. Until the last step, a failure leaves the data folder as it was."""
-    check(access, backup, replaced=replaced)
+    check_backup(access, backup, replaced=replaced)
     _require_idle()
     if _is_readable():
         migrate(claim=False)
@@ -68,7 +68,7 @@ def restore(
     return lines
 
 
-def drop_unfinished() -> None:
+def drop_unfinished_restore() -> None:
     """Delete the unpacked backup that a killed restore leaves behind, since no erasure would reach it."""
     shutil.rmtree(settings.DATA_DIR / "restoring", ignore_errors=True)
     if connection.vendor == "sqlite":
@@ -77,11 +77,11 @@ def drop_unfinished() -> None:
 
 @contextmanager
 def _create_staging_folder() -> Iterator[Path]:
-    drop_unfinished()
+    drop_unfinished_restore()
     try:
-        yield private_folder(settings.DATA_DIR / "restoring")
+        yield make_private_folder(settings.DATA_DIR / "restoring")
     finally:
-        drop_unfinished()
+        drop_unfinished_restore()
 
 
 def _get_database_path() -> Path:
@@ -128,7 +128,7 @@ def _read_live_ledger(access: Access, backup: BackupFile, folder: Path) -> Ledge
             shared = (Event.objects.filter(chain=name, seq=seq, hash=head) for name, (seq, head) in heads.items())
             if secrets.get_hash_secret(backup) != settings.HASH_SECRET and not any(rows.exists() for rows in shared):
                 raise Conflict(f"{settings.DATA_DIR} holds another installation's data. Restore into an empty folder.")
-            live = document.write(access, hash_secret=secrets.get_hash_secret(backup))
+            live = document.build_ledger(access, hash_secret=secrets.get_hash_secret(backup))
             file.writelines(events.dump_events_after(heads))
     return live
 
@@ -142,7 +142,7 @@ def _can_decrypt_live_credentials() -> bool:
 
 def _run_restore_process(folder: Path, new_secrets: dict[str, str]) -> list[str]:
     staging_env = {"MEMADMIN_DATA_DIR": str(folder), "MEMADMIN_DEMO": "false", "DATABASE_URL": ""}
-    env = os.environ | staging_env | {secrets.variable(name): secret for name, secret in new_secrets.items()}
+    env = os.environ | staging_env | {secrets.get_variable_name(name): secret for name, secret in new_secrets.items()}
     command = [sys.executable, "-P", "-m", restore_process.__name__]
     process = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=False)
     answer = json.loads(process.stdout or "{}")
@@ -163,8 +163,8 @@ def _replace_live_data(folder: Path, new_secrets: dict[str, str], *, demo: bool)
             file.write(secret)
             file.flush()
             os.fsync(file.fileno())
-        (folder / name).replace(private_folder(settings.DATA_DIR / "secrets") / name)
-    for storage in archive.stores():
+        (folder / name).replace(make_private_folder(settings.DATA_DIR / "secrets") / name)
+    for storage in archive.list_storages():
         shutil.rmtree(settings.DATA_DIR / storage, ignore_errors=True)
         if (folder / storage).exists():
             shutil.copytree(folder / storage, settings.DATA_DIR / storage, dirs_exist_ok=True)

@@ -13,23 +13,23 @@ from memadmin.site.backup.archive import BackupFile
 REPLACEABLE = ("session", "encryption", "signing")  # Memories, people and audit events are found by the hash secret.
 
 
-def variable(name: str) -> str:
+def get_variable_name(name: str) -> str:
     return f"MEMADMIN_{name.upper()}_SECRET"
 
 
 def is_from_environment(name: str) -> bool:
-    return not settings.DEMO and bool(os.environ.get(variable(name)))
+    return not settings.DEMO and bool(os.environ.get(get_variable_name(name)))
 
 
 def get_current() -> dict[str, str]:
     return {name: getattr(settings, setting) for name, setting in SECRET_SETTINGS.items()}
 
 
-def included() -> dict[str, str]:
+def get_included() -> dict[str, str]:
     return {name: secret for name, secret in get_current().items() if not is_from_environment(name)}
 
 
-def left_out() -> dict[str, str]:
+def fingerprint_left_out() -> dict[str, str]:
     """Return a fingerprint of each secret that the environment gives: enough to recognise it, and no more."""
     return {name: _compute_fingerprint(secret) for name, secret in get_current().items() if is_from_environment(name)}
 
@@ -65,10 +65,10 @@ def _describe_mismatch(backup: BackupFile, name: str) -> str:
         if hmac.compare_digest(_compute_fingerprint(secret), backup.left_out[name]):
             return ""
         if is_from_environment(name):
-            return f"{variable(name)} is not the secret that the backup was made with."
-        return f"{variable(name)} is not set, and the backup left it out."
+            return f"{get_variable_name(name)} is not the secret that the backup was made with."
+        return f"{get_variable_name(name)} is not set, and the backup left it out."
     if name in ("hash", "encryption") and is_from_environment(name) and secret != backup.secrets[name]:
-        return f"{variable(name)} is not the secret that the backup was made with. Unset it to use that."
+        return f"{get_variable_name(name)} is not the secret that the backup was made with. Unset it to use that."
     return ""
 
 

@@ -7,7 +7,7 @@ from memadmin.core.errors import Conflict
 from memadmin.tenants.models import Staff, Tenant
 
 
-def claim() -> None:
+def claim_for_demo() -> None:
     """Mark the data folder as the demo's, unless a real installation uses it."""
     if settings.DEMO_MARKER.is_file():
         return
@@ -19,7 +19,7 @@ def claim() -> None:
     settings.DEMO_MARKER.write_text("This folder holds memadmin's demo. All of its data is made up.\n")
 
 
-def refuse_demo() -> None:
+def require_not_demo() -> None:
     if settings.DEMO:
         raise Conflict(
             f"{settings.DATA_DIR} is the demo's folder. Serve it with `memadmin serve --demo`. "

@@ -8,7 +8,7 @@ from memadmin.memories.write import edits, memory_locks, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.site.demo.content import TRIPS
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach, access_for, get_tenant
+from memadmin.tenants.permissions import AccessibleTenants, get_access, get_tenant
 from memadmin.tenants.team.members import get_staff
 
 NOOR = {
@@ -36,21 +36,23 @@ def issue_agent_access(access: Access, app: Tenant, agent: str) -> Access:
     """Issue a key to an agent, and return the access that it gives."""
     key = api_keys.find_key(api_keys.issue_key(access, app, agent=agent))
     assert key is not None
-    return api_keys.access_for_key(key)
+    return api_keys.get_key_access(key)
 
 
 def fill_review_queue(access: Access) -> None:
     """Give the review queue an item of each kind, and lock one memory."""
     trips = get_tenant(access, TRIPS)
-    support = access_for(get_staff(access, "sam.support@example.com"))
-    agent = api_keys.access_for_key(Key.objects.filter(agent__tenant=trips).earliest("pk"))
-    change_feed.follow()
-    diet, *_ = (edits.add(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in NOORS_MEMORIES)
+    support = get_access(get_staff(access, "sam.support@example.com"))
+    agent = api_keys.get_key_access(Key.objects.filter(agent__tenant=trips).earliest("pk"))
+    change_feed.follow_changes()
+    diet, *_ = (edits.add_memories(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in NOORS_MEMORIES)
     reason = Reason("wrong", "SUP-2301", retract=True)
-    edits.correct(support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=reason, seen=diet.fingerprint)
+    edits.correct_memory(
+        support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=reason, seen=diet.fingerprint
+    )
     memory_locks.set_locked(support, diet.handle, locked=True)
-    edits.add(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
-    for project in Reach(access, Permission.READ).projects.values():
+    edits.add_memories(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
+    for project in AccessibleTenants(access, Permission.READ).projects.values():
         scans.start_scan(access, project).run()
 
 
@@ -58,10 +60,16 @@ def add_bad_run(access: Access) -> None:
     """Let a made-up sync job spoil one person's memories, for "Undo a bad run" to put right."""
     trips = get_tenant(access, TRIPS)
     sync = issue_agent_access(access, trips, "crm-sync")
-    added = edits.add(access, trips, [{**IVO, "memory": text} for text in IVOS_MEMORIES])
+    added = edits.add_memories(access, trips, [{**IVO, "memory": text} for text in IVOS_MEMORIES])
     bicycle, room, miles = (outcome.memory for outcome in added)
-    airport = edits.add(sync, trips, [{**IVO, "memory": text, "run_id": "sync-0412"} for text in GARBLED])[-1].memory
-    edits.update(sync, [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})])
-    trash.delete(sync, bicycle.handle)
+    airport = edits.add_memories(sync, trips, [{**IVO, "memory": text, "run_id": "sync-0412"} for text in GARBLED])[
+        -1
+    ].memory
+    edits.update_memories(
+        sync, [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})]
+    )
+    trash.delete_memory(sync, bicycle.handle)
     reason = Reason("wrong", "SUP-2317", retract=True)
-    edits.correct(access, airport.handle, {"memory": "Home airport: Turin"}, reason=reason, seen=airport.fingerprint)
+    edits.correct_memory(
+        access, airport.handle, {"memory": "Home airport: Turin"}, reason=reason, seen=airport.fingerprint
+    )

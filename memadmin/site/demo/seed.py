@@ -19,7 +19,7 @@ from memadmin.site.demo import content, incidents, privacy_requests, traffic
 from memadmin.site.tenant_admin.counts import CensusCounter
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import access_for, get_tenant
+from memadmin.tenants.permissions import get_access, get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.team.invitations import invite
 from memadmin.tenants.team.members import get_staff, grant_role
@@ -31,28 +31,28 @@ def is_seeded() -> bool:
     return Staff.objects.filter(email=OPERATOR).exists()
 
 
-def operator() -> Staff:
+def ensure_operator() -> Staff:
     """Return whom the demo's link signs in. A visitor who took the role away does not lock the next one out."""
     return grant_role(COMMAND, OPERATOR, role=Role.OPERATOR, tenant=None)
 
 
 # One transaction, so that a start that is killed leaves nothing half made. No server waits for the database yet.
 @transaction.atomic
-def seed() -> None:
+def seed_demo() -> None:
     if is_seeded():
         return
     plan = content.load_file("installation")
-    access = access_for(operator())
+    access = get_access(ensure_operator())
     for path, values in plan["tenants"].items():
         tree.configure(access, tree.add_tenant(access, path), values)
     for member in plan["staff"]:
         grant_role(access, member["email"], role=Role(member["role"]), tenant=get_tenant(access, member["at"]))
     invite(access, get_tenant(access, plan["apps"][0]["tenant"]), "nora.new@example.com", Role.SUPPORT)
     for app in plan["apps"]:
-        support = access_for(get_staff(access, app["support"]))
+        support = get_access(get_staff(access, app["support"]))
         _fill_app(get_tenant(access, app["tenant"]), app["file"], access=access, support=support)
     for rule in plan["retention"]:
-        rules.add(access, get_tenant(access, rule["tenant"]), rule["conditions"])
+        rules.add_rule(access, get_tenant(access, rule["tenant"]), rule["conditions"])
     incidents.fill_review_queue(access)
     incidents.add_bad_run(access)
     traffic.add_calls()
@@ -67,7 +67,7 @@ def _fill_app(app: Tenant, file: str, *, access: Access, support: Access) -> Non
         added = []
         for agent in dict.fromkeys(entry.row["agent_id"] for entry in entries):
             own = [entry for entry in entries if entry.row["agent_id"] == agent]
-            outcomes = edits.add(as_agent(agent), app, [entry.row for entry in own])
+            outcomes = edits.add_memories(as_agent(agent), app, [entry.row for entry in own])
             for entry, outcome in zip(own, outcomes, strict=True):
                 # So that its history starts when it does. The audit log keeps the true time.
                 Revision.objects.filter(handle=outcome.memory.handle).update(at=outcome.memory.created_at)
@@ -80,14 +80,14 @@ def _fill_app(app: Tenant, file: str, *, access: Access, support: Access) -> Non
 
 def _apply_later_changes(memory: Memory, later: dict[str, Any], *, agent: Access, support: Access) -> None:
     if "updated" in later:
-        [memory] = edits.update(agent, [(memory, {"memory": later["updated"]})])
+        [memory] = edits.update_memories(agent, [(memory, {"memory": later["updated"]})])
     if "feedback" in later:
-        edits.rate(agent, memory, **later["feedback"])
+        edits.rate_memory(agent, memory, **later["feedback"])
     if "corrected" in later:
         text, *reason_fields = later["corrected"]
         reason = replace(Reason(*reason_fields), retract=True)  # As the form has it by default.
-        if Stores(support).veil.hides(memory):
-            unmask.open_memory(support, memory.handle, reason=unmask.Purpose.ASKED, ticket=reason.ticket)
-        memory = edits.correct(support, memory.handle, {"memory": text}, reason=reason, seen=memory.fingerprint)
+        if Stores(support).masking_policy.hides(memory):
+            unmask.unmask_memory(support, memory.handle, reason=unmask.UnmaskReason.ASKED, ticket=reason.ticket)
+        memory = edits.correct_memory(support, memory.handle, {"memory": text}, reason=reason, seen=memory.fingerprint)
     if "deleted" in later:
-        trash.delete(support, memory.handle, reason=Reason(*later["deleted"]))
+        trash.delete_memory(support, memory.handle, reason=Reason(*later["deleted"]))

@@ -11,7 +11,7 @@ from memadmin.agents.filters.tenant_ids import check_tenant_id
 from memadmin.agents.models import Key
 from memadmin.agents.profiles import default_scope
 from memadmin.agents.usage import activity, daily_reads
-from memadmin.backends.contract import RELEVANT
+from memadmin.backends.contract import RELEVANT_SCORE
 from memadmin.backends.filters import Condition, Field, Op, all_of, equals
 from memadmin.core.access import Access
 from memadmin.core.errors import Problem
@@ -38,10 +38,10 @@ def ask_questions(app: Tenant, file: str, user_id: str, *, as_agent: Callable[[s
         at = timezone.now() - timedelta(days=rng.uniform(1, DAYS) if turn else rng.uniform(0.02, 1))
         access = search_agent if turn % 2 else context_agent
         kind = Trace.Kind.SEARCH if turn % 2 else Trace.Kind.CONTEXT
-        asked = Question(text, where, 10, RELEVANT) if turn % 2 else Question(text, where, 5)
+        asked = Question(text, where, 10, RELEVANT_SCORE) if turn % 2 else Question(text, where, 5)
         by_then = all_of(where, Condition(Field.CREATED_AT, Op.LTE, at))
         hits = agent_memories.search(access, text, by_then, limit=asked.limit, threshold=asked.threshold)
-        recorder.note(access, app, kind, asked, [(hit.memory, hit.score) for hit in hits], at=at)
+        recorder.record_trace(access, app, kind, asked, [(hit.memory, hit.score) for hit in hits], at=at)
 
 
 def add_calls() -> None:
@@ -52,19 +52,21 @@ def add_calls() -> None:
     for number, key in enumerate(keys, start=1):
         tenant = key.agent.tenant
         people = Person.objects.filter(project=tenant.project, app_id=tenant.app_id or "", alias_of=None).order_by("pk")
-        asked_about = [daily_reads.person(person.project_id, person.app_id, person.user_id) for person in people]
+        asked_about = [
+            daily_reads.identify_person(person.project_id, person.app_id, person.user_id) for person in people
+        ]
         for call in range(600 // number, 0, -1):
             at = now - timedelta(minutes=call + 7 * number**2)
-            activity.note_call(key, at)
+            activity.count_call(key, at)
             if call % 5 == 0:
-                activity.note_write(key, at)
+                activity.count_write(key, at)
             elif asked_about:
-                activity.note_read(key, at, [asked_about[call % len(asked_about)]])
+                activity.count_read(key, at, [asked_about[call % len(asked_about)]])
     # The first agent makes two common mistakes, and gets the real answers to them.
     first = keys[0]
     mistakes = {
         "/v2/memories/search/": lambda: check_tenant_id(first.agent.tenant, "project_id", "proj_at_mem0"),
-        "/agent/v1/context/": lambda: default_scope.scope_of(first.agent, default_scope.Sender()),
+        "/agent/v1/context/": lambda: default_scope.get_scope_ids(first.agent, default_scope.Sender()),
     }
     for number, (route, mistake) in enumerate(mistakes.items(), start=1):
         try:
@@ -72,5 +74,5 @@ def add_calls() -> None:
         except Problem as problem:
             for minutes in range(12 // number**2, 0, -1):
                 at = now - timedelta(minutes=minutes + 20 * number)
-                activity.note_refusal(first, at, route=route, status=problem.status, message=str(problem))
+                activity.count_refusal(first, at, route=route, status=problem.status, message=str(problem))
     activity.flush()

@@ -12,7 +12,7 @@ from memadmin.core.errors import Conflict, Invalid
 
 
 @dataclass(frozen=True)
-class Address:
+class BindAddress:
     ip: str
     port: int
     name: str  # As it is written in a URL.
@@ -26,7 +26,7 @@ class Address:
         return ipaddress.ip_address(self.ip).is_loopback
 
 
-def reserve(host: str, port: int) -> tuple[socket.socket, Address]:
+def reserve_port(host: str, port: int) -> tuple[socket.socket, BindAddress]:
     """Reserve a port until the socket is closed. Granian would silently share one that another server is using."""
     host = host.strip("[]")
     try:
@@ -42,10 +42,10 @@ def reserve(host: str, port: int) -> tuple[socket.socket, Address]:
         raise Invalid(f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}.") from None
     ip, port = listener.getsockname()[:2]
     name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(ip, host)
-    return listener, Address(ip, port, f"[{name}]" if ":" in name else name)
+    return listener, BindAddress(ip, port, f"[{name}]" if ":" in name else name)
 
 
-def is_healthy(address: Address) -> bool:
+def is_healthy(address: BindAddress) -> bool:
     # Not urllib, which would send this through a proxy named in the environment.
     with closing(http.client.HTTPConnection(f"{address.name}:{address.port}", timeout=2)) as connection:
         try:

@@ -15,14 +15,14 @@ from memadmin.core.errors import Problem
 from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics
 from memadmin.site.server import children
-from memadmin.site.server.bind_address import Address, is_healthy
+from memadmin.site.server.bind_address import BindAddress, is_healthy
 from memadmin.site.server.children import ChildProcess
 
 START_SECONDS = 120
 POLL_SECONDS = 0.2
 
 
-def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Callable[[], None]) -> None:
+def supervise(address: BindAddress | None, *, workers: int, jobs: bool, on_ready: Callable[[], None]) -> None:
     """Run until a signal arrives. With no address there is no web server, and without `jobs` no job worker."""
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -53,7 +53,7 @@ def supervise(address: Address | None, *, workers: int, jobs: bool, on_ready: Ca
         on_ready()
         # On a thread, since it may wait long for the database, and a signal must not.
         # With no worker here too: periodic tasks that pile up are how the metrics show that there is none anywhere.
-        threading.Thread(target=periodic_tasks.keep_schedule, daemon=True).start()
+        threading.Thread(target=periodic_tasks.run_scheduler, daemon=True).start()
         while not signals:
             for child in running:
                 child.restart_if_stopped()

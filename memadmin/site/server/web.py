@@ -37,7 +37,7 @@ def main(ip: str, port: str, workers: str) -> None:
     server.serve(target_loader=load_application, wrap_loader=False)
 
 
-@startup.for_good()
+@startup.exempt_from_gc()
 def load_application() -> Callable[..., Any]:
     """Load the app in each process that granian forks, and spare its first request the slow imports."""
     exit_with_parent()
@@ -46,10 +46,10 @@ def load_application() -> Callable[..., Any]:
     from memadmin.wsgi import application
 
     get_resolver().url_patterns  # noqa: B018
-    from memadmin.agents.usage.activity import keep_flushing  # Needs Django set up.
+    from memadmin.agents.usage.activity import flush_periodically  # Needs Django set up.
     from memadmin.memories.maintenance import prepare_search
 
-    threading.Thread(target=keep_flushing, daemon=False).start()
+    threading.Thread(target=flush_periodically, daemon=False).start()
     prepare_search()
     return application
 

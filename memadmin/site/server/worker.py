@@ -16,10 +16,10 @@ def main() -> None:
     exit_with_parent()
     os.nice(10)  # When the cores are all busy, agents come first, and jobs catch up afterwards.
     django.setup()
-    from memadmin.agents.usage.activity import keep_flushing  # Needs Django set up.
+    from memadmin.agents.usage.activity import flush_periodically  # Needs Django set up.
 
     wait_for_database()
-    threading.Thread(target=keep_flushing, daemon=False).start()
+    threading.Thread(target=flush_periodically, daemon=False).start()
     call_command("db_worker", interval=0.5, reload=False, startup_delay=False, verbosity=0)
 
 

@@ -43,11 +43,11 @@ def copy_settings(access: Access, like: Tenant, app: Tenant) -> list[str]:
     access.require(Permission.MANAGE, like.parts)
     names = PartnerNames(like)
     complete = {"keys": _copy_policies(access, like, app, names), "capture": _copy_agents(access, like, app, names)}
-    for rule in rules.standing().filter(tenant=like).order_by("pk"):
+    for rule in rules.get_active_rules().filter(tenant=like).order_by("pk"):
         if names.appear_in(rule.category):
             complete["retention"] = False  # The whole rule is left out: without its category, it would delete more.
         else:
-            rules.add(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
+            rules.add_rule(access, app, {name: getattr(rule, name) for name in rules.CONDITIONS})
     return [kind for kind, is_complete in complete.items() if not is_complete]
 
 
@@ -56,7 +56,7 @@ def _copy_policies(access: Access, like: Tenant, app: Tenant, names: PartnerName
     values = {name: getattr(like, name) for name in POLICIES}
     inherited = {name: like.policy(name) for name in POLICIES}
     values |= {name: value for name, value in inherited.items() if value and value != app.policy(name)}
-    values |= policies.copied(access, like, app)
+    values |= policies.get_copied_settings(access, like, app)
     revealing = [name for name in ("name_key", "email_key") if names.appear_in(values[name])]
     tree.configure(access, app, {name: value for name, value in values.items() if name not in revealing})
     return not revealing

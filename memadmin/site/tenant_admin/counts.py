@@ -18,7 +18,7 @@ from memadmin.memories.stores import Stores
 from memadmin.people.models import Person
 from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 
 MAX_UNREGISTERED_APPS = 50  # A project's key may make up any number of `app_id`s. Only the largest are kept.
 
@@ -118,7 +118,9 @@ class CensusCounter(ProjectCounter):
 
 def request_recount(access: Access) -> None:
     """Have the accessible projects counted at the worker's next turn."""
-    Census.objects.filter(project__in=Reach(access, Permission.MANAGE).projects).update(due_at=timezone.now())
+    Census.objects.filter(project__in=AccessibleTenants(access, Permission.MANAGE).projects).update(
+        due_at=timezone.now()
+    )
     schedule.start_now(access)
 
 

@@ -10,13 +10,13 @@ from django.utils import timezone
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Call, DailyRead, Key
 from memadmin.backends.querysets import in_scopes
-from memadmin.core.access import SYSTEM, Access, Permission, on_behalf
+from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories.models import Copy, PeopleScan
 from memadmin.people import data_registry
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Marker
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
@@ -26,7 +26,7 @@ from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants import connections, tree
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
-from memadmin.tenants.permissions import Reach, covered
+from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.tenants.team import members
 from memadmin.tenants.team.models import Invitation
 
@@ -34,13 +34,17 @@ from memadmin.tenants.team.models import Invitation
 def list_obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
     """Yield what must be resolved before the tenant can be deleted."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
-    within = covered(access.within(tenant.parts))
+    within = list_accessible_tenants(access.within(tenant.parts))
     if jobs.has_legal_hold(access, tenant):
         yield jobs.HELD_HERE
     if Request.objects.filter(tenant__in=within, state__in=Request.OPEN).exists():
         yield "A privacy request is still open here. Close or deny it first."
     for project in within:
-        if project.level == "project" and project.remote and set(connections.sharing(project.remote)) - set(within):
+        if (
+            project.level == "project"
+            and project.remote
+            and set(connections.find_sharing_projects(project.remote)) - set(within)
+        ):
             yield (
                 f"Another project reads the same memories at Mem0 as {project.name} does, and would lose them. "
                 f"First change the backend of {project.name} to the built-in store."
@@ -48,13 +52,13 @@ def list_obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
 
 
 @transaction.atomic
-def delete(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
+def start_deletion(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
     """Begin to delete a tenant, with all that lies below it. There is no way back."""
     for obstacle in list_obstacles(access, tenant):
         raise Conflict(obstacle, code="not_deletable")
     if typed.split() != tenant.name.split():
         raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
-    tree.close(access, tenant)
+    tree.begin_deletion(access, tenant)
     return jobs.erase_everyone(access, tenant)
 
 
@@ -66,7 +70,7 @@ def get_erasure(tenant: Tenant) -> Erasure | None:
 @transaction.atomic
 def resume_deletion(access: Access, tenant: Tenant) -> Erasure | None:
     """Go on now with a deletion that has begun, and return its erasure. Return None if none has begun."""
-    erasure = get_erasure(tenant) if tenant.closed else None
+    erasure = get_erasure(tenant) if tenant.deletion_started else None
     if erasure:
         access.require(Permission.MANAGE, erasure.tenant.parts[:-1])
         waiting = Erasure.objects.filter(pk=erasure.pk, state=Erasure.State.DONE, clean_up=None).exclude(again_at=None)
@@ -79,7 +83,7 @@ def finish_due_deletions() -> None:
     """End each deletion whose erasure has been verified."""
     waiting = Erasure.objects.filter(everyone=True, tenant__deleted_at=None, tenant__closed_at__isnull=False)
     for erasure in waiting.order_by("pk"):
-        access = on_behalf(erasure.actor, erasure.actor_label)
+        access = on_behalf_of(erasure.actor, erasure.actor_label)
         receipt = erasure.receipt
         if receipt and receipt.verified and not _find_reason_to_wait(access, erasure.tenant):
             finish_deletion(access, erasure.tenant)
@@ -98,29 +102,29 @@ def finish_deletion(access: Access, tenant: Tenant) -> None:
     reason = _find_reason_to_wait(access, tenant)
     if reason:
         raise Conflict(reason)
-    bury(replace(SYSTEM, actor=access.actor), tenant)
+    purge_tenant(replace(SYSTEM, actor=access.actor), tenant)
 
 
 @transaction.atomic
-def bury(access: Access, tenant: Tenant) -> None:
+def purge_tenant(access: Access, tenant: Tenant) -> None:
     """Drop what an emptied tenant still has, but for its evidence and its usage."""
     access.require(Permission.MANAGE, ())
     tenant_access = access.within(tenant.parts)
-    accessible = Reach(tenant_access, Permission.MANAGE)
+    accessible = AccessibleTenants(tenant_access, Permission.MANAGE)
     within = accessible.tenants
-    members.remove(access, list(members.memberships(tenant_access)), force=True)
+    members.remove_memberships(access, list(members.list_memberships(tenant_access)), force=True)
     Staff.objects.filter(home__in=within).update(is_active=False)
     Invitation.objects.filter(tenant__in=within).delete()
     Key.objects.filter(agent__tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
-    for rule in rules.standing().filter(tenant__in=within):
-        rules.remove(tenant_access, rule.pk)
+    for rule in rules.get_active_rules().filter(tenant__in=within):
+        rules.remove_rule(tenant_access, rule.pk)
     # Later rounds would look for their people in a tenant that is no longer there.
     Erasure.objects.filter(tenant__in=within).update(state=Erasure.State.DONE, again_at=None, sealed="")
     Copy.objects.filter(Q(source__in=within) | Q(target__in=within)).delete()
     PeopleScan.objects.filter(tenant__in=within).delete()
     # Staff above the tenant may have added something since its erasure, such as a note or a person's name.
-    subject = Subject(scopes=accessible.scopes)
-    for source in data_registry.everything():
+    subject = DataSubject(scopes=accessible.scopes)
+    for source in data_registry.list_data_sources():
         if source.find(subject).exists():
             source.remove(subject)
     # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
@@ -133,11 +137,11 @@ def bury(access: Access, tenant: Tenant) -> None:
     # The product name, accent and logo stay, since its receipts carry them.
     BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
     Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")
-    tree.entomb(access, tenant)
+    tree.leave_tombstones(access, tenant)
 
 
 def _find_reason_to_wait(access: Access, tenant: Tenant) -> str:
-    within = covered(access.within(tenant.parts))
+    within = list_accessible_tenants(access.within(tenant.parts))
     if jobs.has_legal_hold(access, tenant):
         return jobs.HELD_HERE
     busy = any(erasure.working for erasure in Erasure.objects.filter(tenant__in=within))

@@ -7,9 +7,9 @@ from django.http import QueryDict
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants import policies, tree
-from memadmin.tenants.forms import tenant_labels
-from memadmin.tenants.models import DEFAULTS, Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.forms import label_tenants
+from memadmin.tenants.models import POLICY_DEFAULTS, Tenant
+from memadmin.tenants.permissions import list_accessible_tenants
 
 TOP = "/"  # No tenant has this path.
 
@@ -34,8 +34,12 @@ class TenantForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE) if not tenant.closed}
-        self.labels = tenant_labels(self.tenants.values())
+        self.tenants = {
+            tenant.path: tenant
+            for tenant in list_accessible_tenants(access, Permission.MANAGE)
+            if not tenant.deletion_started
+        }
+        self.labels = label_tenants(self.tenants.values())
         self._set_choices("parent", self.list_parents(access))
 
     def list_parents(self, access: Access) -> list[tuple[str, str]]:
@@ -100,11 +104,11 @@ class TenantSettingsForm(forms.Form):
         if tenant.app_id:
             del self.fields["mem0_id"]
         for name in ("undo_days", *tree.LIMITS):
-            inherited = tenant.parent.policy(name) if tenant.parent else DEFAULTS.get(name)
+            inherited = tenant.parent.policy(name) if tenant.parent else POLICY_DEFAULTS.get(name)
             self.fields[name].widget.attrs["placeholder"] = f"{inherited:,} (inherited)" if inherited else "No limit"
-            self.fields[name].disabled = name in tree.LIMITS and not tree.oversees(access, tenant)
+            self.fields[name].disabled = name in tree.LIMITS and not tree.manages_parent(access, tenant)
         self.initial["undo_days"] = tenant.undo_days and tenant.policy("undo_days")
-        max_days = policies.most_days(access, tenant, "undo_days")
+        max_days = policies.get_max_days(access, tenant, "undo_days")
         if max_days:
             self.fields["undo_days"].widget.attrs["max"] = max_days
             self.fields["undo_days"].help_text = f"At most {max_days}, which is fixed from above."

@@ -23,13 +23,13 @@ class NewPartner:
 def create_tenant(access: Access, parent: Tenant | None, *, name: str, slug: str = "", adopt: bool = False) -> Tenant:
     """Create a tenant. An app takes over the memories that already have its id, so that must be meant."""
     if not adopt:
-        _require_unused(access, parent, tree.slug_for(name, slug))
-    tenant = tree.create(access, parent, name=name, slug=slug)
+        _require_unused(access, parent, tree.make_slug(name, slug))
+    tenant = tree.create_tenant(access, parent, name=name, slug=slug)
     counts.request_recount(access.within(tenant.parts))
     return tenant
 
 
-def start(
+def create_partner(
     access: Access,
     parent: Tenant,
     *,
@@ -43,12 +43,12 @@ def start(
     if parent.level != "project":
         raise Invalid("A partner's app goes in a project.", field="parent")
     if not adopt:
-        _require_unused(access, parent, tree.slug_for(name, slug))  # Mem0 is not called inside a transaction.
+        _require_unused(access, parent, tree.make_slug(name, slug))  # Mem0 is not called inside a transaction.
     with transaction.atomic():
         app = create_tenant(access, parent, name=name, slug=slug, adopt=True)
         left_out = app_copies.copy_settings(access, like, app) if like else []
         if like and with_brand:
-            appearance.copy(access, like, app)
+            appearance.copy_brand(access, like, app)
     return NewPartner(app, left_out)
 
 

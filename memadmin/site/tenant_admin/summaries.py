@@ -17,7 +17,7 @@ from memadmin.site.tenant_admin.counts import AppCounts
 from memadmin.site.tenant_admin.models import Census
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 
 EXPIRING = timedelta(days=14)
 
@@ -75,7 +75,7 @@ ORDERS: dict[str, Callable[[TenantSummary], Any]] = {
 def list_summaries(access: Access) -> list[TenantSummary]:
     """Return a summary of each tenant in tree order, each after its parent."""
     access.require(Permission.MANAGE)
-    tenants = covered(access, Permission.MANAGE)
+    tenants = list_accessible_tenants(access, Permission.MANAGE)
     visible = set(tenants)
     rows = {
         tenant: TenantSummary(tenant, [above for above in tenant.lineage[:-1] if above in visible])
@@ -83,7 +83,7 @@ def list_summaries(access: Access) -> list[TenantSummary]:
     }
     _add_counts(rows)
     _add_keys(rows)
-    for tenant, month in monthly_usage.this_month(access).items():
+    for tenant, month in monthly_usage.get_current_usage(access).items():
         for row in (rows[above] for above in tenant.lineage if above in rows):
             row.calls += month.calls
             row.errors += month.errors
@@ -104,17 +104,21 @@ def sort_summaries(rows: list[TenantSummary], order: str) -> list[TenantSummary]
 
 def list_deleted(access: Access) -> list[Tenant]:
     """Return the deleted tenants that have a receipt of their own, and not only their parent's, latest first."""
-    tombstones = (tenant for tenant in covered(access, Permission.MANAGE, deleted=True) if tenant.deleted_at)
+    tombstones = (
+        tenant for tenant in list_accessible_tenants(access, Permission.MANAGE, deleted=True) if tenant.deleted_at
+    )
     alone = (tenant for tenant in tombstones if not (tenant.parent and tenant.parent.deleted_at == tenant.deleted_at))
-    return sorted((tenant for tenant in alone if tree.oversees(access, tenant)), key=lambda tenant: -tenant.pk)
+    return sorted((tenant for tenant in alone if tree.manages_parent(access, tenant)), key=lambda tenant: -tenant.pk)
 
 
 def build_usage_csv(access: Access) -> Iterator[str]:
     rows = (
         (f"{row.month:%Y-%m}", row.tenant.path, row.tenant.name, row.calls, row.writes, row.errors)
-        for row in monthly_usage.by_month(access)
+        for row in monthly_usage.list_by_month(access)
     )
-    return iter([spreadsheets.BOM, *spreadsheets.write(("month", "tenant", "name", "calls", "writes", "errors"), rows)])
+    return iter(
+        [spreadsheets.BOM, *spreadsheets.write_csv(("month", "tenant", "name", "calls", "writes", "errors"), rows)]
+    )
 
 
 def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:

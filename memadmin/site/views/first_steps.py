@@ -9,16 +9,16 @@ from memadmin.agents.keys.api_keys import find_key, issue_key
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Forbidden
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.memories.read import staff_reads
 from memadmin.site import backend_change
 from memadmin.site.context_processors import list_sections
 from memadmin.site.forms import AgentForm, Mem0ProjectForm, ProjectForm
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.connections import LOCAL
-from memadmin.tenants.middleware import StaffRequest, needs, signed_in
+from memadmin.tenants.middleware import StaffRequest, requires_permission, signed_in
 from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
-from memadmin.tenants.permissions import covered, require_unsuspended
+from memadmin.tenants.permissions import list_accessible_tenants, require_unsuspended
 
 
 @require_safe
@@ -28,51 +28,53 @@ def home(request: StaffRequest) -> HttpResponse:
     offered = list_sections(request.access)
     if not offered:
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
-    return redirect(links.href(request, "site:new_project" if _lacks_project(request.access) else offered[0].route))
+    return redirect(
+        links.build_url(request, "site:new_project" if _lacks_project(request.access) else offered[0].route)
+    )
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def new_project(request: StaffRequest) -> HttpResponse:
     if not _may_add_project(request.full_access):
         raise Forbidden("Only an org's admin may add a project.", code="needs_manage")
     access = request.full_access
     offer = backend_change.has_env_connection(access)
     initial = {"org": request.tenant and request.tenant.org.slug, "direct": True}
-    form = (Mem0ProjectForm if offer else ProjectForm)(bound(request), initial=initial)
+    form = (Mem0ProjectForm if offer else ProjectForm)(get_post_data(request), initial=initial)
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             project = form.save(access)
             kind = form.cleaned_data.get("kind", LOCAL)
             if kind == LOCAL:
-                return redirect(links.href(request, "site:connect_agent", at=project.path))
+                return redirect(links.build_url(request, "site:connect_agent", at=project.path))
             tenant = backend_change.connect_from_env(access, project, kind=kind, direct=form.cleaned_data["direct"])
-            return redirect(links.href(request, "memories:memories", at=tenant.path))
+            return redirect(links.build_url(request, "memories:memories", at=tenant.path))
     mem0 = {name: value for name, value in settings.MEM0.items() if name != "API_KEY"} if offer else None
     return render(request, "site/project.html", {"form": form, "mem0": mem0})
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @shown_once(KEY, onward="agents:agents")
 def connect_agent(request: StaffRequest) -> HttpResponse:
     if _lacks_project(request.access):
-        return redirect(links.href(request, "site:new_project"))
-    form = AgentForm(request.access, bound(request))
+        return redirect(links.build_url(request, "site:new_project"))
+    form = AgentForm(request.access, get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             tenant = form.cleaned_data["tenant"]
             token = issue_key(request.access, tenant, agent=form.cleaned_data["agent"])
-            host = hosts.api_url(request, tenant)
+            host = hosts.get_api_url(request, tenant)
             return render_secret(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
     return render(request, "site/agent.html", {"form": form, "may_add_project": _may_add_project(request.full_access)})
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def first_memory(request: StaffRequest, key_id: int) -> HttpResponse:
     """Answer the poll beside the snippet. A 204 leaves the page as it is."""
-    handle = staff_reads.first_written(request.access, actor=f"key:{key_id}")
+    handle = staff_reads.find_first_written(request.access, actor=f"key:{key_id}")
     return render(request, "site/key.html#arrived", {"handle": handle}) if handle else HttpResponse(status=204)
 
 
@@ -81,4 +83,4 @@ def _may_add_project(access: Access) -> bool:
 
 
 def _lacks_project(access: Access) -> bool:
-    return access.allows(Permission.MANAGE) and not any(tenant.parent for tenant in covered(access))
+    return access.allows(Permission.MANAGE) and not any(tenant.parent for tenant in list_accessible_tenants(access))

@@ -13,7 +13,7 @@ from memadmin.core.errors import Conflict
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import BRAND, DEFAULT_BRAND, Staff, Tenant
+from memadmin.tenants.models import BRAND_FIELDS, DEFAULT_BRAND, Staff, Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -22,13 +22,13 @@ IMAGE_FIELDS = ("logo", "favicon")
 
 
 @transaction.atomic
-def save(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: str = "") -> list[str]:
+def save_brand(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: str = "") -> list[str]:
     """Set some of the brand, and return the changed fields. Blanks are inherited. Images come from `images.reencode`.
 
     A host that is in use is changed or cleared only if `leaving` names it.
     """
     access.require(Permission.MANAGE, tenant.parts)
-    tenant.refresh_from_db(fields=BRAND)
+    tenant.refresh_from_db(fields=BRAND_FIELDS)
     if "host" in values and tenant.host not in ("", leaving, hosts.clean_host(values["host"], tenant)):
         raise Conflict("Tick this to confirm, and save again.", code="host_in_use", field="leaving")
     try:
@@ -43,23 +43,23 @@ def save(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: 
             BrandImage.objects.create(tenant=tenant, token=getattr(tenant, kind), png=values[kind])
     if changed_images:
         tenant.save(update_fields=changed_images)
-        chains.append(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed_images)
+        chains.append_event(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed_images)
     return changed + changed_images
 
 
-def copy(access: Access, source: Tenant, target: Tenant) -> list[str]:
+def copy_brand(access: Access, source: Tenant, target: Tenant) -> list[str]:
     """Give `target` what `source` sets itself, but for the host and the support link, which are its alone."""
     access.require(Permission.MANAGE, source.parts)
     texts = {"product_name": source.product_name, "accent": source.accent}
-    return save(access, target, texts | {kind: png(getattr(source, kind)) for kind in IMAGE_FIELDS})
+    return save_brand(access, target, texts | {kind: get_png(getattr(source, kind)) for kind in IMAGE_FIELDS})
 
 
-def png(token: str) -> bytes:
+def get_png(token: str) -> bytes:
     image = BrandImage.objects.filter(token=token).first() if token else None
     return bytes(image.png) if image else b""
 
 
-def shared(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
+def get_shared_brand(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
     """Return the brand that all the tenants have, or else their nearest common ancestor's. None is the installation."""
     present = [tenant for tenant in tenants if tenant]
     if not present or len(present) < len(tenants):
@@ -71,10 +71,10 @@ def shared(tenants: Sequence[Tenant | None]) -> dict[str, Any]:
 
 
 def get_staff_brand(staff: Staff) -> dict[str, Any]:
-    return shared([role.tenant for role in staff.memberships.select_related("tenant__parent__parent")])
+    return get_shared_brand([role.tenant for role in staff.memberships.select_related("tenant__parent__parent")])
 
 
-def of_request(request: HttpRequest) -> dict[str, Any]:
+def get_request_brand(request: HttpRequest) -> dict[str, Any]:
     """Return the brand of the chosen tenant, or else of the host, or else of the visitor's own tenants."""
     if tenant := getattr(request, "tenant", None) or hosts.get_host_tenant(request):
         return tenant.brand

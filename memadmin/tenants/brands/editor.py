@@ -5,23 +5,23 @@ from typing import Any
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from memadmin.core.web.responses import toast
+from memadmin.core.web.responses import show_toast
 from memadmin.tenants.brands import appearance, host_changes, hosts, images
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.middleware import StaffRequest
 
 
-def save(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse:
+def save_form(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse:
     """Save a valid form, and lead to the path `onward`."""
     tenant = form.tenant
     host_tenant = hosts.get_host_tenant(request)
-    changed = appearance.save(request.full_access, tenant, form.values(), leaving=form.cleaned_data["leaving"])
+    changed = appearance.save_brand(request.full_access, tenant, form.values(), leaving=form.cleaned_data["leaving"])
     if host_tenant and host_tenant == tenant and host_tenant.host != tenant.host:
         # This page's host has moved, so it would refuse a request for an image. The CSP lets no form be redirected
         # to another host, so the answer is a link.
         brand = tenant.brand
         brand |= {
-            kind: images.to_data_url(appearance.png(brand[kind])) for kind in appearance.IMAGE_FIELDS if brand[kind]
+            kind: images.to_data_url(appearance.get_png(brand[kind])) for kind in appearance.IMAGE_FIELDS if brand[kind]
         }
         context = {
             "tenant": tenant,
@@ -31,13 +31,13 @@ def save(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse
         }
         return render(request, "brands/moved.html", context | {"onward": onward})
     if "host" in changed:
-        toast(request, f"Saved. Its address is now {hosts.get_tenant_url(tenant)}.")
+        show_toast(request, f"Saved. Its address is now {hosts.get_tenant_url(tenant)}.")
     else:
-        toast(request, "Saved." if changed else "Nothing changed.")
+        show_toast(request, "Saved." if changed else "Nothing changed.")
     return redirect(onward)
 
 
-def context_of(request: StaffRequest, form: BrandForm) -> dict[str, Any]:
+def build_context(request: StaffRequest, form: BrandForm) -> dict[str, Any]:
     tenant = form.tenant
     users = host_changes.count_users(request.full_access, tenant) if form.gives_up_host and not request.htmx else None
     return {"tenant": tenant, "form": form, "preview": form.preview(), "users": users}

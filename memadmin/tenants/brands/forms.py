@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from memadmin.core.web.forms import errors_on
+from memadmin.core.web.forms import show_errors_on
 from memadmin.tenants.brands import hosts, images
 from memadmin.tenants.brands.appearance import IMAGE_FIELDS, TEXT_FIELDS
 from memadmin.tenants.brands.models import validate_support_url
@@ -64,7 +64,7 @@ class BrandForm(forms.Form):
         return "#" + (digits if len(digits) == 6 else "".join(digit * 2 for digit in digits))
 
     def clean(self) -> None:
-        with errors_on(self):
+        with show_errors_on(self):
             self.cleaned_data["host"] = hosts.clean_host(self.cleaned_data.get("host", ""), self.tenant)
         for kind in IMAGE_FIELDS:
             self._read_image(kind)
@@ -101,10 +101,10 @@ class BrandForm(forms.Form):
         """Take the file that was just chosen, or else the one that was kept from an earlier try."""
         kept = self.cleaned_data.get(f"kept_{kind}")
         file = self.cleaned_data.get(kind)
-        with errors_on(self):
+        with show_errors_on(self):
             if kept and not self.cleaned_data.get(f"remove_{kind}"):
                 self.chosen[kind] = images.from_data_url(kept, kind)
-        with errors_on(self):
+        with show_errors_on(self):
             if file:
                 self.chosen[kind] = images.reencode(file, kind)
 

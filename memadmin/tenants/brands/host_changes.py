@@ -7,7 +7,7 @@ from django.utils import timezone
 from memadmin.core.access import Access, Permission
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
 
@@ -20,13 +20,13 @@ class HostUsage:
     links: int  # Invitations, sign-in links and reset links that are still to be opened.
 
 
-def cut_off(host: str) -> str:
+def format_warning(host: str) -> str:
     return f"{host} stops answering at once, for staff, for agents, and for the links that were sent out."
 
 
 def count_users(access: Access, tenant: Tenant) -> HostUsage:
     """Count in the tenant, and in those below it that have no host of their own."""
-    below = covered(access.within(tenant.parts), Permission.MANAGE)
+    below = list_accessible_tenants(access.within(tenant.parts), Permission.MANAGE)
     served = [descendant for descendant in below if hosts.find_host_owner(descendant) == tenant]
     invitations = Invitation.objects.filter(tenant__in=served, expires_at__gt=timezone.now())
     sign_in_links = SignInLink.objects.filter(staff__home__in=served, expires_at__gt=timezone.now())

@@ -73,7 +73,7 @@ def admits_staff(request: HttpRequest, staff: Staff) -> bool:
     return not tenant or any(paths_overlap(get_parts(role.tenant), tenant.parts) for role in roles)
 
 
-def serves(request: HttpRequest, tenant: Tenant | None) -> bool:
+def serves_tenant(request: HttpRequest, tenant: Tenant | None) -> bool:
     return path_contains(get_parts(get_host_tenant(request)), get_parts(tenant))
 
 
@@ -91,12 +91,12 @@ def get_tenant_url(tenant: Tenant | None) -> str:
     return f"{base.scheme}://{host_owner.host}" + (f":{base.port}" if base.port else "")
 
 
-def url_for_staff(staff: Staff | None) -> str:
+def get_staff_url(staff: Staff | None) -> str:
     """Return where someone signs in. A host's owner could listen in, so only that owner's accounts are sent to it."""
     return get_tenant_url(staff.home if staff else None)
 
 
-def api_url(request: HttpRequest, tenant: Tenant) -> str:
+def get_api_url(request: HttpRequest, tenant: Tenant) -> str:
     """Return the base URL for the snippets that a page shows to a tenant's developers."""
     return (
         get_tenant_url(tenant)

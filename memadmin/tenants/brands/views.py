@@ -10,33 +10,33 @@ from django.views.decorators.http import require_safe
 from memadmin.core.access import Permission, paths_overlap
 from memadmin.core.errors import NotFound
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.tenants.brands import colours, editor, hosts
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.middleware import StaffRequest, needs, public
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.middleware import StaffRequest, public, requires_permission
+from memadmin.tenants.permissions import list_accessible_tenants
 
 YEAR = 365 * 24 * 60 * 60
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def brand(request: StaffRequest) -> HttpResponse:
     tenant = request.tenant
-    tenants = covered(request.access, Permission.MANAGE)
+    tenants = list_accessible_tenants(request.access, Permission.MANAGE)
     if tenant is None or tenant not in tenants:
         return render(request, "brands/choose.html", {"tenants": tenants})
-    form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
+    form = BrandForm(get_post_data(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
-        with errors_on(form):
-            return editor.save(request, form, onward=links.href(request, "brands:brand"))
-    context = editor.context_of(request, form) | {"address": hosts.get_tenant_url(tenant)}
+        with show_errors_on(form):
+            return editor.save_form(request, form, onward=links.build_url(request, "brands:brand"))
+    context = editor.build_context(request, form) | {"address": hosts.get_tenant_url(tenant)}
     return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def preview_style(request: StaffRequest, digits: str) -> HttpResponse:
     """Serve the preview's colours as a file, because the CSP lets no fragment bring a style of its own."""
     if not re.fullmatch(r"[0-9a-fA-F]{6}", digits):

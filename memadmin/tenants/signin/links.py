@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Conflict, NotFound
-from memadmin.core.secrets import token_digest
+from memadmin.core.secrets import hash_token
 from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for, staff_of
+from memadmin.tenants.permissions import get_access, get_acting_staff
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.members import grant_role, require_may_reset
@@ -42,7 +42,7 @@ def issue_reset(access: Access, staff: Staff, *, lifetime: timedelta = LIFETIME)
 
 
 def find_link(token: str) -> SignInLink:
-    link = SignInLink.objects.filter(digest=token_digest(token), expires_at__gt=timezone.now()).first()
+    link = SignInLink.objects.filter(digest=hash_token(token), expires_at__gt=timezone.now()).first()
     if link is None or (link.staff is None and Staff.objects.exists()):
         raise NotFound("This link has been used, or has expired. Ask your operator for a new one.", code="bad_link")
     return link
@@ -52,7 +52,7 @@ def use_link(token: str, *, email: str = "", password: str = "") -> Staff:
     """Spend a link, and return whom it signs in. A reset takes a password, and the first operator's an address too."""
     hashed = make_password(password or None)  # Slow by design, so outside the transaction.
     with transaction.atomic():
-        SignInLink.objects.select_for_update().filter(digest=token_digest(token)).first()
+        SignInLink.objects.select_for_update().filter(digest=hash_token(token)).first()
         link = find_link(token)
         link.delete()
         if link.staff and link.resets:
@@ -71,18 +71,18 @@ def store_password(staff: Staff, hashed: str) -> None:
     staff.password = hashed
     staff.save(update_fields=["password"])
     SignInLink.objects.filter(staff=staff).delete()
-    security_events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
+    security_events.record_event(get_access(staff), Action.STAFF_PASSWORD_SET)
 
 
 def _create_link(access: Access, staff: Staff | None, action: Action, lifetime: timedelta) -> str:
     token = secrets.token_urlsafe(32)
     SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
     SignInLink.objects.create(
-        digest=token_digest(token),
+        digest=hash_token(token),
         staff=staff,
-        issued_by=staff_of(access),
+        issued_by=get_acting_staff(access),
         resets=action == Action.STAFF_RESET_ISSUED,
         expires_at=timezone.now() + lifetime,
     )
     security_events.record_account_event(access, action, staff)
-    return hosts.url_for_staff(staff) + reverse("signin:sign_in_link", args=[token])
+    return hosts.get_staff_url(staff) + reverse("signin:sign_in_link", args=[token])

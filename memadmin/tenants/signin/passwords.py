@@ -7,7 +7,7 @@ from django.contrib.auth.hashers import make_password
 from django.http import HttpRequest
 from django_tasks import task
 
-from memadmin.core.access import STRANGER, SYSTEM
+from memadmin.core.access import ANONYMOUS, SYSTEM
 from memadmin.core.errors import Invalid
 from memadmin.tenants import emails, security_events
 from memadmin.tenants.brands import appearance, hosts
@@ -78,4 +78,4 @@ def _record_failure(accounts: list[Staff], code: str) -> None:
     for staff in accounts:
         security_events.record_failed_sign_in(staff, code)
     if not accounts:
-        security_events.record_refusal(STRANGER, code="unknown_account", route="account_login")
+        security_events.record_refusal(ANONYMOUS, code="unknown_account", route="account_login")

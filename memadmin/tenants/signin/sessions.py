@@ -12,7 +12,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.trail.actions import Action
 
 SECOND_STEP_SECONDS = 15 * 60
@@ -58,7 +58,7 @@ def finish_sign_in(request: HttpRequest, staff: Staff) -> HttpResponse:
 
 
 def sign_out(request: HttpRequest, staff: Staff) -> None:
-    security_events.record(access_for(staff), Action.STAFF_SIGNED_OUT)
+    security_events.record_event(get_access(staff), Action.STAFF_SIGNED_OUT)
     auth.logout(request)
 
 
@@ -81,7 +81,7 @@ def redirect_to_next(request: HttpRequest, default_route: str) -> HttpResponse:
 
 def _sign_in(request: HttpRequest, staff: Staff, next_url: str) -> HttpResponse:
     route = request.resolver_match.url_name if request.resolver_match else None
-    security_events.record(access_for(staff), Action.STAFF_SIGNED_IN, route=route)
+    security_events.record_event(get_access(staff), Action.STAFF_SIGNED_IN, route=route)
     request.session.pop(_PENDING, None)
     auth.login(request, staff)
     request.session[_SIGNED_IN_AT] = timezone.now().timestamp()

@@ -15,7 +15,7 @@ from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
 from memadmin.core.errors import Forbidden, NotFound, Unavailable
-from memadmin.core.outbound import Service
+from memadmin.core.outbound import ExternalService
 from memadmin.tenants.models import Staff, Tenant
 
 PROVIDER_NAME = "The sign-on provider"
@@ -129,7 +129,7 @@ def _verify_token(provider: dict[str, Any], token: object, nonce: str) -> dict[s
 
 def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = "") -> dict[str, Any]:
     """Call the provider. Only the issuer's own host, which the operator named, may be a private one."""
-    service = Service(PROVIDER_NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
+    service = ExternalService(PROVIDER_NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
     headers = {"Authorization": authorization} if authorization else {}
     refused = Unavailable(
         f"{PROVIDER_NAME} refused. Start again, or have an operator check MEMADMIN_OIDC_*.", code="sso_refused"
@@ -142,5 +142,5 @@ def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = 
         raise refused
     answer = service.json(response)
     if not isinstance(answer, dict):
-        raise service.garbled()
+        raise service.make_garbled_error()
     return answer

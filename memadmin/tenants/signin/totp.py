@@ -15,7 +15,7 @@ from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
 from memadmin.tenants import security_events
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.tenants.signin import throttle
 from memadmin.tenants.team.members import end_sessions, require_may_reset
 from memadmin.trail.actions import Action
@@ -26,7 +26,7 @@ RECOVERY_CODES = 10
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # Without those that look alike.
 
 
-def new_secret() -> str:
+def generate_secret() -> str:
     return base64.b32encode(secrets.token_bytes(20)).decode()
 
 
@@ -54,7 +54,7 @@ def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
     staff.totp_step = step
     staff.save(update_fields=["encrypted_totp", "totp_step"])
     end_sessions(staff)
-    security_events.record(access_for(staff), Action.STAFF_TOTP_ADDED)
+    security_events.record_event(get_access(staff), Action.STAFF_TOTP_ADDED)
     return _issue_codes(staff)
 
 
@@ -70,14 +70,14 @@ def verify(staff: Staff, code: str) -> None:
 def renew_codes(staff: Staff, code: str) -> list[str]:
     verify(staff, code)
     with transaction.atomic():
-        security_events.record(access_for(staff), Action.STAFF_CODES_ISSUED)
+        security_events.record_event(get_access(staff), Action.STAFF_CODES_ISSUED)
         return _issue_codes(staff)
 
 
 def turn_off(staff: Staff, code: str) -> None:
     """Turn it off. Where a tenant requires it, the next page sets it up again, which is how one changes phones."""
     verify(staff, code)
-    _clear_totp(access_for(staff), staff)
+    _clear_totp(get_access(staff), staff)
 
 
 @transaction.atomic
@@ -104,7 +104,7 @@ def _spend_code(pk: int, code: str) -> bool:
     digest = keyed_hash("recovery", pk, code)
     if digest in staff.recovery_digests:
         staff.recovery_digests.remove(digest)
-        security_events.record(access_for(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
+        security_events.record_event(get_access(staff), Action.STAFF_CODE_USED, left=len(staff.recovery_digests))
     else:
         step = _find_step(_decrypt_secret(staff), code) if staff.encrypted_totp else 0
         if step <= staff.totp_step:

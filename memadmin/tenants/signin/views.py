@@ -16,7 +16,7 @@ from django.views.decorators.http import require_GET, require_POST, require_safe
 from memadmin.core.base_url import get_base_url
 from memadmin.core.errors import NotFound
 from memadmin.core.secrets import decrypt, encrypt
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.middleware import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff
@@ -34,10 +34,10 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     if request.user.is_authenticated:
         return sessions.redirect_to_next(request, "site:home")
     next_url = sessions.get_next_url(request)
-    form = forms.SignInForm(bound(request))
+    form = forms.SignInForm(get_post_data(request))
     accounts = []
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             accounts = passwords.authenticate(request, form.cleaned_data["login"], form.cleaned_data["password"])
     for staff in accounts:
         if len(accounts) == 1 or str(staff.pk) == request.POST.get("account"):
@@ -52,10 +52,10 @@ def sign_in_code(request: HttpRequest) -> HttpResponse:
     staff = sessions.get_pending_staff(request)
     if not staff:
         return redirect("signin:account_login")
-    form = forms.CodeForm(bound(request))
+    form = forms.CodeForm(get_post_data(request))
     form.fields["code"].widget.attrs["autofocus"] = True
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             totp.verify(staff, form.cleaned_data["code"])
             return sessions.finish_sign_in(request, staff)
     return render(request, "account/code.html", {"form": form})
@@ -69,7 +69,7 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     if link.staff and not hosts.admits_staff(request, link.staff):
         raise NotFound(WRONG_HOST, code="bad_link")
     form_class = Form if link.staff else forms.OperatorForm
-    form = forms.NewPasswordForm(bound(request)) if link.resets else form_class(bound(request))
+    form = forms.NewPasswordForm(get_post_data(request)) if link.resets else form_class(get_post_data(request))
     if form.is_valid():
         password = form.cleaned_data.get("password1") or form.cleaned_data.get("password", "")
         staff = links.use_link(token, email=form.cleaned_data.get("email", ""), password=password)
@@ -83,10 +83,10 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
 @public
 @form_view
 def forgot_password(request: HttpRequest) -> HttpResponse:
-    form = forms.EmailForm(bound(request))
+    form = forms.EmailForm(get_post_data(request))
     asked = False
     if settings.SENDS_MAIL and form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             passwords.ask_for_reset(request, form.cleaned_data["email"])
             asked = True
     return render(request, "account/forgotten.html", {"form": form, "asked": asked, "mails": settings.SENDS_MAIL})
@@ -95,12 +95,12 @@ def forgot_password(request: HttpRequest) -> HttpResponse:
 @public
 @form_view
 def invitation(request: HttpRequest, token: str) -> HttpResponse:
-    found = invitations.find(token)
+    found = invitations.find_invitation(token)
     visitor = request.user if isinstance(request.user, Staff) else None
-    if not hosts.serves(request, found.tenant):
+    if not hosts.serves_tenant(request, found.tenant):
         raise NotFound(WRONG_HOST, code="bad_link")
     account = invitations.find_account(found, visitor)
-    form = (Form if account else forms.NewPasswordForm)(bound(request))
+    form = (Form if account else forms.NewPasswordForm)(get_post_data(request))
     if form.is_valid():
         staff = invitations.accept(token, visitor, password=form.cleaned_data.get("password1", ""))
         if not account:
@@ -156,9 +156,9 @@ def sign_out(request: StaffRequest) -> HttpResponse:
 @shown_once(RECOVERY_CODES, onward="signin:security")
 def security(request: StaffRequest) -> HttpResponse:
     staff = request.user
-    form = forms.CodeForm(bound(request))
+    form = forms.CodeForm(get_post_data(request))
     if staff.encrypted_totp and form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             if "off" not in request.POST:
                 return _show_codes(request, totp.renew_codes(staff, form.cleaned_data["code"]))
             totp.turn_off(staff, form.cleaned_data["code"])
@@ -174,9 +174,9 @@ def edit_password(request: StaffRequest, has_password: bool) -> HttpResponse:
     staff = request.user
     if staff.has_usable_password() != has_password:
         return redirect("signin:account_set_password" if has_password else "signin:account_change_password")
-    form = (forms.ChangePasswordForm if has_password else forms.NewPasswordForm)(bound(request))
+    form = (forms.ChangePasswordForm if has_password else forms.NewPasswordForm)(get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             if has_password:
                 passwords.confirm_password(staff, form.cleaned_data["oldpassword"], field="oldpassword")
             passwords.set_password(staff, form.cleaned_data["password1"])
@@ -193,18 +193,18 @@ def totp_on(request: StaffRequest) -> HttpResponse:
     staff = request.user
     if staff.encrypted_totp:
         return redirect("signin:security")
-    secret = decrypt(request.session.setdefault("totp", encrypt(totp.new_secret())))
+    secret = decrypt(request.session.setdefault("totp", encrypt(totp.generate_secret())))
     asks_password = staff.has_usable_password() and not sessions.is_fresh(request)
-    form = (forms.ConfirmedCodeForm if asks_password else forms.CodeForm)(bound(request))
+    form = (forms.ConfirmedCodeForm if asks_password else forms.CodeForm)(get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             if "password" in form.fields:
                 passwords.confirm_password(staff, form.cleaned_data["password"], field="password")
             codes = totp.turn_on(staff, secret, form.cleaned_data["code"])
             del request.session["totp"]
             update_session_auth_hash(request, staff)
             return _show_codes(request, codes)
-    issuer = appearance.of_request(request)["product_name"]
+    issuer = appearance.get_request_brand(request)["product_name"]
     picture = segno.make(totp.get_provisioning_uri(secret, email=staff.email, issuer=issuer)).svg_data_uri(
         scale=4, light="#fff"
     )

@@ -6,9 +6,9 @@ from django import forms
 
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
-from memadmin.tenants.forms import tenant_labels
+from memadmin.tenants.forms import label_tenants
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.tenants.roles import Role
 
 EVERYWHERE = "*"
@@ -21,8 +21,8 @@ class RoleForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any) -> None:
         super().__init__(*args)
-        self.tenants = {tenant.path: tenant for tenant in covered(access, Permission.MANAGE)}
-        choices = list(tenant_labels(self.tenants.values()).items())
+        self.tenants = {tenant.path: tenant for tenant in list_accessible_tenants(access, Permission.MANAGE)}
+        choices = list(label_tenants(self.tenants.values()).items())
         if access.allows(Permission.MANAGE, ()):
             self.fields["role"] = forms.ChoiceField(choices=Role.choices, initial=Role.SUPPORT)
             choices.append((EVERYWHERE, "The whole installation"))

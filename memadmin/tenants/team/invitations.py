@@ -13,12 +13,12 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND, Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
-from memadmin.core.secrets import token_digest
+from memadmin.core.secrets import hash_token
 from memadmin.core.validation import clean_email
 from memadmin.tenants import emails, security_events
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
-from memadmin.tenants.permissions import access_for, chain_of, covered, staff_of
+from memadmin.tenants.permissions import get_access, get_acting_staff, get_chain, list_accessible_tenants
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
 from memadmin.tenants.team.members import add_role, require_grantable
@@ -49,7 +49,7 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
         invitation, link = _create_invitation(access, tenant, email, role, mailed=True)
         try:
             emails.send_template(
-                appearance.shared([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link
+                appearance.get_shared_brand([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link
             )
             return InvitationResult(invitation)
         except Unavailable as failure:
@@ -60,7 +60,11 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
 def list_invitations(access: Access) -> QuerySet[Invitation]:
     access.require(Permission.MANAGE)
     rows = Invitation.objects.select_related("tenant__parent__parent").order_by("email", "pk")
-    return rows if access.allows(Permission.MANAGE, ()) else rows.filter(tenant__in=covered(access, Permission.MANAGE))
+    return (
+        rows
+        if access.allows(Permission.MANAGE, ())
+        else rows.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE))
+    )
 
 
 def get_invitation(access: Access, pk: int) -> Invitation:
@@ -76,9 +80,9 @@ def withdraw(access: Access, invitation: Invitation) -> None:
     invitation.delete()
 
 
-def find(token: str) -> Invitation:
+def find_invitation(token: str) -> Invitation:
     """Return a token's invitation. It is valid only while its sender still has the right to send it."""
-    found = Invitation.objects.filter(digest=token_digest(token), expires_at__gt=timezone.now()).first()
+    found = Invitation.objects.filter(digest=hash_token(token), expires_at__gt=timezone.now()).first()
     if not found or not _get_sender_access(found).allows(Permission.MANAGE, get_parts(found.home or found.tenant)):
         raise NotFound("This invitation has been used or withdrawn, or has expired. Ask for another.", code="bad_link")
     return found
@@ -95,8 +99,8 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
     """Spend an invitation. It never changes how an account in use signs in."""
     hashed = make_password(password or None)  # Slow by design, so outside the transaction.
     with transaction.atomic():
-        Invitation.objects.select_for_update().filter(digest=token_digest(token)).first()
-        invitation = find(token)
+        Invitation.objects.select_for_update().filter(digest=hash_token(token)).first()
+        invitation = find_invitation(token)
         staff = find_account(invitation, visitor)
         is_new = staff is None
         if staff is None:
@@ -106,7 +110,7 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
             staff, _ = Staff.objects.update_or_create(email=invitation.email, home=invitation.home, defaults=defaults)
         add_role(_get_sender_access(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
         if is_new:
-            security_events.record(access_for(staff), Action.STAFF_PASSWORD_SET)
+            security_events.record_event(get_access(staff), Action.STAFF_PASSWORD_SET)
         invitation.delete()
         return staff
 
@@ -129,12 +133,12 @@ def _create_invitation(
     token = secrets.token_urlsafe(32)
     Invitation.objects.filter(email=email, tenant=tenant).delete()
     invitation = Invitation.objects.create(
-        digest=token_digest(token),
+        digest=hash_token(token),
         email=email,
         role=role,
         tenant=tenant,
         home=home,
-        issued_by=staff_of(access),
+        issued_by=get_acting_staff(access),
         mailed=mailed,
         expires_at=timezone.now() + LIFETIME,
     )
@@ -143,9 +147,9 @@ def _create_invitation(
 
 
 def _get_sender_access(invitation: Invitation) -> Access:
-    return access_for(invitation.issued_by) if invitation.issued_by else COMMAND
+    return get_access(invitation.issued_by) if invitation.issued_by else COMMAND
 
 
 def _record_event(access: Access, action: Action, invitation: Invitation) -> None:
-    chain = chain_of(invitation.tenant)
-    chains.append(chain, access.actor, action, role=str(invitation.role), mailed=invitation.mailed)
+    chain = get_chain(invitation.tenant)
+    chains.append_event(chain, access.actor, action, role=str(invitation.role), mailed=invitation.mailed)

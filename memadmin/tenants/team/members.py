@@ -11,7 +11,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.validation import clean_email
 from memadmin.tenants import security_events
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
-from memadmin.tenants.permissions import access_for, chain_of, covered
+from memadmin.tenants.permissions import get_access, get_chain, list_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
@@ -58,19 +58,19 @@ def add_role(access: Access, staff: Staff, *, role: Role, tenant: Tenant | None)
 def change_role(access: Access, membership: Membership, role: Role) -> None:
     if role != membership.role:
         add_role(access, membership.staff, role=role, tenant=membership.tenant)
-        remove(access, [membership])
+        remove_memberships(access, [membership])
 
 
 @transaction.atomic
 def remove_roles(access: Access, staff: Staff, *, tenant: Tenant | None, force: bool = False) -> int:
     """Remove someone's roles at and below a tenant, or all that `access` manages, and return how many there were."""
-    roles = list(memberships(access.within(get_parts(tenant))).filter(staff=staff))
-    remove(access, roles, force=force)
+    roles = list(list_memberships(access.within(get_parts(tenant))).filter(staff=staff))
+    remove_memberships(access, roles, force=force)
     return len(roles)
 
 
 @transaction.atomic
-def remove(access: Access, roles: list[Membership], *, force: bool = False) -> None:
+def remove_memberships(access: Access, roles: list[Membership], *, force: bool = False) -> None:
     """Remove roles. Each request reads them afresh, so this applies at once. `force` lets a tenant's last admin go."""
     if force:
         access.require(Permission.MANAGE, ())
@@ -92,20 +92,20 @@ def end_sessions(staff: Staff) -> None:
 @transaction.atomic
 def sign_out_elsewhere(staff: Staff) -> None:
     end_sessions(staff)
-    security_events.record(access_for(staff), Action.STAFF_SESSIONS_ENDED)
+    security_events.record_event(get_access(staff), Action.STAFF_SESSIONS_ENDED)
 
 
-def memberships(access: Access, permission: Permission = Permission.MANAGE) -> QuerySet[Membership]:
+def list_memberships(access: Access, permission: Permission = Permission.MANAGE) -> QuerySet[Membership]:
     access.require(permission)
     rows = Membership.objects.select_related("staff__home", "tenant__parent__parent")
     if not access.allows(permission, ()):
-        rows = rows.filter(tenant__in=covered(access, permission))
+        rows = rows.filter(tenant__in=list_accessible_tenants(access, permission))
     return rows.order_by("staff__email", "staff", "tenant__path", "role")
 
 
 def get_member(access: Access, pk: int) -> tuple[Staff, list[Membership]]:
     """Return someone, with those of their roles that `access` manages."""
-    roles = list(memberships(access).filter(staff=pk))
+    roles = list(list_memberships(access).filter(staff=pk))
     if not roles:
         raise NotFound("There is no such member of staff.")
     return roles[0].staff, roles
@@ -156,7 +156,7 @@ def _revoke_links_and_sessions(access: Access, removed: Membership) -> None:
     SignInLink.objects.filter(staff=staff).delete()
     received = Invitation.objects.filter(email=staff.email)
     if removed.tenant:
-        received = received.filter(tenant__in=covered(access.within(removed.tenant.parts)))
+        received = received.filter(tenant__in=list_accessible_tenants(access.within(removed.tenant.parts)))
     received.delete()
     if removed.role in (Role.ADMIN, Role.OPERATOR):  # They may have kept a copy of any link that they made.
         SignInLink.objects.filter(issued_by=staff).delete()
@@ -170,5 +170,5 @@ def _revoke_links_and_sessions(access: Access, removed: Membership) -> None:
 
 
 def _record_event(access: Access, action: Action, membership: Membership) -> None:
-    chain = chain_of(membership.tenant)
-    chains.append(chain, access.actor, action, staff=membership.staff.actor.ref, role=str(membership.role))
+    chain = get_chain(membership.tenant)
+    chains.append_event(chain, access.actor, action, staff=membership.staff.actor.ref, role=str(membership.role))

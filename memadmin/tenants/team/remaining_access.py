@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from memadmin.core.access import Access, Permission, TenantPath, paths_overlap
 from memadmin.core.errors import NotFound
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
-from memadmin.tenants.permissions import covered
+from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.tenants.team import invitations, members
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.actions import Action
@@ -27,7 +27,7 @@ def find_remaining_access(access: Access, email: str, *, paths: list[TenantPath]
     def overlaps(tenant: Tenant | None) -> bool:
         return any(paths_overlap(get_parts(tenant), path) for path in paths)
 
-    roles = members.memberships(access).filter(staff__email=email, staff__is_active=True)
+    roles = members.list_memberships(access).filter(staff__email=email, staff__is_active=True)
     pending = invitations.list_invitations(access).filter(email=email)
     return RemainingAccess(
         roles=[role for role in roles if overlaps(role.tenant)],
@@ -40,7 +40,9 @@ def get_former_member(access: Access, pk: int) -> Staff:
     """Return someone who, by the audit log, lost a role that `access` manages."""
     removals = Event.objects.filter(action=Action.STAFF_REMOVED, details__staff=f"staff:{pk}")
     if not access.allows(Permission.MANAGE, ()):
-        removals = removals.filter(chain__in=[tenant.chain for tenant in covered(access, Permission.MANAGE)])
+        removals = removals.filter(
+            chain__in=[tenant.chain for tenant in list_accessible_tenants(access, Permission.MANAGE)]
+        )
     member = Staff.objects.filter(pk=pk).first() if removals.exists() else None
     if member is None:
         raise NotFound("There is no such member of staff.")

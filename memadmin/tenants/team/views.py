@@ -11,14 +11,14 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.pagination import paginate
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Membership, Staff, get_parts
 from memadmin.tenants.one_time_secrets import INVITATION, RESET_LINK, render_secret, shown_once
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from memadmin.tenants.roles import SUMMARIES, Role
 from memadmin.tenants.signin import totp
 from memadmin.tenants.signin.links import issue_reset
@@ -26,18 +26,18 @@ from memadmin.tenants.team import invitations, members, remaining_access
 from memadmin.tenants.team.forms import TENANT_ROLES, InviteForm, RoleForm
 
 
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @form_view
 @shown_once(INVITATION, onward="team:staff")
 def staff_list(request: StaffRequest) -> HttpResponse:
-    form = InviteForm(request.access, bound(request))
+    form = InviteForm(request.access, get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             role, tenant = form.get_choice()
             return _report_invitation(
                 request, invitations.invite(request.full_access, tenant, form.cleaned_data["email"], role)
             )
-    memberships = members.memberships(request.access)
+    memberships = members.list_memberships(request.access)
     people = Staff.objects.filter(pk__in=memberships.values("staff")).order_by("email", "pk")
     page, pager = paginate(request, people)
     by_staff = groupby(memberships.filter(staff__in=page), lambda membership: membership.staff)
@@ -54,7 +54,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
     return render(request, "staff/list.html", context)
 
 
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @require_POST
 @shown_once(INVITATION, onward="team:staff")
 def answer_invitation(request: StaffRequest, pk: int) -> HttpResponse:
@@ -65,19 +65,19 @@ def answer_invitation(request: StaffRequest, pk: int) -> HttpResponse:
         )
     invitations.withdraw(request.full_access, invitation)
     messages.success(request, "The invitation is withdrawn.")
-    return redirect(links.href(request, "team:staff"))
+    return redirect(links.build_url(request, "team:staff"))
 
 
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @require_POST
 def totp_rule(request: StaffRequest) -> HttpResponse:
     if not request.tenant:
         raise Invalid("Choose a tenant in the switcher first.")
     tree.configure(request.access, request.tenant, {"require_totp": "require" in request.POST})
-    return redirect(links.href(request, "team:staff"))
+    return redirect(links.build_url(request, "team:staff"))
 
 
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @form_view
 @shown_once(RESET_LINK, onward="team:member", with_pk=True)
 def member(request: StaffRequest, pk: int) -> HttpResponse:
@@ -99,7 +99,7 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
     return render(request, "staff/member.html", context)
 
 
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @require_safe
 def removed_member(request: StaffRequest, pk: int) -> HttpResponse:
     """Say what access is left, which is read afresh on each visit."""
@@ -124,13 +124,13 @@ def _apply_action(request: StaffRequest, staff: Staff, roles: list[Membership], 
         totp.reset(access, staff)
         return "Their two-step sign-in is off, and their sessions are ended."
     if action == "remove_all":
-        members.remove(access, roles)
+        members.remove_memberships(access, roles)
         return "The role is removed." if len(roles) == 1 else f"{len(roles)} roles are removed."
     chosen = next((membership for membership in roles if str(membership.pk) == request.POST.get("held")), None)
     if not chosen:
         raise NotFound("They no longer hold that role.")
     if action == "remove":
-        members.remove(access, [chosen])
+        members.remove_memberships(access, [chosen])
         return "The role is removed."
     if request.POST.get("role") not in Role.values:
         raise Invalid("Choose a role.")
@@ -141,16 +141,16 @@ def _apply_action(request: StaffRequest, staff: Staff, roles: list[Membership], 
 def _get_next_page(request: StaffRequest, staff: Staff) -> str:
     access = request.access
     if staff == request.user:  # Someone who changed their own roles may no longer see this section.
-        access = hosts.restrict_to_host(request, access_for(staff)).within(get_parts(request.tenant))
+        access = hosts.restrict_to_host(request, get_access(staff)).within(get_parts(request.tenant))
         if not access.allows(Permission.MANAGE):
-            return links.href(request, "site:home", at=None)
-    if members.memberships(access).filter(staff=staff).exists():
-        return links.here(request)
-    return links.href(request, "team:removed_member", staff.pk)
+            return links.build_url(request, "site:home", at=None)
+    if members.list_memberships(access).filter(staff=staff).exists():
+        return links.get_current_url(request)
+    return links.build_url(request, "team:removed_member", staff.pk)
 
 
 def _report_invitation(request: StaffRequest, invited: invitations.InvitationResult) -> HttpResponse:
     if invited.link:
         return render_secret(request, "staff/invited.html", {"invited": invited})
     messages.success(request, "The invitation is on its way.")
-    return redirect(links.href(request, "team:staff"))
+    return redirect(links.build_url(request, "team:staff"))

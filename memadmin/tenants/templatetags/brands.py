@@ -23,7 +23,7 @@ def image_url(token: str) -> str:
 @register.filter
 def embedded(token: str) -> str:
     """Return an image as a data URL, for a file that is opened away from the server."""
-    return images.to_data_url(appearance.png(token))
+    return images.to_data_url(appearance.get_png(token))
 
 
 @register.filter

@@ -6,5 +6,5 @@ from memadmin.tenants import policies
 
 register = template.Library()
 
-register.simple_tag(policies.most_days, name="most_days")
+register.simple_tag(policies.get_max_days, name="most_days")
 register.simple_tag(policies.is_fixed_on)

@@ -8,7 +8,7 @@ from tests.fakes.chat import FakeChat
 
 @pytest.fixture
 def endpoint(settings, short_pauses, monkeypatch):
-    monkeypatch.setattr(outbound, "_lanes", {})
+    monkeypatch.setattr(outbound, "_limiters", {})
     with FakeChat() as fake:
         settings.PRIVATE_HOSTS = [f"127.0.0.1:{fake.port}"]
         yield fake
@@ -17,6 +17,8 @@ def endpoint(settings, short_pauses, monkeypatch):
 @pytest.fixture
 def chat(endpoint, project):
     """The project's extractor."""
-    configuration.save(COMMAND, project, configuration.Wanted(endpoint.base_url, "small", "sk-secret", "Keep diets."))
+    configuration.save_extractor(
+        COMMAND, project, configuration.ExtractorSettings(endpoint.base_url, "small", "sk-secret", "Keep diets.")
+    )
     endpoint.requests.clear()
     return endpoint

@@ -148,7 +148,7 @@ def test_an_endpoint_that_refuses_the_options_is_asked_without_them(api, chat):
     ],
 )
 def test_with_no_instructions_a_lasting_failure_stores_the_turns_and_says_why(api, chat, project, break_it, cause):
-    configuration.instruct(COMMAND, project, "")
+    configuration.save_instructions(COMMAND, project, "")
     break_it(chat)
     added = add_now(api)
     assert (added["status"], texts(added["results"])) == ("SUCCEEDED", AS_THEY_ARE)
@@ -168,27 +168,27 @@ def test_a_queue_does_not_wait_again_for_an_endpoint_that_just_timed_out(api, ch
 
 
 def test_adds_that_were_queued_survive_turning_the_extractor_off(api, chat, project):
-    configuration.instruct(COMMAND, project, "")
+    configuration.save_instructions(COMMAND, project, "")
     added = add(api)
-    configuration.save(COMMAND, project, configuration.Wanted())
+    configuration.save_extractor(COMMAND, project, configuration.ExtractorSettings())
     work()
     assert texts(event(api, added)["results"]) == AS_THEY_ARE
 
 
 def test_a_long_conversation_goes_in_parts_and_resumes_after_a_crash(api, chat, monkeypatch):
     parts = [letter * jobs.WINDOW_BYTES for letter in "abc"]
-    added, store = add(api, parts), edits.add
+    added, store = add(api, parts), edits.add_memories
 
     def crash_on_b(access, tenant, rows):
         assert "bbb" not in rows[0]["memory"]
         return store(access, tenant, rows)
 
     with monkeypatch.context() as patch:
-        patch.setattr(edits, "add", crash_on_b)
+        patch.setattr(edits, "add_memories", crash_on_b)
         work()
     assert event(api, added)["status"] == "PENDING"
     with time_machine.travel(timezone.now() + timedelta(days=2)):
-        assert sources.prune() == 0
+        assert sources.prune_messages() == 0
         work()
     assert texts(event(api, added)["results"]) == [f"Said: {part}" for part in parts]
     assert [json.loads(sent.body["messages"][1]["content"])[0]["text"][0] for sent in chat.requests] == list("abbc")
@@ -206,7 +206,7 @@ def test_a_long_message_goes_in_excerpts_that_each_have_the_instructions_and_the
 
 def test_an_add_and_the_settings_say_that_the_projects_instructions_need_an_extractor(api, project, sign_in):
     assert "Not applied" not in add(api, "Hi")["message"]
-    configuration.instruct(COMMAND, project, "No health.")
+    configuration.save_instructions(COMMAND, project, "No health.")
     assert "Not applied: `custom_instructions`. This project has no extractor" in add(api, "Hello")["message"]
     assert "The instructions below need a model" in sign_in("admin", project).get(url("extractor")).text
 
@@ -221,15 +221,15 @@ def test_a_revoked_keys_queued_add_fails(api, app_api, chat):
 
 
 def test_no_fact_is_stored_of_messages_erased_while_the_model_thought(api, chat, monkeypatch):
-    added, ask = add(api), endpoint.ask
-    monkeypatch.setattr(endpoint, "ask", lambda *args: SourceMessage.objects.all().delete() and ask(*args))
+    added, ask = add(api), endpoint.extract_facts
+    monkeypatch.setattr(endpoint, "extract_facts", lambda *args: SourceMessage.objects.all().delete() and ask(*args))
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 
 
 def test_messages_sent_under_an_alias_are_the_main_persons(api, chat, project):
     MemoryFactory(tenant=project)
-    aliases.link(COMMAND, alice := person_digest(project.pk, None, "alice"), "discord:1")
+    aliases.link_alias(COMMAND, alice := person_digest(project.pk, None, "alice"), "discord:1")
     add(api, "Hi", user_id="discord:1")
     assert SourceMessage.objects.get().person == alice
 
@@ -252,20 +252,20 @@ def test_a_message_goes_when_its_last_fact_is_deleted_for_good(api, chat):
     chat.draws(("Is vegetarian", 1, 2), ("Lives in Lisbon", 1))
     diet, home = handles(add_now(api, ["No meat here in Lisbon", "Nor fish"]))
     for handle in (diet, home):
-        trash.delete(COMMAND, handle)
+        trash.delete_memory(COMMAND, handle)
     assert kept() == ["No meat here in Lisbon", "Nor fish"]
-    trash.purge(COMMAND, diet)
+    trash.purge_memory(COMMAND, diet)
     assert kept() == ["No meat here in Lisbon"]
-    trash.purge(COMMAND, home)
+    trash.purge_memory(COMMAND, home)
     assert kept() == []
 
 
 def test_a_message_with_no_fact_goes_after_a_day_and_the_others_outlive_their_job(api, chat):
     chat.draws(("Is vegan", 2))
     add_now(api, ["Hello", "I am vegan"])
-    assert sources.prune() == 0
+    assert sources.prune_messages() == 0
     with time_machine.travel(timezone.now() + sources.UNUSED_LIFETIME):
-        assert sources.prune() == 1
+        assert sources.prune_messages() == 1
     with time_machine.travel(timezone.now() + events.LIFETIME):
-        sources.prune()
+        sources.prune_messages()
     assert (kept(), SourceMessage.objects.get().fields, Extraction.objects.count()) == (["I am vegan"], None, 0)

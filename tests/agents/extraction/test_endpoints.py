@@ -11,7 +11,7 @@ DRAFT = '{"facts": ["Has asthma"]}'
 
 @pytest.fixture
 def draw(endpoint, project):
-    wanted = configuration.Wanted(endpoint.base_url, "small")
+    wanted = configuration.ExtractorSettings(endpoint.base_url, "small")
     return lambda: [fact.text for fact in configuration.try_extractor(COMMAND, project, wanted, "Hi")]
 
 

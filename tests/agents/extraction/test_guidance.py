@@ -11,7 +11,7 @@ from memadmin.core.access import COMMAND
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.memories.write import loose_text
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
 from tests.agents.extraction.test_adding import add, add_now, event, work
 from tests.factories import MemoryFactory
@@ -29,7 +29,7 @@ def _no_worker(settings):
 @pytest.fixture
 def plain_chat(chat, project):
     """An extractor whose project has no instructions."""
-    configuration.instruct(COMMAND, project, "")
+    configuration.save_instructions(COMMAND, project, "")
     return chat
 
 
@@ -76,15 +76,15 @@ def test_guidance_forbids_raw_text_and_is_there_for_the_retry(api, plain_chat, p
 
 def test_guidance_forbids_raw_text_when_the_extractor_is_turned_off_meanwhile(api, plain_chat, project):
     added = add(api, SAID, excludes="health")
-    configuration.save(COMMAND, project, configuration.Wanted())
+    configuration.save_extractor(COMMAND, project, configuration.ExtractorSettings())
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 
 
 def test_an_access_export_shows_all_of_a_waiting_add(api, chat):
     add(api, SAID, excludes="health", metadata={"clinic": "North"})
-    holding, who = personal_data.HOLDINGS[0], Subject([Person.objects.get()])
-    [shown] = map(holding.exporter(who), holding.find(who))
+    holding, who = personal_data.HOLDINGS[0], DataSubject([Person.objects.get()])
+    [shown] = map(holding.get_exporter(who), holding.find(who))
     assert (shown["text"], shown["excludes"], shown["fields"]["metadata"]) == (SAID, "health", {"clinic": "North"})
 
 
@@ -98,6 +98,6 @@ def test_an_erasure_takes_the_guidance(api, chat, project):
 
 def test_a_redaction_reaches_waiting_guidance(api, chat, project):
     add(api, SAID, excludes="what Maya Okafor said")
-    loose_text.scrub_tenant(Stores(COMMAND.within(project.parts)), project, Terms(["Maya Okafor"]))
+    loose_text.redact_tenant(Stores(COMMAND.within(project.parts)), project, Terms(["Maya Okafor"]))
     work()
     assert ("Okafor" in str(chat.requests), guidance_sent(chat)["excludes"][:5]) == (False, "what ")

@@ -82,7 +82,7 @@ def test_under_instructions_a_long_outage_fails_the_event(api, chat, clock):
 
 
 def test_with_no_instructions_a_long_outage_stores_the_messages_and_says_so(api, chat, project, clock):
-    configuration.instruct(COMMAND, project, "")
+    configuration.save_instructions(COMMAND, project, "")
     chat.stop()
     ended = wait_out(clock, api, add(api, SAID))
     assert (ended["status"], api.everything()) == ("SUCCEEDED", [SAID])
@@ -91,9 +91,9 @@ def test_with_no_instructions_a_long_outage_stores_the_messages_and_says_so(api,
 
 @pytest.mark.parametrize(("before", "after"), [("No health.", ""), ("", "No health.")])
 def test_instructions_at_either_time_keep_raw_text_out_when_it_is_turned_off(api, chat, project, before, after):
-    configuration.instruct(COMMAND, project, before)
+    configuration.save_instructions(COMMAND, project, before)
     added = add(api, SAID)
-    configuration.save(COMMAND, project, configuration.Wanted(instructions=after))
+    configuration.save_extractor(COMMAND, project, configuration.ExtractorSettings(instructions=after))
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 
@@ -107,7 +107,7 @@ def test_a_caller_who_waits_is_told_of_the_failure(api, chat, path):
 
 def test_an_admin_retries_a_failed_add_days_later(api, failed, project, sign_in, clock):
     clock.shift(timedelta(days=3))
-    sources.prune()
+    sources.prune_messages()
     admin = sign_in("admin", project)
     assert "Retry 1 add" in admin.get(url("extractor")).text
     for count in (1, 0):
@@ -120,7 +120,7 @@ def test_an_admin_retries_a_failed_add_days_later(api, failed, project, sign_in,
 
 
 def test_only_its_own_projects_admin_retries_it(failed, support, sign_in, other_project, chat):
-    configuration.save(COMMAND, other_project, configuration.Wanted(chat.base_url, "small"))
+    configuration.save_extractor(COMMAND, other_project, configuration.ExtractorSettings(chat.base_url, "small"))
     assert support.post(url("extractor"), {"retry": ""}).status_code == 403
     sign_in("admin", other_project).post(url("extractor"), {"retry": ""})
     assert Extraction.objects.get().state == "failed"
@@ -128,7 +128,7 @@ def test_only_its_own_projects_admin_retries_it(failed, support, sign_in, other_
 
 def test_a_failed_adds_messages_go_with_its_event(failed, project, clock):
     clock.shift(events.LIFETIME)
-    sources.prune()
+    sources.prune_messages()
     assert (kept(), backlog.retry_failed(COMMAND, project)) == ([], 0)
 
 
@@ -162,13 +162,13 @@ def test_a_delete_all_stops_only_that_persons_waiting_and_failed_adds(api, app_a
 
 
 def test_a_delete_all_while_the_model_thinks_keeps_its_facts_out(api, chat, monkeypatch):
-    added, ask = add(api, SAID), endpoint.ask
+    added, ask = add(api, SAID), endpoint.extract_facts
 
     def delete_and_ask(*args):
         api.call("DELETE", "/v1/memories/?user_id=alice")
         return ask(*args)
 
-    monkeypatch.setattr(endpoint, "ask", delete_and_ask)
+    monkeypatch.setattr(endpoint, "extract_facts", delete_and_ask)
     work()
     assert (event(api, added)["status"], api.everything()) == ("FAILED", [])
 
@@ -190,5 +190,5 @@ def test_a_person_stays_listed_for_as_long_as_their_failed_add_is_kept(failed, p
     delete_for_good(MemoryFactory(tenant=project))
     assert Person.objects.get().user_id == "alice"
     clock.shift(events.LIFETIME)
-    sources.prune()
+    sources.prune_messages()
     assert not Person.objects.exists()

@@ -5,7 +5,7 @@ from memadmin.agents.deletion import delete_agent
 from memadmin.agents.extraction.models import Extraction
 from memadmin.agents.keys.api_keys import find_key
 from memadmin.agents.models import Agent, Key
-from memadmin.audit.actors import names_of
+from memadmin.audit.actors import get_actor_names
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.site.backup.ledger import application, document
@@ -45,7 +45,7 @@ def test_a_renamed_agent_keeps_its_keys_and_its_memories(admin, bot):
     for name in ("guide", "案内係"):
         rename(admin, bot, name)
     assert (Agent.objects.get().name, recalled(bot)) == ("案内係", ["Opens at nine"])
-    assert names_of([bot.ref])[bot.ref].startswith("案内係")
+    assert get_actor_names([bot.ref])[bot.ref].startswith("案内係")
     assert Event.objects.filter(action="agent.renamed").last().details == {"agent": bot.pk, "id_changed": False}
 
 
@@ -85,7 +85,7 @@ def test_a_deleted_agents_keys_stop_and_its_work_stays(admin, app, bot):
     assert [event.action for event in actions] == ["key.revoked", "key.revoked", "agent.deleted"]
     assert (find(admin), admin.get(url("agents")).context["summaries"]) == (["Opens at nine"], [])
     assert {admin.get(url(route, bot.pk)).status_code for route in ("agent", "agent_keys", "delete_agent")} == {404}
-    assert names_of([bot.ref])[bot.ref].startswith("helper, deleted")
+    assert get_actor_names([bot.ref])[bot.ref].startswith("helper, deleted")
     assert admin.post(url("undo_run"), {"who": f"agent:{bot.pk}", "since": "2020-01-01T00:00:00"}).status_code == 302
 
 
@@ -97,10 +97,10 @@ def test_a_deleted_agents_name_makes_a_new_agent_and_revives_no_key(admin, app, 
 
 def test_a_deleted_agents_keys_stay_revoked_after_a_restore(transactional_db, admin, bot):
     delete(admin, bot)
-    latest = document.write(COMMAND)
+    latest = document.build_ledger(COMMAND)
     Agent.objects.update(deleted_at=None)
     Key.objects.update(revoked_at=None)
-    application.apply(COMMAND, [latest])
+    application.apply_ledgers(COMMAND, [latest])
     assert not find_key(bot.key).live
 
 

@@ -89,7 +89,7 @@ def test_the_playground_knows_a_signal_that_was_captured_before(admin, app):
     assert try_out(admin, signal=json.dumps(signal)).row["memory"] == "Trains?"
     caller.post("/agent/v1/signals", signal)
     assert "captured before" in try_out(admin, signal=json.dumps(signal)).why_not
-    trash.delete(COMMAND, stored()[0].handle)
+    trash.delete_memory(COMMAND, stored()[0].handle)
     assert "captured before" in try_out(admin, signal=json.dumps(signal)).why_not
 
 

@@ -61,7 +61,7 @@ def test_a_delete_with_no_scope_sends_nothing(api, mem0):
 
 
 def test_a_cap_never_passes_for_the_whole_but_a_delete_gets_past_it(api, project, mem0_server, connect, monkeypatch):
-    monkeypatch.setattr(server, "CAP", 5)
+    monkeypatch.setattr(server, "LISTING_CAP", 5)
     connect(project, mem0_server)
     for n in range(12):
         mem0_server.seed(f"Fact {n}")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memadmin.agents.profiles.capture_patterns import matches
+from memadmin.agents.profiles.capture_patterns import matches_pattern
 
 
 @pytest.mark.parametrize(
@@ -20,7 +20,7 @@ from memadmin.agents.profiles.capture_patterns import matches
     ],
 )
 def test_patterns(pattern, yes, no):
-    assert [each for each in yes + no if matches(pattern, each)] == yes
+    assert [each for each in yes + no if matches_pattern(pattern, each)] == yes
 
 
 @settings(max_examples=400)
@@ -30,11 +30,11 @@ def test_a_pattern_means_its_regular_expression(pattern, other, data):
     expression = re.escape(pattern[:-1] if deep else pattern).replace(r"\*", "[^.]*") + (".*" if deep else "")
     filled = re.sub(r"\*", lambda _: data.draw(st.text("ab.", max_size=2)), pattern)
     for signal_type in (other, filled):
-        assert matches(pattern, signal_type) == bool(re.fullmatch(expression, signal_type))
+        assert matches_pattern(pattern, signal_type) == bool(re.fullmatch(expression, signal_type))
 
 
 @given(st.text(), st.text())
 def test_without_a_star_only_the_same_type_matches(pattern, other):
     pattern = pattern.replace("*", "")
-    assert matches(pattern, pattern)
-    assert matches(pattern, other) == (pattern == other)
+    assert matches_pattern(pattern, pattern)
+    assert matches_pattern(pattern, other) == (pattern == other)

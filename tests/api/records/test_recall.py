@@ -52,7 +52,7 @@ def test_every_condition_narrows_alike_on_every_backend(backend, bot):
 def test_a_persons_records_are_found_and_replaced_under_any_of_their_ids(backend, bot):
     bot.remember(id="a", user_id="discord-7", observed_at=1)
     bot.remember(id="b", user_id="alice", observed_at=2)
-    aliases.link(COMMAND, Person.objects.get(user_id="alice").digest, "discord-7")
+    aliases.link_alias(COMMAND, Person.objects.get(user_id="alice").digest, "discord-7")
     assert bot.remember(id="b", user_id="discord-7", text="again")["user_id"] == "alice"
     assert bot.remember(id="a", user_id="alice", observed_at=3)["observed_at"] == 3
     assert bot.ids(user_id="alice") == bot.ids(user_id="discord-7") == ["b", "a"]
@@ -99,7 +99,7 @@ def test_recall_and_pruning_read_only_their_own_index(bot):
         "namespace": bot.recall,
         "subject": lambda: bot.recall(user_id="alice"),
         "id": lambda: bot.forget(id="r"),
-        "expiry": expiry.prune_local,
+        "expiry": expiry.prune_local_records,
     }
     for index, read in reads.items():
         with CaptureQueriesContext(connection) as queries:

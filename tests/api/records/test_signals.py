@@ -9,8 +9,8 @@ QUERY = {"id": "s1", "type": "ai.react.query", "source": "/a", "data": {"query":
 
 
 def row(signal_type, data=None, **profile):
-    return signal_capture.row_for(
-        Agent(name="bot", **profile), signal_capture.parse({"type": signal_type, "data": data})
+    return signal_capture.build_record_row(
+        Agent(name="bot", **profile), signal_capture.parse_signal({"type": signal_type, "data": data})
     )
 
 

@@ -33,4 +33,4 @@ def only(api):
 
 def correct(text, **fields):
     stored = memory(text)
-    return edits.correct(COMMAND, stored.handle, fields, reason=Reason("other"), seen=stored.fingerprint)
+    return edits.correct_memory(COMMAND, stored.handle, fields, reason=Reason("other"), seen=stored.fingerprint)

@@ -32,7 +32,7 @@ from tests.privacy.test_erasure_under_holds import hold, resumed, stopped_by_hol
 @pytest.mark.parametrize("by", ["agent", "run"])
 def test_undo_takes_back_what_a_repeat_changed(any_backend, api, project, support, by):
     rows = [{**ALICE, "memory": text, "run_id": "r1", "expiration_date": "2990-01-01"} for text in (LYON, TURIN)]
-    edits.add(COMMAND, project, rows)
+    edits.add_memories(COMMAND, project, rows)
     before = memory(LYON)
     say(api, LYON, run_id="r1", metadata={"a": 1})
 
@@ -49,7 +49,7 @@ def test_under_a_legal_hold_the_old_values_stay_in_the_history(any_backend, api)
     say(api, WRIST, metadata={"pain": 3})
     hold()
     assert told(say(api, WRIST, metadata={"pain": 5})) == ["UPDATE"]
-    assert [version.state["metadata"] for version in history.versions(memory(WRIST))] == [{"pain": 3}, {"pain": 5}]
+    assert [version.state["metadata"] for version in history.list_versions(memory(WRIST))] == [{"pain": 3}, {"pain": 5}]
 
 
 @pytest.mark.django_db(transaction=True)
@@ -59,7 +59,7 @@ def test_a_repeat_by_staff_does_not_save_a_memory_from_an_erasure_that_waits(app
     hold()
     stopped_by_hold(erasure)
 
-    [outcome] = edits.add(COMMAND, app, [{**ALICE, "memory": WRIST, "metadata": {"a": 1}}])
+    [outcome] = edits.add_memories(COMMAND, app, [{**ALICE, "memory": WRIST, "metadata": {"a": 1}}])
 
     assert outcome.unapplied == ("kept",)
     resumed(erasure)
@@ -78,7 +78,7 @@ def test_sensitive_data_rules_apply_to_the_new_metadata(any_backend, api, projec
 
 
 def test_a_repeat_does_not_bring_back_an_old_email_address(any_backend, api, project):
-    people_index.configure(COMMAND, project, {"email_key": "email"}).run()
+    people_index.configure_tenant(COMMAND, project, {"email_key": "email"}).run()
     say(api, LYON, metadata={"email": "old@example.com"})
     say(api, TURIN, metadata={"email": "new@example.com"})
     assert told(say(api, LYON)) == ["UPDATE"]
@@ -97,13 +97,13 @@ def test_a_memory_that_was_written_at_mem0_keeps_its_first_time_in_the_history(a
     Revision.objects.all().delete()
     say(api, LYON, timestamp="2025-04-01T10:00:00Z")
     say(api, LYON)
-    assert history.versions(memory(LYON))[0].revision.at.isoformat() == "2025-03-01T10:00:00+00:00"
+    assert history.list_versions(memory(LYON))[0].revision.at.isoformat() == "2025-03-01T10:00:00+00:00"
 
 
 def test_an_export_has_a_memory_once_although_it_is_repeated_meanwhile(api, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK", 1)
     say(api, LYON, TURIN, WRIST)
-    rows = exports.rows(COMMAND)
+    rows = exports.export_rows(COMMAND)
     first = next(rows)
     assert told(say(api, LYON, TURIN)) == ["UPDATE", "UPDATE"]
     assert [row["memory"] for row in (first, *rows)] == [LYON, WRIST, TURIN]
@@ -138,7 +138,9 @@ def test_a_staff_edit_in_progress_survives_a_retry_and_conflicts_with_a_change(a
 
     say(api, WRIST, metadata={"a": 1})
     with pytest.raises(Conflict, match="while you were editing"):
-        edits.correct(COMMAND, seen.handle, {"metadata": {"b": 2}}, reason=Reason("other"), seen=seen.fingerprint)
+        edits.correct_memory(
+            COMMAND, seen.handle, {"metadata": {"b": 2}}, reason=Reason("other"), seen=seen.fingerprint
+        )
 
 
 def test_an_edit_at_mem0_during_a_repeat_is_kept(api, project, mem0, connect):
@@ -159,9 +161,9 @@ def test_an_import_that_runs_again_renews_nothing(any_backend, api, project, run
 
 
 def test_a_held_write_is_accepted_as_it_was_last_said(any_backend, api, support):
-    change_feed.follow()
+    change_feed.follow_changes()
     say(api, LYON)
-    trash.delete(COMMAND, memory(LYON).handle, reason=UNTRUE)
+    trash.delete_memory(COMMAND, memory(LYON).handle, reason=UNTRUE)
     say(api, LYON, metadata={"a": 1})
     say(api, "Has a cat")
     say(api, LYON, metadata={"b": 2})

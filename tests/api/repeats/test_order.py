@@ -83,10 +83,10 @@ def test_the_extractors_facts_renew(api, chat):  # noqa: F811
 
 
 def test_review_calls_the_repeat_newer_and_refuses_a_choice_made_before_it(any_backend, api, support):
-    change_feed.follow()
+    change_feed.follow_changes()
     say(api, LYON, TURIN)
     assert waiting() == [("conflict", LYON, TURIN)]
-    shown = queue.page(COMMAND).entries[0].pk
+    shown = queue.get_page(COMMAND).entries[0].pk
 
     say(api, LYON)
 
@@ -97,7 +97,7 @@ def test_review_calls_the_repeat_newer_and_refuses_a_choice_made_before_it(any_b
 
 
 def test_a_dismissed_pair_does_not_come_back_the_other_way_round(api, support):
-    change_feed.follow()
+    change_feed.follow_changes()
     say(api, LYON, TURIN)
     decide(support, "dismiss")
     say(api, LYON)
@@ -106,7 +106,7 @@ def test_a_dismissed_pair_does_not_come_back_the_other_way_round(api, support):
 
 def test_a_pair_that_mem0_has_since_settled_leaves_the_queue(api, project, platform, connect):
     connect(project, platform)
-    change_feed.follow()
+    change_feed.follow_changes()
     lyon, turin = (result["id"] for result in say(api, LYON, TURIN)["results"])
     assert waiting() == [("conflict", LYON, TURIN)]
     platform.rows[lyon].update(lifecycle_state="superseded", replaced_by=turin)

@@ -8,10 +8,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.backends.contract import Count, Scope, Search
-from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, equals, expired
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Op, all_of, any_of, build_expired_filter, equals
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.times import EPOCH
-from memadmin.memories.read.scopes import ANYONES, keep_people_apart
+from memadmin.memories.read.scopes import HAS_USER_ID, keep_people_apart
 from tests.backends.memories import make, put
 
 PROJECT, APP = [Scope(1)], [Scope(1, frozenset({"web"}))]
@@ -50,7 +50,7 @@ def steps(read):
         (equals(Field.SUBJECT, "alice"), "subject"),
         (all_of(BOT, equals(Field.RUN_ID, "r1")), "run"),
         (BOT, "user"),  # An agent's own memories are few beside its people's.
-        (all_of(BOT, ANYONES), "agent"),
+        (all_of(BOT, HAS_USER_ID), "agent"),
         (equals(Field.ID, "m1", "m2"), "id"),
         (all_of(ALICE, equals(Field.KIND, "note"), Condition(Field.UPDATED_AT, Op.GT, EPOCH)), "user"),
     ],
@@ -83,7 +83,7 @@ def test_a_page_costs_no_more_as_the_store_grows(scopes, oldest_first):
         equals(Field.MEMORY_CLASS, "working"),
         equals(Field.NAMESPACE, "notes"),
         Condition(Field.UPDATED_AT, Op.LT, datetime(2002, 1, 1, tzinfo=UTC)),
-        expired(),
+        build_expired_filter(),
     ],
 )
 def test_what_few_memories_have_costs_no_more_as_the_store_grows(where):

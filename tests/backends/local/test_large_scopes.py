@@ -10,7 +10,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.test.utils import CaptureQueriesContext
 
-from memadmin.backends.contract import RELEVANT, Remove, Replace, Scope, Search
+from memadmin.backends.contract import RELEVANT_SCORE, Remove, Replace, Scope, Search
 from memadmin.backends.filters import EVERYTHING, Field, Not, all_of, any_of, equals
 from memadmin.backends.local import search
 from memadmin.backends.local.approximate_index import postgresql, shortlists, sqlite
@@ -35,13 +35,13 @@ def crowd(store, size=60, **fields):
 def test_a_rare_word_is_found_and_the_total_is_not_passed_off_as_exact(store):
     crowd(store)
     put(store, "Booking XK42Q was refunded")
-    ranking = store.search(EVERYTHING, Search("xk42q", 3, RELEVANT))
+    ranking = store.search(EVERYTHING, Search("xk42q", 3, RELEVANT_SCORE))
     assert ([hit.memory.text for hit in ranking.hits], ranking.total.exact) == (["Booking XK42Q was refunded"], False)
 
 
 def test_an_exact_search_counts_every_match(store):
     crowd(store)
-    total = store.search(EVERYTHING, Search("train", 3, RELEVANT, exact=True)).total
+    total = store.search(EVERYTHING, Search("train", 3, RELEVANT_SCORE, exact=True)).total
     assert (total.value, total.exact) == (60, True)
 
 
@@ -55,20 +55,20 @@ def test_meaning_is_found_also_when_the_vectors_came_later(model, settings, stor
     name, settings.EMBEDDING_MODEL = settings.EMBEDDING_MODEL, ""
     crowd(store)
     put(store, PEANUTS)
-    assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT) == []
+    assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT_SCORE) == []
     settings.EMBEDDING_MODEL = name
     fill_vectors()
-    assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT) == [PEANUTS]
+    assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT_SCORE) == [PEANUTS]
 
 
 def test_writes_after_a_search_show_in_the_next(store):
     first, second, *_ = crowd(store)
-    assert found(store, "cello", limit=3, threshold=RELEVANT) == []
+    assert found(store, "cello", limit=3, threshold=RELEVANT_SCORE) == []
     write(store, Replace(first, replace(first, text="Plays the cello")))
     [sold] = put(store, "Sold a cello")
-    assert sorted(found(store, "cello", limit=3, threshold=RELEVANT)) == ["Plays the cello", "Sold a cello"]
+    assert sorted(found(store, "cello", limit=3, threshold=RELEVANT_SCORE)) == ["Plays the cello", "Sold a cello"]
     write(store, Remove(sold), Remove(second))
-    assert found(store, "cello", limit=3, threshold=RELEVANT) == ["Plays the cello"]
+    assert found(store, "cello", limit=3, threshold=RELEVANT_SCORE) == ["Plays the cello"]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_better_matches_outside_the_filter_or_the_tenant_neither_show_nor_crowd_
     put(store, make("cello", tags=["hers"], app_id="kiosk"))
     put(LocalStore([Scope(2)]), make("cello", project=2, tags=["hers"], app_id="web"))
     web = LocalStore([Scope(PROJECT, frozenset({"web"}))])
-    assert found(web, "cello", where, limit=3, threshold=RELEVANT) == ["Has a cello and much else besides"]
+    assert found(web, "cello", where, limit=3, threshold=RELEVANT_SCORE) == ["Has a cello and much else besides"]
 
 
 @pytest.mark.postgresql
@@ -98,7 +98,7 @@ def test_other_people_do_not_use_up_a_lookup(monkeypatch, store, where):
     put(store, *(make("cello", user_id="bob", id=f"b{number}") for number in range(60)))
     crowd(store)
     put(store, "Has a cello")
-    assert found(store, "cello", where, limit=3, threshold=RELEVANT) == ["Has a cello"]
+    assert found(store, "cello", where, limit=3, threshold=RELEVANT_SCORE) == ["Has a cello"]
 
 
 @pytest.mark.postgresql
@@ -115,7 +115,7 @@ def test_a_lone_rare_word_is_looked_up_once(store):
     crowd(store)
     put(store, "Has a cello")
     with CaptureQueriesContext(connection) as queries:
-        assert found(store, "cello", threshold=RELEVANT) == ["Has a cello"]
+        assert found(store, "cello", threshold=RELEVANT_SCORE) == ["Has a cello"]
     assert sum("tsquery" in query["sql"] for query in queries) == 1
 
 
@@ -136,7 +136,7 @@ def test_several_projects_are_searched_as_one(db):
     for project in (2, 1):
         crowd(both, 30, project=project)
         put(both, make(f"Cello in project {project}", project=project))
-    assert len(found(both, "cello", limit=3, threshold=RELEVANT)) == 2
+    assert len(found(both, "cello", limit=3, threshold=RELEVANT_SCORE)) == 2
 
 
 @pytest.mark.parametrize("text", ['"a" OR * NEAR(', "' | !(", "東京 🙂", "?!", "x" * 5000])
@@ -152,7 +152,7 @@ def test_memories_stored_before_sketches_existed_get_theirs(store):
     migration = import_module("memadmin.backends.local.migrations.0005_sketch_stored_rows")
     state = MigrationLoader(connection).project_state(("local", "0004_sketches"))
     migration.sketch_rows(state.apps, connection.schema_editor())
-    assert found(store, "cello", limit=1, threshold=RELEVANT) == ["Plays the cello"]
+    assert found(store, "cello", limit=1, threshold=RELEVANT_SCORE) == ["Plays the cello"]
 
 
 def test_tidying_drops_deleted_memories_from_the_cache(store):

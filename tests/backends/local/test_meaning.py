@@ -6,7 +6,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from memadmin import settings as real_settings
 from memadmin.backends import embedder
-from memadmin.backends.contract import RELEVANT, Replace, Search
+from memadmin.backends.contract import RELEVANT_SCORE, Replace, Search
 from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.local_tables import fill_vectors
 from tests.backends.memories import found, put, write
@@ -36,13 +36,13 @@ def model_folder(model, settings, tmp_path):
 )
 def test_a_good_match_reaches_the_threshold_and_comes_first(model, store, query, best):
     put(store, *FACTS)
-    assert found(store, query, threshold=RELEVANT)[:1] == [best]
+    assert found(store, query, threshold=RELEVANT_SCORE)[:1] == [best]
 
 
 @pytest.mark.parametrize("query", ["quarterly tax filing deadline", "kubernetes max pod count", "xqzvw"])
 def test_unrelated_text_stays_below_the_threshold_even_with_a_word_in_common(model, store, query):
     put(store, *FACTS)
-    assert found(store, query, threshold=RELEVANT) == []
+    assert found(store, query, threshold=RELEVANT_SCORE) == []
 
 
 def test_with_no_threshold_a_vague_question_still_returns_memories(model, store):
@@ -55,13 +55,13 @@ def test_with_no_threshold_a_vague_question_still_returns_memories(model, store)
 def test_a_corrected_memory_loses_its_old_meaning(model, store):
     [old] = put(store, PEANUTS)
     write(store, Replace(old, replace(old, text="Plays the cello")))
-    assert found(store, "dietary restrictions", threshold=RELEVANT) == []
+    assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == []
 
 
 def test_the_longest_text_can_be_stored_and_searched_for(model, store):
     text = "peanut " * 9000
     put(store, text)
-    assert found(store, text, threshold=RELEVANT) == [text]
+    assert found(store, text, threshold=RELEVANT_SCORE) == [text]
 
 
 def test_memories_stored_without_a_model_are_found_by_words_and_later_by_meaning(model, settings, store):
@@ -69,10 +69,10 @@ def test_memories_stored_without_a_model_are_found_by_words_and_later_by_meaning
     put(store, *FACTS)
     assert (embedder.has_model(), fill_vectors()) == (False, 0)
     settings.EMBEDDING_MODEL = real_settings.EMBEDDING_MODEL
-    assert found(store, "peanuts", threshold=RELEVANT) == [PEANUTS]
-    assert found(store, "dietary restrictions", threshold=RELEVANT) == []
+    assert found(store, "peanuts", threshold=RELEVANT_SCORE) == [PEANUTS]
+    assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == []
     assert [fill_vectors(limit=3) for _ in range(3)] == [3, 2, 0]
-    assert found(store, "dietary restrictions", threshold=RELEVANT)[:1] == [PEANUTS]
+    assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE)[:1] == [PEANUTS]
 
 
 def test_vectors_of_a_model_replaced_under_the_same_name_are_unused_until_made_again(model_folder, store, monkeypatch):
@@ -80,9 +80,9 @@ def test_vectors_of_a_model_replaced_under_the_same_name_are_unused_until_made_a
     with (model_folder / "model.onnx").open("ab") as weights:
         weights.write(b"\x32\x02v2")  # ONNX's doc_string field.
     monkeypatch.setattr(embedder, "_loaded", {})  # A restart.
-    assert found(store, "dietary restrictions", threshold=RELEVANT) == []
+    assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == []
     assert fill_vectors() == 1
-    assert found(store, "dietary restrictions", threshold=RELEVANT) == [PEANUTS]
+    assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == [PEANUTS]
 
 
 def test_with_no_vector_to_make_the_model_is_not_loaded(model, store, monkeypatch):
@@ -95,7 +95,7 @@ def test_with_no_vector_to_make_the_model_is_not_loaded(model, store, monkeypatc
 def test_a_broken_model_leaves_writes_and_word_search_working(model_folder, store, caplog, file):
     (model_folder / file).write_text("cut short")
     put(store, *FACTS)
-    assert found(store, "peanuts", threshold=RELEVANT) == [PEANUTS]
+    assert found(store, "peanuts", threshold=RELEVANT_SCORE) == [PEANUTS]
     assert (embedder.has_model(), fill_vectors()) == (False, 0)
     assert caplog.text.count("does not work") == 1
 

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from memadmin.backends.filter_evaluation import matches
-from memadmin.backends.filters import And, Condition, Field, Not, Op, Or, equals, expired
+from memadmin.backends.filters import And, Condition, Field, Not, Op, Or, build_expired_filter, equals
 from memadmin.core import limits
 from tests.backends import strategies
 from tests.backends.memories import found, listed, make, put
@@ -43,7 +43,7 @@ def test_the_deepest_and_widest_filter_runs(store, outer, inner):
     for _ in range(limits.FILTER_DEPTH):  # One level of Mem0's grammar, {"k": …, "NOT": […]}, is up to three nodes.
         first, *beside = (Not(Condition(Field.METADATA, Op.CONTAINS, f"a{n}", "k")) for n in range(width))
         where = outer((first, Not(inner((*beside, where)))))
-    where = And((equals(Field.USER_ID, "alice"), And((Not(expired()), where))))  # As the services wrap it.
+    where = And((equals(Field.USER_ID, "alice"), And((Not(build_expired_filter()), where))))  # As the services wrap it.
     expected = {memory.text for memory in stored if matches(where, memory)}
     assert listed(store, where) == set(found(store, "one", where)) == expected
     assert store.count(where).value == len(expected)

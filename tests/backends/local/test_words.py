@@ -1,7 +1,7 @@
 import pytest
 
 from memadmin.backends import words
-from memadmin.backends.contract import RELEVANT
+from memadmin.backends.contract import RELEVANT_SCORE
 from tests.backends.memories import found, make, put
 
 TEXTS = {
@@ -25,39 +25,39 @@ TEXTS = {
 def test_words_match_in_any_script_case_and_spelling(store):
     put(store, *TEXTS)
     wanted = {query: [text] for text, queries in TEXTS.items() for query in queries}
-    assert {query: found(store, query, threshold=RELEVANT) for query in wanted} == wanted
+    assert {query: found(store, query, threshold=RELEVANT_SCORE) for query in wanted} == wanted
 
 
 @pytest.mark.parametrize("query", ['"tea', "tea*", "(tea", "-tea", "^tea$", "%tea_", "tea'; --", "tea\\", "tea OR"])
 def test_query_syntax_is_only_text(store, query):
     put(store, "Likes tea", "Owns a bicycle")
-    assert found(store, query, threshold=RELEVANT) == ["Likes tea"]
+    assert found(store, query, threshold=RELEVANT_SCORE) == ["Likes tea"]
 
 
 @pytest.mark.parametrize("query", ["*", "%", "?!", '""', ".*"])
 def test_a_query_with_no_words_matches_nothing(store, query):
     put(store, "Likes tea")
-    assert found(store, query, threshold=RELEVANT, typing=True) == []
+    assert found(store, query, threshold=RELEVANT_SCORE, typing=True) == []
 
 
 @pytest.mark.parametrize("word", ["adoption", "allergies", "running", "happiness"])
 def test_a_word_is_found_at_every_keystroke(store, word):
     put(store, f"Mentioned {word} once", "Owns a bicycle")
     for end in range(3, len(word) + 1):
-        assert found(store, word[:end], threshold=RELEVANT, typing=True) == [f"Mentioned {word} once"], word[:end]
+        assert found(store, word[:end], threshold=RELEVANT_SCORE, typing=True) == [f"Mentioned {word} once"], word[:end]
 
 
 def test_a_finished_word_is_no_prefix(store):
     put(store, "Works as a teacher")
-    assert found(store, "tea", threshold=RELEVANT) == []
+    assert found(store, "tea", threshold=RELEVANT_SCORE) == []
 
 
 def test_tags_categories_month_and_content_are_searched(store):
     record = make("Record", tags=["urgent"], categories=["travel"], created_at="2023-06-05")
     put(store, record, make(None, namespace="n", content={"log": "first\nsecond"}), "Other")
     for query in ("urgent", "travel", "June 2023"):
-        assert found(store, query, threshold=RELEVANT) == ["Record"]
-    assert found(store, "second", threshold=RELEVANT) == [None]
+        assert found(store, query, threshold=RELEVANT_SCORE) == ["Record"]
+    assert found(store, "second", threshold=RELEVANT_SCORE) == [None]
 
 
 @pytest.mark.parametrize(
@@ -70,12 +70,12 @@ def test_tags_categories_month_and_content_are_searched(store):
     ],
 )
 def test_spans_point_into_the_text_as_written(text, query, marked):
-    assert [text[start:end] for start, end in words.spans(text, words.query_terms(query, typing=True))] == marked
+    assert [text[start:end] for start, end in words.find_spans(text, words.parse_query(query, typing=True))] == marked
 
 
 def test_the_first_span_is_found_without_reading_all_of_a_long_text(monkeypatch):
-    text, terms, stemmed, stem = "tea " + "cake " * 5000 + "tea", words.query_terms("tea"), [], words._stem_words
-    assert list(words.spans(text, terms)) == [(0, 3), (len(text) - 3, len(text))]
+    text, terms, stemmed, stem = "tea " + "cake " * 5000 + "tea", words.parse_query("tea"), [], words._stem_words
+    assert list(words.find_spans(text, terms)) == [(0, 3), (len(text) - 3, len(text))]
     monkeypatch.setattr(words, "_stem_words", lambda some: stemmed.extend(some) or stem(some))
-    assert next(words.spans(text, terms)) == (0, 3)
+    assert next(words.find_spans(text, terms)) == (0, 3)
     assert len(stemmed) < 1000

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from memadmin.backends.contract import RELEVANT, Add, Count, Replace, Status
+from memadmin.backends.contract import RELEVANT_SCORE, Add, Count, Replace, Status
 from memadmin.backends.filters import EVERYTHING, Field, equals
 from memadmin.core.errors import Invalid, Unavailable
 from tests.backends.memories import found, listed, make, put, write
@@ -94,13 +94,13 @@ def test_an_apps_memories_are_reached_though_another_app_fills_the_persons_cap(m
 
 def test_a_keyword_match_does_not_sink_the_other_scores(mem0_server, store_on):
     put(store_on(mem0_server), "Drinks green tea")
-    assert found(store_on(mem0_server), "tea time", threshold=RELEVANT) == ["Drinks green tea"]
+    assert found(store_on(mem0_server), "tea time", threshold=RELEVANT_SCORE) == ["Drinks green tea"]
 
 
 def test_a_memory_that_holds_the_querys_words_is_relevant_whatever_its_score(mem0_server, store_on):
     rows = [mem0_server.seed(text) | {"score": 0.1} for text in ("A Note on tea", "Notes nothing")]
     mem0_server.fail(200, body={"results": rows})
-    assert found(store_on(mem0_server), "note", ALICE, threshold=RELEVANT) == ["A Note on tea"]
+    assert found(store_on(mem0_server), "note", ALICE, threshold=RELEVANT_SCORE) == ["A Note on tea"]
 
 
 @pytest.mark.parametrize("others", [50, 1000])

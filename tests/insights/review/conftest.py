@@ -6,4 +6,4 @@ from tests.api.conftest import any_backend, api  # noqa: F401
 
 @pytest.fixture(autouse=True)
 def _bookmarks(db):
-    change_feed.follow()
+    change_feed.follow_changes()

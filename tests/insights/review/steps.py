@@ -19,14 +19,14 @@ def memory(text):
 
 def waiting():
     """Each open item's kind and texts, oldest first, once the periodic task has caught up."""
-    while change_feed.follow():
+    while change_feed.follow_changes():
         pass
-    return [(each.kind, *(m.wording for m in each.case.memories)) for each in reversed(queue.page(COMMAND).entries)]
+    return [(each.kind, *(m.wording for m in each.case.memories)) for each in reversed(queue.get_page(COMMAND).entries)]
 
 
 def decide(client, decision, status=302, **typed):
     """On the newest item."""
     waiting()
-    response = client.post(url("decide", queue.page(COMMAND).entries[0].pk), {"decision": decision, **typed})
+    response = client.post(url("decide", queue.get_page(COMMAND).entries[0].pk), {"decision": decision, **typed})
     assert response.status_code == status, response.content
     return response

@@ -80,7 +80,7 @@ def test_what_says_something_else_is_stored(api, corrected, text):
 
 
 def test_a_retraction_covers_one_persons_ids_and_nobody_else(api, corrected, app):
-    aliases.link(COMMAND, directory.digest_of(corrected), "tg:2")
+    aliases.link_alias(COMMAND, directory.get_subject_digest(corrected), "tg:2")
     owners = [{"user_id": "tg:2"}, {"user_id": "bob"}, {"app_id": app.slug}]
     assert [say(api, AUSTIN, **each)["results"][0]["event"] for each in owners] == ["NOOP", "ADD", "ADD"]
 
@@ -119,7 +119,7 @@ def test_a_real_change_is_not_lost_behind_a_dismissed_repeat(api, corrected, sup
 def test_the_choice_makes_a_retraction_and_the_reason_code_never_does(api, code, retract):
     say(api, [AUSTIN, "Likes tea"])
     correct(memory(AUSTIN), memory=BOSTON, reason=Reason(code, retract=retract))
-    trash.delete(COMMAND, memory("Likes tea").handle, reason=Reason(code, retract=retract))
+    trash.delete_memory(COMMAND, memory("Likes tea").handle, reason=Reason(code, retract=retract))
     say(api, [AUSTIN, "Likes tea"])
     assert sorted(texts()) == ([BOSTON] if retract else ["Likes tea", AUSTIN, BOSTON])
 
@@ -128,7 +128,7 @@ def test_the_choice_makes_a_retraction_and_the_reason_code_never_does(api, code,
 def test_the_old_wording_is_held_even_after_its_text_is_gone(any_backend, api, old, new):
     say(api, old)
     handle = correct(memory(old), memory=new).handle
-    trash.purge(COMMAND, trash.delete(COMMAND, handle).memory.handle)
+    trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, handle).memory.handle)
     say(api, [old, new])
     assert texts() == [new]
 
@@ -163,28 +163,30 @@ def test_a_redaction_does_not_widen_a_retraction_to_what_it_spared(api, support)
     say(api, ["Lives in Austin and has a red bike", "Lives in Boston and has a red bike"])
     handle = memory("Lives in Austin and has a red bike").handle
     decide(support, "newer", retract="on")
-    redaction.redact(COMMAND, handle, ["Austin"])
+    redaction.redact_memory(COMMAND, handle, ["Austin"])
     assert say(api, "Has a red bike")["results"][0]["event"] == "ADD"
 
 
 def test_deleting_for_good_reaches_the_retraction_of_a_memory_that_was_restored_under_a_new_id(any_backend, api):
     say(api, AUSTIN)
-    trash.delete(COMMAND, handle := correct(memory(AUSTIN), memory=BOSTON).handle)
-    trash.purge(COMMAND, trash.delete(COMMAND, trash.restore(COMMAND, handle).handle).memory.handle)
+    trash.delete_memory(COMMAND, handle := correct(memory(AUSTIN), memory=BOSTON).handle)
+    trash.purge_memory(
+        COMMAND, trash.delete_memory(COMMAND, trash.restore_memory(COMMAND, handle).handle).memory.handle
+    )
     assert list(Retraction.objects.values_list("text", "correction")) == [("", "")]
 
 
 def test_going_back_or_restoring_ends_a_retraction(api, corrected):
-    edits.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
-    trash.delete(COMMAND, corrected.handle, reason=WRONG)
-    trash.restore(COMMAND, corrected.handle)
+    edits.revert_memory(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    trash.delete_memory(COMMAND, corrected.handle, reason=WRONG)
+    trash.restore_memory(COMMAND, corrected.handle)
     assert say(api, "I am based in Austin")["results"][0]["event"] == "ADD"
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, run):
     say(api, AUSTIN)
-    trash.purge(COMMAND, trash.delete(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle)
+    trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle)
     assert "austin" not in str(list(Retraction.objects.values())).lower()
     say(api, AUSTIN)
     assert texts() == []
@@ -195,13 +197,13 @@ def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, 
 
 def test_the_access_export_and_redaction_reach_what_was_retracted_and_held(api, corrected):
     def kept():
-        who = data_registry.Subject(list(Person.objects.all()))
-        ours = [each for each in data_registry.everything() if {Retraction, Item} & set(each.stores)]
+        who = data_registry.DataSubject(list(Person.objects.all()))
+        ours = [each for each in data_registry.list_data_sources() if {Retraction, Item} & set(each.stores)]
         return json.dumps([each.export(row) for each in ours for row in each.find(who)])
 
     say(api, "I live in Austin")
     assert (AUSTIN in kept(), "I live in Austin" in kept()) == (True, True)
-    redaction.redact(COMMAND, corrected.handle, ["Austin"])
+    redaction.redact_memory(COMMAND, corrected.handle, ["Austin"])
     assert "Austin" not in kept()
 
 

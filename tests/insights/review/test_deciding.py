@@ -103,7 +103,7 @@ def test_undoing_a_merge_follows_its_gains_through_a_later_merge(project, suppor
     decide(support, "older")
     MemoryFactory(tenant=project, memory="My favourite colour is blue")
     decide(support, "newer")
-    trash.restore(COMMAND, first.handle)
+    trash.restore_memory(COMMAND, first.handle)
     assert memory("My favourite colour is blue").metadata == {"x": 1}
 
 
@@ -164,7 +164,7 @@ def test_a_merge_whose_first_step_lands_late_can_be_repeated_and_undone(
 
 def test_two_peoples_memories_are_never_decided_against_each_other(api, support):
     say(api, "Lives in Denver"), say(api, SEATTLE, user_id="tg:2")
-    aliases.link(COMMAND, directory.digest_of(memory("Lives in Denver")), "tg:2")
+    aliases.link_alias(COMMAND, directory.get_subject_digest(memory("Lives in Denver")), "tg:2")
     correct(memory(SEATTLE), tags=["seen"])
     waiting()
     Person.objects.update(alias_of=None)

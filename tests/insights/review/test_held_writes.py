@@ -20,7 +20,7 @@ AUSTIN, HELD = "Lives in Austin", "I live in Austin"
 
 def hold_a_write(api, user_id="alice"):
     say(api, AUSTIN, user_id=user_id)
-    handle = trash.delete(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle
+    handle = trash.delete_memory(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle
     say(api, HELD, user_id=user_id)
     return handle
 
@@ -34,13 +34,13 @@ def days_later(days):
 
 
 def run_retention(project, **conditions):
-    runs.start(COMMAND, rules.add(COMMAND, project, conditions).pk).run()
+    runs.start_run(COMMAND, rules.add_rule(COMMAND, project, conditions).pk).run()
 
 
 def test_a_delete_all_takes_its_persons_held_writes_under_any_of_their_ids(any_backend, api):
     hold_a_write(api)
     hold_a_write(api, "bob")
-    aliases.link(COMMAND, Item.objects.earliest("pk").person, "tg:2")
+    aliases.link_alias(COMMAND, Item.objects.earliest("pk").person, "tg:2")
     api.delete("/v1/memories/?user_id=alice&run_id=another")
     assert whose_are_kept() == ["alice", "bob"]
     api.delete("/v1/memories/?user_id=tg:2")
@@ -60,7 +60,7 @@ def test_retention_takes_a_held_write_that_it_matches(any_backend, api, project)
 def test_a_held_write_has_the_trash_window_to_be_decided_in(api, project):
     window = project.undo_window.days
     say(api, AUSTIN)
-    trash.delete(COMMAND, memory(AUSTIN).handle, reason=WRONG)
+    trash.delete_memory(COMMAND, memory(AUSTIN).handle, reason=WRONG)
     with days_later(window - 1):
         say(api, HELD)
     with days_later(window + 1):
@@ -73,7 +73,7 @@ def test_a_held_write_has_the_trash_window_to_be_decided_in(api, project):
 
 
 def test_deleting_the_retracted_memory_for_good_takes_the_writes_that_repeat_it(api):
-    trash.purge(COMMAND, hold_a_write(api))
+    trash.purge_memory(COMMAND, hold_a_write(api))
     assert whose_are_kept() == []
 
 
@@ -82,19 +82,19 @@ def test_a_held_update_goes_with_the_memory_whose_metadata_it_carries(api):
     say(api, "Likes tea", metadata={"note": "private"})
     api.put(f"/v1/memories/{memory('Likes tea').id}/", {"text": "I moved back to Austin"})
     assert "private" in str(list(Item.objects.values()))
-    trash.purge(COMMAND, trash.delete(COMMAND, memory("Likes tea").handle).memory.handle)
+    trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, memory("Likes tea").handle).memory.handle)
     assert ("private" in str(list(Item.objects.values())), whose_are_kept()) == (False, ["alice"])
 
 
 def test_under_a_legal_hold_a_forgotten_write_leaves_the_queue_and_goes_after_the_release(api, project):
     say(api, AUSTIN)
-    digest = directory.digest_of(correct(memory(AUSTIN), memory="Lives in Boston"))
+    digest = directory.get_subject_digest(correct(memory(AUSTIN), memory="Lives in Boston"))
     say(api, HELD)
     hold = legal_holds.place_on_person(COMMAND, digest, reference="CASE-1")
     api.delete("/v1/memories/?user_id=alice")
     trash.purge_due()
     assert (waiting(), whose_are_kept()) == ([], ["alice"])
-    legal_holds.release(COMMAND, hold.pk)
+    legal_holds.release_hold(COMMAND, hold.pk)
     trash.purge_due()
     assert whose_are_kept() == []
 

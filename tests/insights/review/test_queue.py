@@ -173,7 +173,7 @@ def test_an_import_is_left_to_a_scan(project, run, tmp_path):
 
 def test_masking_hides_every_text_and_stops_every_decision(api, project, support):
     say(api, [ANA, BEA, f"Pays with {CARD}", "Lives in Austin"])
-    trash.delete(COMMAND, correct(memory("Lives in Austin"), memory="Lives in Boston").handle)
+    trash.delete_memory(COMMAND, correct(memory("Lives in Austin"), memory="Lives in Boston").handle)
     say(api, "I live in Austin")
     tree.configure(COMMAND, project, {"masking": "on"})
     assert len(waiting()) == 3
@@ -181,15 +181,15 @@ def test_masking_hides_every_text_and_stops_every_decision(api, project, support
     assert re.findall(r"\b(?:Bea|4242|Card number|Austin|Boston)\b", page) == []
     decide(support, "dismiss", status=403)
 
-    support.post(url("open_person", directory.digest_of(memory(ANA))), {"reason": "fault", "ticket": "SUP-1"})
+    support.post(url("open_person", directory.get_subject_digest(memory(ANA))), {"reason": "fault", "ticket": "SUP-1"})
     assert "I live in Austin" in support.get(url("review")).text
 
 
 def test_each_tenant_sees_and_counts_only_its_own(app, other_app, project, sign_in):
     for tenant, text in ((app, ANA), (other_app, BEA), (other_app, "My name is Cleo")):
         MemoryFactory(tenant=tenant, memory=text)
-    change_feed.follow()
-    assert [queue.page(as_role("support", each)).total.value for each in (project, other_app, app)] == [1, 1, 0]
+    change_feed.follow_changes()
+    assert [queue.get_page(as_role("support", each)).total.value for each in (project, other_app, app)] == [1, 1, 0]
     outsider = sign_in("support", app)
     assert BEA not in outsider.get(url("review")).text
     decide(outsider, "dismiss", status=404)
@@ -229,7 +229,7 @@ def test_an_empty_queue_names_the_changes_that_find_something(api, support, othe
         assert all(len(support.get(each.url).context["page"].entries) == each.count.value for each in remedies)
         return {each.label: each.count.value for each in remedies}
 
-    alice = directory.digest_of(memory(ANA))
+    alice = directory.get_subject_digest(memory(ANA))
     assert offered(kind="sensitive", person=alice) == {"Show all kinds": 1, "Show everyone's": 1}
     assert offered(at=other_app.path) == {"Look in all tenants": 2}
     assert offered(after=Item.objects.earliest("pk").pk) == {"Go to the first page": 2}
@@ -240,7 +240,7 @@ def test_a_persons_page_leads_to_their_items(api, support):
     say(api, [ANA, BEA])
     say(api, f"Pays with {CARD}", user_id="bob")
     waiting()
-    digest = directory.digest_of(memory(ANA))
+    digest = directory.get_subject_digest(memory(ANA))
     assert "To review <span>1</span>" in support.get(url("person", digest)).text
     assert [each.kind for each in support.get(url("review", person=digest)).context["page"].entries] == ["conflict"]
 
@@ -250,7 +250,7 @@ def test_pages_run_newest_first_across_kinds(api, monkeypatch):
         say(api, [ANA, BEA, f"Pays with {CARD}"], user_id=f"user-{number}")
     waiting()
     monkeypatch.setattr(queue, "PAGE_SIZE", 4)
-    first = queue.page(COMMAND)
-    last = queue.page(COMMAND, before=int(first.next_cursor))
+    first = queue.get_page(COMMAND)
+    last = queue.get_page(COMMAND, before=int(first.next_cursor))
     everything = list(Item.objects.order_by("-pk").values_list("pk", flat=True))
     assert ([each.pk for each in first.entries + last.entries], last.next_cursor) == (everything, "")

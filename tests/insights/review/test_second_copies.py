@@ -6,7 +6,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.core.access import COMMAND, on_behalf
+from memadmin.core.access import COMMAND, on_behalf_of
 from memadmin.core.errors import Unavailable
 from memadmin.insights.corrections import copies
 from memadmin.insights.corrections.models import Retraction
@@ -52,29 +52,29 @@ def test_a_correction_takes_a_second_copy_out_of_service_and_says_so(any_backend
 
 def test_deleting_and_restoring_the_copy_does_not_end_the_retraction(any_backend, api, twice):
     correct(memory(AUSTIN), memory=BOSTON)
-    restored = trash.restore(COMMAND, Trashed.objects.get().handle)
-    trash.restore(COMMAND, trash.delete(COMMAND, restored.handle).memory.handle)
+    restored = trash.restore_memory(COMMAND, Trashed.objects.get().handle)
+    trash.restore_memory(COMMAND, trash.delete_memory(COMMAND, restored.handle).memory.handle)
     run_periodic_task_later()
     assert (sorted(texts()), is_held(api)) == ([COPY, BOSTON], True)
 
 
 def test_undoing_a_retraction_brings_its_copies_back(any_backend, api, twice):
-    handle = trash.delete(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle
+    handle = trash.delete_memory(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle
     assert texts() == []
-    trash.restore(COMMAND, handle)
+    trash.restore_memory(COMMAND, handle)
     assert (sorted(texts()), Retraction.objects.exists()) == ([COPY, AUSTIN], False)
 
 
 def test_going_back_to_the_old_revision_brings_the_copies_back(api, twice):
     corrected = correct(memory(AUSTIN), memory=BOSTON)
-    edits.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    edits.revert_memory(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
     assert (sorted(texts()), is_held(api)) == ([COPY, AUSTIN], False)
 
 
 def test_copies_are_those_of_the_persons_ids_and_nobody_elses(api, app):
     for owner in ({}, {"user_id": "tg:2"}, {"user_id": "bob"}, {"app_id": app.slug}):
         say(api, AUSTIN, **owner)
-    aliases.link(COMMAND, directory.digest_of(stored()[0]), "tg:2")
+    aliases.link_alias(COMMAND, directory.get_subject_digest(stored()[0]), "tg:2")
     correct(stored()[0], memory=BOSTON)
     left = [(kept.user_id, kept.app_id, kept.text) for kept in stored()]
     assert left == [("alice", None, BOSTON), ("bob", None, AUSTIN), ("alice", app.slug, AUSTIN)]
@@ -84,13 +84,13 @@ def test_a_different_fact_with_the_same_stems_is_pointed_out_and_stays(any_backe
     say(api, ["Likes old cars", "Likes cars"])
     handle = correct(memory("Likes old cars"), memory="Likes new bikes").handle
     assert sorted(texts()) == ["Likes cars", "Likes new bikes"]
-    assert "may still say" in hooks.report(handle)
+    assert "may still say" in hooks.describe_follow_ups(handle)
 
 
 def test_another_visitors_run_of_the_same_agent_keeps_its_memory(api):
     for text, run_id in ((AUSTIN, "first"), (COPY, "first"), (AUSTIN, "second")):
         api.post("/v3/memories/add/", {"messages": text, "infer": False, "agent_id": "desk", "run_id": run_id})
-    assert "1 other memory may still say" in hooks.report(correct(memory(COPY), memory=BOSTON).handle)
+    assert "1 other memory may still say" in hooks.describe_follow_ups(correct(memory(COPY), memory=BOSTON).handle)
     assert sorted((kept.run_id, kept.text) for kept in stored()) == [("first", BOSTON), ("second", AUSTIN)]
 
 
@@ -103,16 +103,16 @@ def test_a_memory_that_says_more_is_kept_and_pointed_out_until_it_is_corrected(a
     more = f"{AUSTIN} and is allergic to peanuts"
     say(api, [AUSTIN, more])
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
-    assert "1 other memory may still say what was retracted" in hooks.report(handle)
+    assert "1 other memory may still say what was retracted" in hooks.describe_follow_ups(handle)
     correct(memory(more), memory="Is allergic to peanuts")
-    assert hooks.report(handle) == ""
+    assert hooks.describe_follow_ups(handle) == ""
 
 
 def test_under_a_legal_hold_the_copy_is_corrected_and_not_deleted(any_backend, api, project, twice):
     legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
     assert (texts(), Trashed.objects.exists()) == ([BOSTON, BOSTON], False)
-    assert "1 other copy was corrected too" in hooks.report(handle)
+    assert "1 other copy was corrected too" in hooks.describe_follow_ups(handle)
 
 
 @pytest.mark.parametrize("step", [(search, "walk"), (trash, "discard")], ids=["reading", "deleting"])
@@ -124,7 +124,7 @@ def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backen
     with monkeypatch.context() as patch:
         patch.setattr(*step, fail)
         correct(wrong, memory=BOSTON)
-    assert "may still be served" in hooks.report(wrong.handle)
+    assert "may still be served" in hooks.describe_follow_ups(wrong.handle)
     run_periodic_task_later()
     assert (texts(), Retraction.objects.get().due_at) == ([BOSTON], None)
 
@@ -132,8 +132,8 @@ def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backen
 @pytest.mark.django_db(transaction=True)
 def test_a_write_that_passed_the_screen_just_before_the_correction_is_caught_later(api, project):
     say(api, AUSTIN)
-    with barrier(checks, "withheld", lambda: correct(memory(AUSTIN), memory=BOSTON)):
-        edits.add(on_behalf("key:1", "bot"), project, [{"memory": COPY, **ALICE}])
+    with barrier(checks, "find_withheld", lambda: correct(memory(AUSTIN), memory=BOSTON)):
+        edits.add_memories(on_behalf_of("key:1", "bot"), project, [{"memory": COPY, **ALICE}])
     run_periodic_task_later()
     assert texts() == [BOSTON]
 
@@ -152,7 +152,7 @@ def test_a_restored_copy_is_no_duplicate_of_the_correction(api):
     say(api, "Name is mcdonald")
     say(api, "Name is mcdonald", agent_id="desk")
     correct(memory("Name is mcdonald"), memory="Name is McDonald")
-    trash.restore(COMMAND, Trashed.objects.get().handle)
+    trash.restore_memory(COMMAND, Trashed.objects.get().handle)
     assert (len(texts()), waiting()) == (2, [])
 
 
@@ -162,10 +162,10 @@ def test_a_copy_whose_delete_is_pending_at_mem0_is_followed_up(platform, connect
     say(api, [AUSTIN, COPY])
     platform.hold()
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
-    assert "once Mem0 confirms" in hooks.report(handle)
+    assert "once Mem0 confirms" in hooks.describe_follow_ups(handle)
     run_periodic_task_later()
     platform.release(failed=failed)
     with time_machine.travel(timezone.now() + timedelta(hours=1)):
-        reconciliation.settle_due()
+        reconciliation.reconcile_due()
     run_periodic_task_later(120)
-    assert (platform.texts(), "went to the trash" in hooks.report(handle)) == ([BOSTON], True)
+    assert (platform.texts(), "went to the trash" in hooks.describe_follow_ups(handle)) == ([BOSTON], True)

@@ -22,11 +22,11 @@ def digest(user_id):
 
 
 def link():
-    aliases.link(COMMAND, digest("pat"), "quinn")
+    aliases.link_alias(COMMAND, digest("pat"), "quinn")
 
 
 def unlink():
-    aliases.unlink(COMMAND, digest("pat"), digest("quinn"))
+    aliases.unlink_alias(COMMAND, digest("pat"), digest("quinn"))
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_pair_that_outlived_an_earlier_unlink_is_neither_shown_nor_decided(lin
 @pytest.mark.django_db(transaction=True)
 def test_an_unlink_while_the_detectors_run_leaves_no_pair_of_two_people(linked):
     with barrier(Stores, "read_vectors", unlink):
-        change_feed.follow()
+        change_feed.follow_changes()
     assert not Item.objects.filter(kind="conflict").exists()
 
 
@@ -65,7 +65,7 @@ def test_a_held_write_neither_shows_nor_ends_the_other_persons_retraction(api, l
     waiting()
     say(api, BOSTON, user_id="pat")
     unlink()
-    assert queue.page(COMMAND, kind="relearned").entries[0].retraction is None
+    assert queue.get_page(COMMAND, kind="relearned").entries[0].retraction is None
     decide(support, "accept")
     assert say(api, BOSTON, user_id="quinn")["results"][0]["event"] == "NOOP"
 
@@ -77,5 +77,5 @@ def test_undoing_a_correction_does_not_reach_into_the_other_persons_trash(api, s
     corrected = correct(memory(AUSTIN), memory=BOSTON)
     unlink()
     assert "other copy" not in support.get(url("memory", corrected.handle)).text
-    edits.revert(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
+    edits.revert_memory(COMMAND, corrected.handle, number=1, seen=corrected.fingerprint)
     assert texts() == [AUSTIN]

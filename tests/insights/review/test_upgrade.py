@@ -20,7 +20,7 @@ from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
-from memadmin.memories.write.revisions import Act, about
+from memadmin.memories.write.revisions import Act, build_row_fields
 from memadmin.people import suppression
 from memadmin.people.models import Person
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
@@ -49,13 +49,13 @@ def migrate(models_then):
 def retract_as_before(text, *clauses, correction="", reason=Reason("wrong")):  # noqa: B008
     """Store a retraction in the first release's format. Each clause is the words that it kept of a wrong claim."""
     wrong, stores = memory(text), Stores(COMMAND)
-    hashed = [[keyed_hash("claim", wrong.project_id, stem) for stem in words.stems(clause)] for clause in clauses]
+    hashed = [[keyed_hash("claim", wrong.project_id, stem) for stem in words.list_stems(clause)] for clause in clauses]
     errors = [[terms, [], sorted(terms)] for terms in hashed]
-    Retraction.objects.create(**about(stores, wrong), text=text, correction=correction, errors=errors)
+    Retraction.objects.create(**build_row_fields(stores, wrong), text=text, correction=correction, errors=errors)
     if correction:
-        edits.correct(COMMAND, wrong.handle, {"memory": correction}, reason=reason, seen=wrong.fingerprint)
+        edits.correct_memory(COMMAND, wrong.handle, {"memory": correction}, reason=reason, seen=wrong.fingerprint)
     else:
-        trash.discard(stores, Act(Action.MEMORY_DELETED, reason), [wrong])
+        trash.trash_memories(stores, Act(Action.MEMORY_DELETED, reason), [wrong])
     return wrong
 
 
@@ -87,7 +87,7 @@ def test_what_retention_retracted_is_released_stored_and_audited(any_backend, ap
 def test_it_is_released_even_if_the_trash_was_emptied_long_ago(blocked, migrate, monkeypatch):
     with time_machine.travel(timezone.now() + timedelta(days=400)):
         with monkeypatch.context() as patch:
-            patch.setattr(hooks, "EXPIRERS", [])
+            patch.setattr(hooks, "EXPIRY_HOOKS", [])
             assert trash.purge_due() == 1
         migrate()
         trash.purge_due()
@@ -98,14 +98,14 @@ def test_it_is_released_even_if_the_trash_was_emptied_long_ago(blocked, migrate,
 def test_a_correction_of_a_memory_that_retention_later_removed_stays(api, migrate):
     say(api, "Lives in Austin")
     retract_as_before("Lives in Austin", "lives Austin", correction="Lives in Boston")
-    trash.purge(COMMAND, retract_as_before("Lives in Boston", "lives Boston", reason=BY_RETENTION).handle)
+    trash.purge_memory(COMMAND, retract_as_before("Lives in Boston", "lives Boston", reason=BY_RETENTION).handle)
     migrate()
     say(api, ["Lives in Austin", "Lives in Boston"])
     assert texts() == ["Lives in Boston"]
 
 
 def test_nothing_is_stored_for_someone_who_has_asked_not_to_be_remembered(blocked, migrate):
-    suppression.mark(Person.objects.all(), stopped_at=timezone.now())
+    suppression.update_suppressions(Person.objects.all(), stopped_at=timezone.now())
     migrate()
     run_periodic_task()
     assert texts() == []
@@ -113,7 +113,7 @@ def test_nothing_is_stored_for_someone_who_has_asked_not_to_be_remembered(blocke
 
 def test_nothing_is_stored_for_someone_whose_memories_an_agent_has_since_deleted(api, blocked, migrate, monkeypatch):
     say(api, "Likes tea")
-    monkeypatch.setattr(hooks, "SWEEPERS", [])
+    monkeypatch.setattr(hooks, "DELETE_ALL_HOOKS", [])
     api.delete("/v1/memories/?user_id=alice")
     migrate()
     run_periodic_task()
@@ -161,7 +161,9 @@ AT_8_AM, AT_8_PM = "Takes her insulin at 8 am", "Takes her insulin at 8 pm"
 
 def correct_with_no_retraction(text, correction, reason="wrong"):
     wrong = memory(text)
-    return edits.correct(COMMAND, wrong.handle, {"memory": correction}, reason=Reason(reason), seen=wrong.fingerprint)
+    return edits.correct_memory(
+        COMMAND, wrong.handle, {"memory": correction}, reason=Reason(reason), seen=wrong.fingerprint
+    )
 
 
 @pytest.mark.parametrize(("reason", "served"), [("wrong", []), ("outdated", []), ("other", [AT_8_AM])])
@@ -187,9 +189,9 @@ def test_an_overlooked_correction_that_staff_took_back_gets_no_retraction(api, p
     say(api, AT_8_AM)
     correct_with_no_retraction(AT_8_AM, AT_8_PM)
     if how == "added":
-        edits.add(COMMAND, project, [{"memory": AT_8_AM, **ALICE}])
+        edits.add_memories(COMMAND, project, [{"memory": AT_8_AM, **ALICE}])
     else:
-        edits.revert(COMMAND, memory(AT_8_PM).handle, number=1, seen=memory(AT_8_PM).fingerprint)
+        edits.revert_memory(COMMAND, memory(AT_8_PM).handle, number=1, seen=memory(AT_8_PM).fingerprint)
     migrate()
     run_periodic_task()
     assert not Retraction.objects.exists()
@@ -197,7 +199,7 @@ def test_an_overlooked_correction_that_staff_took_back_gets_no_retraction(api, p
 
 def test_one_that_lost_its_text_still_knows_its_own_words_and_no_denial(api, migrate):
     say(api, "Живёт в Москве")
-    trash.purge(COMMAND, retract_as_before("Живёт в Москве", "Живёт в Москве").handle)
+    trash.purge_memory(COMMAND, retract_as_before("Живёт в Москве", "Живёт в Москве").handle)
     migrate()
     say(api, ["Живёт в Москве", "Не живёт в Москве"])
     assert texts() == ["Не живёт в Москве"]
@@ -219,4 +221,4 @@ def test_a_pair_that_was_wrongly_called_duplicates_is_no_longer_offered(api, pro
     older, newer = stored()
     key = detection.hash_finding("duplicate", [older, newer])
     Item.objects.create(key=key, kind="duplicate", project=project, handle=older.handle, other=newer.handle)
-    assert queue.page(COMMAND).entries == []
+    assert queue.get_page(COMMAND).entries == []

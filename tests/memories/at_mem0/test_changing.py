@@ -164,6 +164,6 @@ def test_a_delete_that_mem0_never_carries_out_ends_as_failed(support, project, p
 def test_a_delete_that_was_asked_for_twice_does_not_outlive_a_delete_for_good(support, mem0, austin):
     mem0.fail(500, method="DELETE")
     assert [support.post(url("delete", austin)).status_code for _ in range(2)] == [502, 302]
-    trash.purge(COMMAND, austin)
+    trash.purge_memory(COMMAND, austin)
     let_the_worker_look()
     assert (trashed(support), tables_with("Austin")) == ([], set())

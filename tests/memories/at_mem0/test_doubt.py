@@ -44,7 +44,7 @@ def work_for(**span):
     end = timezone.now() + timedelta(**span)
     while (row := Pending.objects.filter(state="PENDING").order_by("check_at").first()) and row.check_at < end:
         with time_machine.travel(row.check_at + timedelta(seconds=1)):
-            reconciliation.settle_due()
+            reconciliation.reconcile_due()
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def test_a_late_edit_is_recorded_before_the_next_change(project, mem0, austin):
     with pytest.raises(Unavailable):
         correct(stored()[0], access, memory="Lives in Boston")
     mem0.mend()
-    trash.delete(COMMAND, austin)
+    trash.delete_memory(COMMAND, austin)
     assert revisions() == [("memory.corrected", access.actor.ref), ("memory.deleted", "command")]
 
 
@@ -109,7 +109,7 @@ def test_an_edit_that_is_repeated_gets_one_revision(mem0, austin):
 def test_a_failed_read_before_the_write_leaves_nothing_in_doubt(mem0, austin):
     mem0.fail(500, method="GET", after=1, times=ALWAYS)
     with pytest.raises(Unavailable):
-        trash.delete(COMMAND, austin)
+        trash.delete_memory(COMMAND, austin)
     assert (outcomes("memory.deleted"), Pending.objects.count()) == (["intended", "failed backend_down"], 0)
 
 
@@ -122,7 +122,7 @@ def test_a_delete_that_did_not_land_is_sent_again_and_reported_until_dismissed(s
     assert "will send it again" in support.post(url("delete", austin)).text
     assert "Delete pending" in support.get(url("memories")).text
     mem0.mend()
-    reconciliation.settle_due()
+    reconciliation.reconcile_due()
     assert (mem0.texts(), trashed(support), outcomes("memory.deleted")) == (
         [],
         ["Lives in Austin"],
@@ -145,7 +145,7 @@ def test_a_delete_that_keeps_failing_says_so_after_few_calls(support, sign_in, o
     stranger = sign_in("admin", other_project)
     stranger.post(url("dismiss_notices"), {"until": "2100-01-01"})
     with time_machine.travel(timezone.now() + timedelta(days=30)):
-        pending.prune(timedelta(days=7))
+        pending.prune_ended(timedelta(days=7))
     for address in (url("memories"), url("memory", austin)):
         page = support.get(address).text
         assert ("The delete failed." in page, "Delete pending" in page) == (True, False)
@@ -159,7 +159,7 @@ def test_a_delete_is_not_sent_again_once_it_is_forbidden(app, project, mem0, obs
     memory, access = MemoryFactory(tenant=project), as_role("support", project)
     mem0.fail(500, method="DELETE")
     with pytest.raises(Unavailable):
-        trash.delete(access, memory.handle)
+        trash.delete_memory(access, memory.handle)
     if obstacle == "held":
         hold(project)
     elif obstacle == "changed":
@@ -194,7 +194,7 @@ def test_a_mem0_that_stays_down_is_not_asked_for_ever(support, mem0, austin):
 
 def test_an_add_that_lands_despite_an_error_is_confirmed_at_once(app, mem0):
     mem0.fail(500, method="POST", path=mem0.ADDING, done=True)
-    [outcome] = edits.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+    [outcome] = edits.add_memories(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
     assert ([outcome.memory.key], outcomes("memory.added")) == (list(mem0.rows), ["intended", "done"])
 
 
@@ -203,7 +203,7 @@ def test_an_add_that_lands_late_gets_its_revision(app, mem0, fields):
     access = as_role("support", app)
     lose_answer(mem0, "POST", mem0.ADDING)
     with pytest.raises(Unavailable):
-        edits.add(access, app, [{"memory": "Likes tea", "user_id": "alice", **fields}])
+        edits.add_memories(access, app, [{"memory": "Likes tea", "user_id": "alice", **fields}])
     mem0.mend()
     let_the_worker_look()
     assert (revisions(), Revision.objects.get().handle) == ([("memory.added", access.actor.ref)], stored()[0].handle)
@@ -215,7 +215,7 @@ def test_an_add_that_mem0_has_queued_is_followed_by_its_event(app, platform, con
     platform.fail(200, body={"status": "PENDING", "event_id": "e1"}, path=platform.ADDING, done=True)
     platform.fail(402, path="/event/")
     with pytest.raises(Unavailable, match="may still go through"):
-        edits.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+        edits.add_memories(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
     work_for(hours=1)
     assert (outcomes("memory.added"), RemoteAdd.objects.get().event) == (["intended"], "e1")
     platform.fail(200, body={"status": "SUCCEEDED", "results": []}, path="/event/")
@@ -226,7 +226,7 @@ def test_an_add_that_mem0_has_queued_is_followed_by_its_event(app, platform, con
 def test_an_add_that_never_lands_fails_and_keeps_no_text(support, app, mem0):
     mem0.fail(500, method="POST", path=mem0.ADDING)
     with pytest.raises(Unavailable):
-        edits.add(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
+        edits.add_memories(COMMAND, app, [{"memory": "Likes tea", "user_id": "alice"}])
     work_for(hours=1)
     assert (outcomes("memory.added"), tables_with("Likes tea")) == (["intended", "failed unconfirmed"], set())
     assert "The add failed." in support.get(url("memories")).text
@@ -235,14 +235,14 @@ def test_an_add_that_never_lands_fails_and_keeps_no_text(support, app, mem0):
 @pytest.mark.parametrize("at_once", [True, False])
 def test_facts_that_mem0_extracted_unanswered_are_recorded(project, mem0, at_once):
     mem0.seed("Was here before", user_id="alice")
-    like = edits.placed(project, {"memory": "x", "user_id": "alice"})
+    like = edits.build_memory(project, {"memory": "x", "user_id": "alice"})
     if at_once:
         mem0.fail(500, method="POST", path=mem0.ADDING, done=True)
-        pending.extract(COMMAND, like, MESSAGES, wait=False)
+        pending.extract_facts(COMMAND, like, MESSAGES, wait=False)
     else:
         lose_answer(mem0, "POST", mem0.ADDING)
         with pytest.raises(Unavailable):
-            pending.extract(COMMAND, like, MESSAGES, wait=False)
+            pending.extract_facts(COMMAND, like, MESSAGES, wait=False)
         mem0.mend()
     work_for(hours=1)
     facts = {memory.handle for memory in stored() if memory.text != "Was here before"}
@@ -251,13 +251,13 @@ def test_facts_that_mem0_extracted_unanswered_are_recorded(project, mem0, at_onc
 
 
 def test_a_restore_that_lands_late_leaves_the_trash_and_keeps_its_history(support, mem0, austin):
-    trash.delete(COMMAND, austin)
+    trash.delete_memory(COMMAND, austin)
     lose_answer(mem0, "POST", mem0.ADDING)
     with pytest.raises(Unavailable):
-        trash.restore(COMMAND, austin)
+        trash.restore_memory(COMMAND, austin)
     mem0.mend()
     with pytest.raises(Conflict, match="pending"):
-        trash.purge(COMMAND, austin)
+        trash.purge_memory(COMMAND, austin)
     let_the_worker_look()
     assert (trashed(support), outcomes("memory.restored")) == ([], ["intended", "done"])
     assert [version.revision.action for version in detail(support, austin).versions][1:] == [
@@ -269,10 +269,10 @@ def test_a_restore_that_lands_late_leaves_the_trash_and_keeps_its_history(suppor
 def test_a_merge_whose_delete_finally_fails_is_taken_back(project, mem0):
     kept, going = MemoryFactory(tenant=project, memory="Likes tea"), MemoryFactory(tenant=project, tags=["a"])
     stores = Stores(COMMAND)
-    merges.absorb(stores, kept, going)
+    merges.merge_duplicate(stores, kept, going)
     mem0.fail(500, method="DELETE", times=ALWAYS)
     with pytest.raises(Unavailable):
-        commit(stores, Act(Action.MEMORY_DELETED, merges.REASON, partner=kept), [Remove(going)])
+        commit(stores, Act(Action.MEMORY_DELETED, merges.MERGE_REASON, partner=kept), [Remove(going)])
     assert stores.get(kept.handle).tags == ("a",)
     work_for(hours=1)
     assert stores.get(kept.handle).tags == ()
@@ -285,7 +285,7 @@ def test_a_redaction_that_lands_late_is_finished(project, mem0, has_past):
         correct(memory, reason=Reason("outdated"), memory="Her pass is Zebra77")
     lose_answer(mem0, "PUT")
     with pytest.raises(Unavailable):
-        redaction.redact(COMMAND, memory.handle, ["Zebra77"])
+        redaction.redact_memory(COMMAND, memory.handle, ["Zebra77"])
     assert "memories_pending" not in tables_with("Zebra77")
     mem0.mend()
     let_the_worker_look()
@@ -298,11 +298,11 @@ def test_a_write_whose_process_died_is_recorded_by_the_worker(app, mem0, austin,
     access, [memory] = as_role("support", app), stored()
     with killed_after_the_call():
         if act == "added":
-            edits.add(access, app, [{"memory": "Likes tea", "user_id": "alice"}])
+            edits.add_memories(access, app, [{"memory": "Likes tea", "user_id": "alice"}])
         elif act == "corrected":
             correct(memory, access, memory="Lives in Boston")
         else:
-            trash.delete(access, austin)
+            trash.delete_memory(access, austin)
     work_for(hours=1)
     assert (revisions(), outcomes(f"memory.{act}")) == ([(f"memory.{act}", access.actor.ref)], ["intended", "done"])
     assert Event.objects.filter(action=f"memory.{act}").last().actor == access.actor.ref
@@ -316,12 +316,12 @@ def test_the_text_of_writes_in_doubt_is_exported_redacted_and_erased(run, projec
     with pytest.raises(Unavailable):
         correct(memory, reason=Reason("wrong", note="Zebra77 rang"), memory="Knew Zebra77 in Oslo")
     with pytest.raises(Unavailable):
-        edits.add(COMMAND, project, [{"memory": "Met Zebra77 in Oslo", "user_id": memory.user_id}])
-    who = data_registry.Subject(list(directory.people_of([memory]).values()))
-    [holding] = [holding for holding in data_registry.everything() if Pending in holding.stores]
+        edits.add_memories(COMMAND, project, [{"memory": "Met Zebra77 in Oslo", "user_id": memory.user_id}])
+    who = data_registry.DataSubject(list(directory.find_subjects([memory]).values()))
+    [holding] = [holding for holding in data_registry.list_data_sources() if Pending in holding.stores]
     exported = {holding.export(row)["memory"]["memory"] for row in holding.find(who)}
     assert exported == {"Knew Zebra77 in Oslo", "Met Zebra77 in Oslo"}
-    redaction.redact(COMMAND, memory.handle, ["Zebra77"])
+    redaction.redact_memory(COMMAND, memory.handle, ["Zebra77"])
     assert (tables_with("Zebra77"), tables_with("Oslo")) == (set(), {"memories_pending"})
     run("erase", project.path, "--user", memory.user_id, "--yes")
     assert tables_with("Oslo") == set()
@@ -330,7 +330,7 @@ def test_the_text_of_writes_in_doubt_is_exported_redacted_and_erased(run, projec
 def test_a_delete_that_the_first_release_left_pending_is_sent_again(project, mem0, austin):
     mem0.fail(500, method="DELETE")
     with pytest.raises(Unavailable):
-        trash.delete(COMMAND, austin)
+        trash.delete_memory(COMMAND, austin)
     Pending.objects.update(kind=Pending.Kind.EXTRACT, code="", account="")  # The new columns' defaults.
     migration = import_module("memadmin.memories.migrations.0014_writes_in_doubt")
     migration.describe_deletes(apps, SimpleNamespace(connection=connection))

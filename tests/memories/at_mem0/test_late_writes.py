@@ -6,7 +6,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.backends.remote.client import Client
+from memadmin.backends.remote.client import Mem0Client
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.memories.models import Pending, Revision, Trashed
@@ -37,12 +37,12 @@ def stall(mem0, write, method="POST"):
 
 
 def add(tenant, text, access=COMMAND):
-    return edits.add(access, tenant, [{"memory": text, "user_id": "alice"}])
+    return edits.add_memories(access, tenant, [{"memory": text, "user_id": "alice"}])
 
 
 def extract(tenant, text):
-    like = edits.placed(tenant, {"memory": "x", "user_id": "alice"})
-    return pending.extract(COMMAND, like, [{"role": "user", "content": text}], wait=False)
+    like = edits.build_memory(tenant, {"memory": "x", "user_id": "alice"})
+    return pending.extract_facts(COMMAND, like, [{"role": "user", "content": text}], wait=False)
 
 
 @pytest.mark.parametrize("lands", [True, False])
@@ -71,11 +71,11 @@ def test_a_write_that_lands_after_a_redaction_is_redacted_too(project, mem0, kin
         land = stall(mem0, lambda: correct(memory, memory="Met Zebra77"), "PUT")
     elif kind == "restore":
         deleted = MemoryFactory(tenant=project, memory="Met Zebra77", user_id="alice")
-        trash.delete(COMMAND, deleted.handle)
-        land = stall(mem0, lambda: trash.restore(COMMAND, deleted.handle))
+        trash.delete_memory(COMMAND, deleted.handle)
+        land = stall(mem0, lambda: trash.restore_memory(COMMAND, deleted.handle))
     else:
         land = stall(mem0, lambda: (add if kind == "add" else extract)(project, "Met Zebra77"))
-    redaction.redact(COMMAND, memory.handle, ["Zebra77"])
+    redaction.redact_memory(COMMAND, memory.handle, ["Zebra77"])
     work_for(minutes=minutes)
     land()
     work_for(days=1)
@@ -95,7 +95,7 @@ def test_facts_that_mem0_had_queued_before_a_redaction_are_redacted_too(project,
     platform.seed("Bob knows Zebra77", user_id="bob")
     platform.hold()
     extract(project, "Met Zebra77")
-    redaction.redact(COMMAND, memory.handle, ["Zebra77"])
+    redaction.redact_memory(COMMAND, memory.handle, ["Zebra77"])
     work_for(hours=3)
     platform.release()
     work_for(days=1)
@@ -109,7 +109,7 @@ def test_a_redaction_of_one_memory_leaves_the_persons_late_add_alone(project, me
         stall(mem0, lambda: correct(memory, memory="Knew Zebra77"), "PUT"),
         stall(mem0, lambda: add(project, "Met Zebra77")),
     ]
-    redaction.redact(COMMAND, memory.handle, ["Zebra77"], copies=False)
+    redaction.redact_memory(COMMAND, memory.handle, ["Zebra77"], copies=False)
     for land in landings:
         land()
     work_for(hours=1)
@@ -121,15 +121,15 @@ def meanwhile(monkeypatch):
     """Run something between the checks of the next add and its arrival at Mem0."""
 
     def arrange(action):
-        ask = Client.ask
+        ask = Mem0Client.ask
 
         def ask_afterwards(client, method, path, **options):
             if "messages" in options.get("body", {}):
-                monkeypatch.setattr(Client, "ask", ask)
+                monkeypatch.setattr(Mem0Client, "ask", ask)
                 action()
             return ask(client, method, path, **options)
 
-        monkeypatch.setattr(Client, "ask", ask_afterwards)
+        monkeypatch.setattr(Mem0Client, "ask", ask_afterwards)
 
     return arrange
 
@@ -138,7 +138,7 @@ def meanwhile(monkeypatch):
 @pytest.mark.parametrize("write", [add, extract])
 def test_an_add_that_is_answered_after_an_erasure_does_not_outlive_it(project, mem0, meanwhile, write):
     MemoryFactory(tenant=project, user_id="alice")
-    meanwhile(lambda: jobs.finish(start(project)))
+    meanwhile(lambda: jobs.run_to_receipt(start(project)))
     with pytest.raises(Conflict, match="has been erased"):
         write(project, "Likes tea")
     assert (mem0.texts(), Revision.objects.count(), tables_with("alice")) == ([], 0, set())
@@ -150,7 +150,7 @@ def test_facts_that_mem0_draws_long_after_an_erasure_are_erased(app, project, pl
     connect(project, platform)
     platform.hold()
     extract(app, "Said before")
-    jobs.finish(start(app, allow_unknown=True))
+    jobs.run_to_receipt(start(app, allow_unknown=True))
     with time_machine.travel(timezone.now() + timedelta(minutes=40)):
         platform.release()
         extract(app, "Said after")
@@ -165,7 +165,7 @@ def test_an_erasure_counts_a_failed_delete_only_if_it_landed(app, mem0, lands):
     MemoryFactory(tenant=app, user_id="alice")
     mem0.fail(500, method="DELETE", done=lands, times=ALWAYS)
     erasure = start(app)
-    assert not jobs.finish(erasure).verified
+    assert not jobs.run_to_receipt(erasure).verified
     assert (erasure.removed.get("0.mem0", 0), len(mem0.rows)) == (int(lands), int(not lands))
     mem0.mend()
     erasure = check_again()
@@ -174,8 +174,8 @@ def test_an_erasure_counts_a_failed_delete_only_if_it_landed(app, mem0, lands):
 
 @pytest.mark.django_db(transaction=True)
 def test_a_delete_that_came_back_with_a_backup_is_not_sent_again(support, mem0, austin):
-    stall(mem0, lambda: trash.delete(COMMAND, austin), "DELETE")
-    application.apply(COMMAND, [document.write(COMMAND)])
+    stall(mem0, lambda: trash.delete_memory(COMMAND, austin), "DELETE")
+    application.apply_ledgers(COMMAND, [document.build_ledger(COMMAND)])
     work_for(hours=1)
     assert (mem0.texts(), outcomes("memory.deleted")) == (["Lives in Austin"], ["intended", "failed restored"])
 
@@ -184,7 +184,7 @@ def test_the_persons_page_has_the_notices_of_their_aliases(support, app, mem0):
     MemoryFactory(tenant=app, user_id="al")
     stall(mem0, lambda: add(app, "Likes tea"))
     work_for(hours=1)
-    main, alias = (directory.enter(app.project.pk, app.app_id, user_id) for user_id in ("al", "alice"))
+    main, alias = (directory.get_or_create_person(app.project.pk, app.app_id, user_id) for user_id in ("al", "alice"))
     alias.alias_of = main
     alias.save()
     page = support.get(url("person", main.digest))

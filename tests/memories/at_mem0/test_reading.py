@@ -66,7 +66,7 @@ def test_the_backends_history_shows_beside_ours_in_order_even_with_a_null_time(s
 
 
 def test_a_capped_listing_says_so_and_its_counts_are_floors(support, project, mem0_server, connect, monkeypatch):
-    monkeypatch.setattr(server, "CAP", 5)
+    monkeypatch.setattr(server, "LISTING_CAP", 5)
     connect(project, mem0_server)
     for n in range(7):
         mem0_server.seed(f"Fact {n}")

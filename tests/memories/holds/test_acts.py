@@ -50,7 +50,7 @@ def test_a_bulk_delete_of_held_memories_alone_is_not_offered_and_cannot_start(su
 def test_a_release_after_the_preview_deletes_no_more_than_was_shown(support, project, both):
     placed = hold(project)
     page = draft(support, "delete")
-    legal_holds.release(COMMAND, placed.pk)
+    legal_holds.release_hold(COMMAND, placed.pk)
     confirm(support, page)
     assert texts() == ["Is alice"]
 
@@ -68,9 +68,9 @@ def test_an_agent_cannot_wipe_or_overwrite_a_held_persons_feedback(any_backend, 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_hold_placed_while_feedback_is_withdrawn_keeps_it(project, both):
-    edits.rate(COMMAND, both[0], rating="NEGATIVE")
+    edits.rate_memory(COMMAND, both[0], rating="NEGATIVE")
     with barrier(Stores, "require", lambda: hold(project)), pytest.raises(Conflict):
-        edits.rate(COMMAND, both[0], rating=None)
+        edits.rate_memory(COMMAND, both[0], rating=None)
     assert Feedback.objects.exists()
 
 
@@ -87,7 +87,7 @@ def test_a_hold_placed_during_pruning_keeps_an_expired_record(project):
     record = {"namespace": "notes", "class": "working", "expires_at": "2020-01-01T00:00:00Z"}
     MemoryFactory(tenant=project, memory="Due", **record)
     with barrier(Stores, "get_many", lambda: hold(project)):
-        assert expiry.prune_local() == 0
+        assert expiry.prune_local_records() == 0
     assert texts() == ["Due"]
 
 
@@ -98,7 +98,7 @@ def test_a_held_persons_delete_that_mem0_carries_out_very_late_still_reaches_the
     platform.hold()
     api.send("DELETE", f"/v1/memories/{memory.id}/")
     Pending.objects.update(at=timezone.now() - timedelta(hours=1))
-    reconciliation.settle(Pending.objects.get())
+    reconciliation.reconcile(Pending.objects.get())
     platform.release()
     settle()
     assert Trashed.objects.get().memory.text == memory.text

@@ -37,10 +37,10 @@ def scatter(app, bot):
     bot.put("/agent/v1/people/alice", {"aliases": ["tg:1"]})
     MemoryFactory(tenant=app, memory="Has a Visa", metadata={"card": DOTTED})
     correct(MemoryFactory(tenant=app, memory=f"Lost {CARD}"), memory="Lost a card")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory=f"Old card {DOTTED}").handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory=f"Old card {DOTTED}").handle)
     for scope in ({"user_id": "tg:1"}, {"run_id": "r1"}, {"agent_id": "desk"}):
         bot.found(f"Charge {DOTTED}", scope)
-    alice = directory.enter(app.project.pk, "web", "alice")
+    alice = directory.get_or_create_person(app.project.pk, "web", "alice")
     place = {"project": app.project, "app_id": "web", "person": alice.digest}
     SourceMessage.objects.create(**place, place=0, role="user", text=CARD, fields={"metadata": {"card": CARD}})
     Item.objects.create(**place, key="k", kind="relearned", handle="0.gone", snapshot={"memory": f"Uses {DOTTED}"})
@@ -66,7 +66,7 @@ def test_a_redaction_reaches_every_copy_of_its_persons(app, app_api, flushed):
     if flushed:
         storage.flush()
 
-    assert redaction.redact(COMMAND, MemoryFactory(tenant=app, memory=f"Pays with {CARD}").handle, [CARD])
+    assert redaction.redact_memory(COMMAND, MemoryFactory(tenant=app, memory=f"Pays with {CARD}").handle, [CARD])
 
     assert not is_stored()
     assert queries() == ["Charge [redacted]"] * 3
@@ -76,7 +76,7 @@ def test_a_redaction_reaches_every_copy_of_its_persons(app, app_api, flushed):
 @pytest.mark.usefixtures("any_backend")
 def test_two_copies_may_become_the_same_text(app):
     first, _ = (MemoryFactory(tenant=app, memory=f"Pays with {number}") for number in (CARD, DOTTED))
-    redaction.redact(COMMAND, first.handle, [CARD])
+    redaction.redact_memory(COMMAND, first.handle, [CARD])
     assert texts() == ["Pays with [redacted]"] * 2
 
 
@@ -86,7 +86,7 @@ def test_a_redaction_leaves_other_people_and_other_apps_as_they_are(app, other_a
     app_api.found(CARD, {"user_id": "bob"})
     Caller(other_app).found(CARD, {"run_id": "r1"})
 
-    redaction.redact(COMMAND, MemoryFactory(tenant=app, memory=CARD).handle, [CARD])
+    redaction.redact_memory(COMMAND, MemoryFactory(tenant=app, memory=CARD).handle, [CARD])
 
     assert texts() == [f"Bob has {CARD}", f"A namesake has {CARD}", "[redacted]"]
     assert queries() == [CARD, CARD]
@@ -94,10 +94,10 @@ def test_a_redaction_leaves_other_people_and_other_apps_as_they_are(app, other_a
 
 def test_a_redaction_of_nobodys_memory_reaches_its_agents_copies(app):
     nobodys = {"tenant": app, "user_id": None, "agent_id": "desk"}
-    trash.delete(COMMAND, MemoryFactory(**nobodys, memory=f"Old {DOTTED}").handle)
+    trash.delete_memory(COMMAND, MemoryFactory(**nobodys, memory=f"Old {DOTTED}").handle)
     MemoryFactory(**nobodys, memory=f"Again {CARD}")
 
-    redaction.redact(COMMAND, MemoryFactory(**nobodys, memory=CARD).handle, [CARD])
+    redaction.redact_memory(COMMAND, MemoryFactory(**nobodys, memory=CARD).handle, [CARD])
 
     assert not is_stored()
 
@@ -107,13 +107,13 @@ def test_a_redaction_is_repeated_from_its_rows_even_where_its_memory_is_not_ther
     storage.flush()
     with transaction.atomic():
         memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
-        redaction.redact(COMMAND, memory.handle, [CARD])
+        redaction.redact_memory(COMMAND, memory.handle, [CARD])
         rows = list(Redaction.objects.exclude(handle=memory.handle).order_by("pk").values_list("handle", "marks"))
         transaction.set_rollback(True)
     assert is_stored()
 
     for handle, marks in rows:
-        redaction.redact_again(COMMAND, handle, marks)
+        redaction.reapply_redaction(COMMAND, handle, marks)
 
     assert not is_stored()
 
@@ -123,7 +123,7 @@ def test_a_redaction_is_repeated_from_its_rows_even_where_its_memory_is_not_ther
 def test_a_hold_that_commits_after_the_check_wins_against_a_redaction(any_backend, app, app_api, where):
     memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
     if where == "trash":
-        trash.delete(COMMAND, memory.handle)
+        trash.delete_memory(COMMAND, memory.handle)
     elif where == "history":
         correct(memory, memory="Pays by card")
     app_api.found(CARD, ALICE)
@@ -132,8 +132,8 @@ def test_a_hold_that_commits_after_the_check_wins_against_a_redaction(any_backen
     def hold():
         legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
-    with barrier(legal_holds, "require_free", hold), pytest.raises(Conflict, match="legal hold"):
-        redaction.redact(COMMAND, memory.handle, [CARD])
+    with barrier(legal_holds, "require_no_hold", hold), pytest.raises(Conflict, match="legal hold"):
+        redaction.redact_memory(COMMAND, memory.handle, [CARD])
 
     assert (texts(), queries()) == before
     assert "[redacted]" not in stored()
@@ -143,8 +143,8 @@ def test_a_hold_that_commits_after_the_check_wins_against_a_redaction(any_backen
 def test_a_memory_that_is_edited_during_its_redaction_is_redacted_as_it_then_stands(app):
     memory = MemoryFactory(tenant=app, memory=f"Pays with {CARD}")
 
-    with barrier(writes, "stage", lambda: correct(memory, memory=f"Paid with {CARD}")):
-        redaction.redact(COMMAND, memory.handle, [CARD])
+    with barrier(writes, "stage_changes", lambda: correct(memory, memory=f"Paid with {CARD}")):
+        redaction.redact_memory(COMMAND, memory.handle, [CARD])
 
     assert (texts(), is_stored()) == (["Paid with [redacted]"], False)
 
@@ -155,6 +155,6 @@ def test_a_trace_that_is_stored_during_a_redaction_is_redacted_too(app, app_api)
     app_api.found(DOTTED, ALICE)
 
     with barrier(loose_text, "LooseTextScan", storage.flush):
-        redaction.redact(COMMAND, memory.handle, [CARD])
+        redaction.redact_memory(COMMAND, memory.handle, [CARD])
 
     assert queries() == ["[redacted]"]

@@ -24,17 +24,17 @@ LENA_AND_PAT = {"user_id": {"in": ["lena", "pat"]}}
 
 
 def person(app, user_id):
-    return directory.enter(app.project.pk, app.app_id, user_id)
+    return directory.get_or_create_person(app.project.pk, app.app_id, user_id)
 
 
 def exported(app, user_id):
     storage.flush()
-    groups = dict(contents.other_data(directory.with_aliases([person(app, user_id)])))
+    groups = dict(contents.read_other_data(directory.include_aliases([person(app, user_id)])))
     return [row for chunk in groups["Traces of what agents asked"] for row in chunk]
 
 
 def erase(app, user_id):
-    erasure = jobs.erase(COMMAND, app, [person(app, user_id)])
+    erasure = jobs.erase_people(COMMAND, app, [person(app, user_id)])
     erasure.run()
     erasure.refresh_from_db()
     assert erasure.findings["kept"]["status"] == "clean"
@@ -185,7 +185,7 @@ def test_an_erasure_takes_what_was_asked_in_its_persons_runs_unless_a_held_perso
     app_api.found("Said in trashed", {"run_id": "trashed"})
     for user_id, run_id in [("pat", "alone"), ("pat", "shared"), ("lena", "shared"), ("bob", "another")]:
         MemoryFactory(tenant=app, user_id=user_id, run_id=run_id)
-    trash.delete(COMMAND, MemoryFactory(tenant=app, user_id="pat", run_id="trashed").handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, user_id="pat", run_id="trashed").handle)
     hold(app)
 
     erase(app, "pat")
@@ -213,8 +213,8 @@ def test_deleting_a_memory_for_good_leaves_the_same_words_from_someone_else(app,
     storage.flush()
     hold(app)
 
-    trash.delete(COMMAND, memory.handle)
-    trash.purge(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    trash.purge_memory(COMMAND, memory.handle)
 
     assert queries() == ["[redacted]", "I like tea", "I like tea"]
 
@@ -229,6 +229,6 @@ def test_a_redaction_leaves_a_held_persons_question(app, app_api, settle, rememb
     hold(app.org)
     settle()
 
-    redaction.redact(COMMAND, memory.handle, ["Zurich"])
+    redaction.redact_memory(COMMAND, memory.handle, ["Zurich"])
 
     assert queries() == ["Pat lives in [redacted]", "Who lives in Zurich?"]

@@ -12,7 +12,7 @@ from memadmin.core.access import COMMAND
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure, recorder, staff_reads, storage
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
-from memadmin.memories.traces.queries import Question, in_words
+from memadmin.memories.traces.queries import Question, format_filter
 from memadmin.memories.write import redaction, trash
 from memadmin.people import directory, legal_holds
 from memadmin.privacy.erasure import jobs
@@ -32,11 +32,11 @@ def queries():
 
 
 def alice(tenant):
-    return directory.enter(tenant.project.pk, tenant.app_id, "alice")
+    return directory.get_or_create_person(tenant.project.pk, tenant.app_id, "alice")
 
 
 def erase(tenant):
-    erasure = jobs.erase(COMMAND, tenant, [alice(tenant)])
+    erasure = jobs.erase_people(COMMAND, tenant, [alice(tenant)])
     erasure.run()
 
 
@@ -54,7 +54,7 @@ def test_a_search_a_context_and_a_recall_each_leave_a_trace_of_what_was_served(a
         (kind, "bot", 1) for kind in ("search", "context", "recall")
     ]
     assert search.served[0][:2] == [memory.handle, pytest.approx(hit["score"], abs=1e-3)]
-    assert search.people == context.people == recall.people == {directory.digest_of(memory): "web"}
+    assert search.people == context.people == recall.people == {directory.get_subject_digest(memory): "web"}
 
 
 @pytest.mark.usefixtures("any_backend")
@@ -65,7 +65,7 @@ def test_a_trace_names_the_revision_that_was_served_even_if_it_changed_before_th
     app_api.found("lives", ALICE)
     storage.flush()
 
-    versions = [staff_reads.detail(COMMAND, trace.pk)[1][0].version for trace in Trace.objects.order_by("pk")]
+    versions = [staff_reads.get_detail(COMMAND, trace.pk)[1][0].version for trace in Trace.objects.order_by("pk")]
     assert [(each.number, each.state["memory"]) for each in versions] == [
         (1, "Lives in Austin"),
         (2, "Lives in Boston"),
@@ -116,7 +116,7 @@ def test_erasure_takes_stored_traces_and_those_that_wait_never_land(app, level, 
     storage.flush()
     caller.found("waiting", ALICE)
     caller.found("bob's", {"user_id": "bob"})
-    erasure = jobs.erase(COMMAND, app, [alice(app)])
+    erasure = jobs.erase_people(COMMAND, app, [alice(app)])
     caller.found("meanwhile", ALICE)
     erasure.run()
 
@@ -147,7 +147,7 @@ def test_redaction_reaches_the_queries_of_the_memorys_person(app, app_api, store
     app_api.found("My card is 4111", ALICE | {"keywords": "4111"})
     if stored:
         storage.flush()
-    redaction.redact(COMMAND, MemoryFactory(tenant=app, memory="Card 4111").handle, ["4111"])
+    redaction.redact_memory(COMMAND, MemoryFactory(tenant=app, memory="Card 4111").handle, ["4111"])
     assert queries() == ["My card is [redacted]"]
     assert "4111" not in json.dumps(Trace.objects.get().question)
 
@@ -157,11 +157,11 @@ def test_a_trace_follows_a_restored_memory_and_loses_one_that_is_deleted_for_goo
     memory = MemoryFactory(tenant=app, memory="I like tea")
     app_api.found("I like tea", ALICE)
     storage.flush()
-    trash.delete(COMMAND, memory.handle)
-    memory = trash.restore(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    memory = trash.restore_memory(COMMAND, memory.handle)
     assert staff_reads.count_servings(Stores(COMMAND), memory).times.value == 1
-    trash.delete(COMMAND, memory.handle)
-    trash.purge(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
+    trash.purge_memory(COMMAND, memory.handle)
     assert (queries(), Trace.objects.get().served[0][0]) == (["[redacted]"], "")
 
 
@@ -174,7 +174,7 @@ def test_traces_go_after_their_tenants_days_unless_a_hold_keeps_them(app, other_
     storage.flush()
     for days, left in [(13, ["usual", "held", "longer"]), (15, ["held", "longer"]), (31, ["held"])]:
         with time_machine.travel(timezone.now() + timedelta(days=days)):
-            erasure.prune()
+            erasure.delete_expired()
         assert queries() == left
 
 
@@ -185,7 +185,7 @@ def test_zero_days_turns_traces_off_below_a_tenant_and_drops_those_kept(app, oth
     tree.configure(COMMAND, app, {"trace_days": 0})
     api.found("by the project's key", ALICE | {"app_id": "web"})
     api.found("elsewhere", ALICE | {"app_id": "kiosk"})
-    erasure.prune()
+    erasure.delete_expired()
     assert queries() == ["elsewhere"]
     assert DailyRecall.objects.get(tenant=app).count == 3
 
@@ -194,4 +194,4 @@ def test_zero_days_turns_traces_off_below_a_tenant_and_drops_those_kept(app, oth
 def test_a_stored_question_is_the_one_that_was_asked(where):
     asked = Question("tea", where, 5, 0.25)
     assert Question.load(json.loads(json.dumps(asked.dump()))) == asked
-    assert isinstance(in_words(where), str)
+    assert isinstance(format_filter(where), str)

@@ -54,7 +54,7 @@ def test_importing_again_undoes_no_correction_and_no_delete(run, file, app):
     run("import", app.path, path)
     first, second = stored()
     correct(first, memory="Likes coffee")
-    trash.delete(COMMAND, second.handle)
+    trash.delete_memory(COMMAND, second.handle)
     assert run("import", app.path, path) == "Imported: 0. Id taken by a different memory: 1. Left in the trash: 1.\n"
     assert (texts(), "Line 1: a different memory" in run.stderr) == (["Likes coffee"], True)
 
@@ -103,7 +103,7 @@ def test_an_org_or_a_missing_file_is_refused(run, file, app, tmp_path):
 def test_an_export_follows_the_subject_and_leaves_out_the_trash(run, app):
     wanted = [MemoryFactory(tenant=app), MemoryFactory(tenant=app, user_id=None, run_id="r1", subject="alice")]
     MemoryFactory(tenant=app, user_id="bob")
-    trash.delete(COMMAND, MemoryFactory(tenant=app).handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app).handle)
     lines = run("export", "acme", "--user", "alice").splitlines()
     assert [json.loads(line)["id"] for line in lines] == [memory.id for memory in wanted]
     for nobody in ("", "*"):
@@ -113,13 +113,13 @@ def test_an_export_follows_the_subject_and_leaves_out_the_trash(run, app):
 
 def test_an_export_that_is_cut_short_is_on_record(app):
     add_many(app, 2)
-    next(exports.rows(COMMAND))
+    next(exports.export_rows(COMMAND))
     assert len(Event.objects.get(action="memory.exported").memories) == 2
 
 
 def test_support_may_neither_import_nor_export(app):
     access = as_role("support", app)
     with pytest.raises(Forbidden):
-        next(exports.rows(access))
+        next(exports.export_rows(access))
     with pytest.raises(Forbidden):
-        imports.store(access, app, [])
+        imports.store_rows(access, app, [])

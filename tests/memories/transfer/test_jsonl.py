@@ -43,12 +43,12 @@ def test_a_damaged_line_never_costs_its_neighbours(junk):
 def test_any_value_is_refused_by_name_or_survives_a_round_trip(field, value):
     [(_, raw)] = read(json.dumps({"memory": "Likes tea", "user_id": "alice", field: value}))
     try:
-        memory = row_fields.parse(PROJECT, raw).memory
+        memory = row_fields.parse_row(PROJECT, raw).memory
     except Problem as problem:
         assert ("metadata" if field == "stray" else field) in str(problem)  # noqa: PT017
     else:
         [(_, again)] = read("".join(jsonl.write([to_row(memory)])))
-        assert row_fields.parse(PROJECT, again).memory == memory
+        assert row_fields.parse_row(PROJECT, again).memory == memory
 
 
 @pytest.mark.parametrize("line", ["[" * 100_000, "1" * 10_000, '{"memory": "a", "memory": "b"}'], ids=len)

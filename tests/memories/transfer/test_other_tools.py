@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from memadmin.backends.serialization import from_row, to_row
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.transfer import langgraph, row_fields, xlsx_scan
-from memadmin.memories.transfer.formats import Source
+from memadmin.memories.transfer.formats import ImportFile
 from tests.memories.helpers import stored
 from tests.memories.transfer.test_jsonl import PROJECT
 from tests.memories.transfer.test_sheets import memories
@@ -19,7 +19,7 @@ ROWS = [{"memory": "Likes tea", "user_id": "alice"}, {"memory": "Likes jam", "us
 
 
 def source(data):
-    return Source("", lambda: io.BytesIO(data))
+    return ImportFile("", lambda: io.BytesIO(data))
 
 
 def workbook(*sheets, edit=None):
@@ -48,12 +48,12 @@ def test_fields_beside_the_list_do_not_make_it_one_memory(beside, indent):
 )
 def test_a_record_with_no_text_and_no_content_is_refused(row):
     with pytest.raises(Invalid, match="needs one of them"):
-        row_fields.parse(PROJECT, row)
+        row_fields.parse_row(PROJECT, row)
 
 
 def test_our_own_export_of_an_empty_record_comes_back():
     row = to_row(from_row(1, {"namespace": "n"}))
-    assert row_fields.parse(PROJECT, row).memory.id == row["id"]
+    assert row_fields.parse_row(PROJECT, row).memory.id == row["id"]
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,9 @@ def test_our_own_export_of_an_empty_record_comes_back():
 )
 def test_a_withdrawn_row_does_not_come_in_live(mark):
     with pytest.raises(Invalid, match="marked as"):
-        row_fields.parse(PROJECT, ROWS[0] | mark)
-    assert row_fields.parse(PROJECT, ROWS[0] | {"state": "Texas"}).memory.metadata == {"state": "Texas"}
-    assert row_fields.parse(PROJECT, ROWS[0] | {"deleted_at": "NULL", "archived": False}).memory.text == "Likes tea"
+        row_fields.parse_row(PROJECT, ROWS[0] | mark)
+    assert row_fields.parse_row(PROJECT, ROWS[0] | {"state": "Texas"}).memory.metadata == {"state": "Texas"}
+    assert row_fields.parse_row(PROJECT, ROWS[0] | {"deleted_at": "NULL", "archived": False}).memory.text == "Likes tea"
 
 
 @pytest.mark.parametrize("folder", ["", "backup/"])
@@ -142,7 +142,7 @@ def test_a_workbook_gives_its_rows_and_names_the_cells_that_excel_spoilt():
     header = ["Memory", "User ID", "Created at", "Immutable"]
     rows = [["Title"], header, ["Tea", 42, datetime(2025, 2, 1), True], [], ["#N/A", "a"], ["Jam", 1.2e18]]  # noqa: DTZ001
     found = dict(source(workbook(rows)).read_rows())
-    memory = row_fields.parse(PROJECT, found.pop(3)).memory
+    memory = row_fields.parse_row(PROJECT, found.pop(3)).memory
     assert (memory.text, memory.user_id, memory.immutable) == ("Tea", "42", True)
     assert memory.created_at == datetime(2025, 2, 1, tzinfo=UTC)
     assert {number: type(problem) for number, problem in found.items()} == {5: Invalid, 6: Invalid}

@@ -37,7 +37,7 @@ def test_importing_again_undoes_no_correction_and_no_delete(bring, connect, proj
     bring(TEA, JAM)
     first, second = stored()
     correct(first, memory="Likes coffee")
-    trash.delete(COMMAND, second.handle)
+    trash.delete_memory(COMMAND, second.handle)
     assert bring(TEA, JAM) == "Imported: 0. Id taken by a different memory: 1. Left in the trash: 1."
 
 

@@ -7,12 +7,12 @@ from django.core.management import CommandError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.backends.memory import CLASSES
+from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.backends.serialization import from_row, to_row
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
 from memadmin.memories.transfer import csv_files, row_fields
-from memadmin.memories.transfer.formats import Source
+from memadmin.memories.transfer.formats import ImportFile
 from tests.memories.transfer.test_commands import FULL, RECORD
 from tests.memories.transfer.test_jsonl import PROJECT, json_values
 
@@ -21,12 +21,12 @@ ROW = ["Likes tea", "alice", "hot|green", "true", "2025-03-31T14:05:00Z"]
 
 
 def read(text, name="", **options):
-    source = Source(name, lambda: io.BytesIO(text.encode()), **options)
+    source = ImportFile(name, lambda: io.BytesIO(text.encode()), **options)
     return list(source.read_rows())
 
 
 def memories(text, date_order=""):
-    return [row_fields.parse(PROJECT, raw, date_order=date_order).memory for _, raw in read(text)]
+    return [row_fields.parse_row(PROJECT, raw, date_order=date_order).memory for _, raw in read(text)]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,7 @@ rows = st.fixed_dictionaries(
         "metadata": st.dictionaries(texts, contents, max_size=2),
         "content": contents,
         "immutable": st.booleans(),
-        "class": st.sampled_from(CLASSES),
+        "class": st.sampled_from(MEMORY_CLASSES),
         "embedding": st.lists(st.floats(-1, 1), max_size=3),
         "version": st.integers(1, 9),
     },

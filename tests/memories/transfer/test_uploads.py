@@ -57,7 +57,7 @@ def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
 
 
 def test_the_preview_names_the_rows_of_an_erased_person_and_shows_none_of_them(admin, app):
-    suppression.mark([directory.draft(app.project.pk, "web", "bob")], erased_at=timezone.now())
+    suppression.update_suppressions([directory.draft_person(app.project.pk, "web", "bob")], erased_at=timezone.now())
     preview, _ = send(admin, SHEET + "Keeps a quokka;bob\nHad a wombat;bob\n")
     assert all(words in preview.text for words in ("Import 1 row into", "2 rows will be refused", "s 3, 4."))
     assert "quokka" not in preview.text
@@ -112,7 +112,7 @@ def test_an_abandoned_file_is_deleted_after_a_day(admin, folder):
     send(admin, SHEET)
     for hours, files in ((23, 2), (25, 0)):
         with time_machine.travel(timezone.now() + timedelta(hours=hours)):
-            uploads.drop_abandoned()
+            uploads.delete_abandoned_uploads()
         assert len(list(folder.iterdir())) == files
 
 
@@ -149,7 +149,7 @@ def test_erasure_reaches_a_file_that_names_the_person_outside_its_rows(transacti
         b"Checked with a&b\nmemory,user_id\nLikes tea,bob\n",
         workbook(table),
     ]
-    kept = [uploads.receive(COMMAND, StaffFactory(), app, SimpleUploadedFile("file", data)) for data in files]
+    kept = [uploads.receive_file(COMMAND, StaffFactory(), app, SimpleUploadedFile("file", data)) for data in files]
     MemoryFactory(tenant=app, user_id="a&b")
 
     run("erase", app.path, "--user", "a&b", "--yes")
@@ -159,4 +159,4 @@ def test_erasure_reaches_a_file_that_names_the_person_outside_its_rows(transacti
 
 def test_a_small_workbook_that_unpacks_large_is_checked_in_the_background(app):
     data = workbook([["memory", "user_id"], *[[f"{n} " + "tea " * 5000, "bob"] for n in range(20)]])
-    assert not uploads.receive(COMMAND, StaffFactory(), app, SimpleUploadedFile("file", data)).awaits_confirmation
+    assert not uploads.receive_file(COMMAND, StaffFactory(), app, SimpleUploadedFile("file", data)).awaits_confirmation

@@ -2,7 +2,7 @@ import pytest
 
 from memadmin.core.access import COMMAND
 from memadmin.memories.write import edits
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from tests.factories import MemoryFactory
 from tests.pages import filled, find, htmx, person_url, toast, url
 
@@ -49,7 +49,7 @@ def test_a_refused_add_names_the_field_and_keeps_the_text(add, support, other_pr
 @pytest.mark.parametrize("app_id", ["web", "unregistered", None])
 def test_adding_from_a_persons_page_adds_to_that_person(support, project, app_id):
     first = MemoryFactory(tenant=project, app_id=app_id)
-    address = url("add_memory", person=digest_of(first), back=person_url(first))
+    address = url("add_memory", person=get_subject_digest(first), back=person_url(first))
     response = support.post(address, filled(support.get(address), "tenant") | {"memory": "Likes tea"}, follow=True)
     assert response.context["dossier"].total.value == 2
 
@@ -59,7 +59,7 @@ def test_the_detail_shows_every_field(support, app):
     fields = {name: f"the-{name}" for name in names}
     lists = {"tags": ["the-tag"], "categories": ["the-category"]}
     memory = MemoryFactory(tenant=app, **fields, **lists, metadata={"items": "the-value"}, content=["the-content"])
-    edits.rate(COMMAND, memory, rating="NEGATIVE", reason="the-feedback")
+    edits.rate_memory(COMMAND, memory, rating="NEGATIVE", reason="the-feedback")
     page = support.get(url("memory", memory.handle)).text
     expected = [*fields.values(), "the-tag", "the-category", "the-value", "the-content", "the-feedback", "Command line"]
     assert [value for value in expected if value not in page] == []

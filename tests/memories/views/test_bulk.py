@@ -74,7 +74,7 @@ def test_undoing_a_tag_leaves_it_where_it_already_was(support, app):
 def test_undoing_a_delete_leaves_what_was_deleted_otherwise(support, app):
     first, second = add_many(app, 2)
     preview = draft(support, "delete")
-    trash.delete(COMMAND, first.handle)
+    trash.delete_memory(COMMAND, first.handle)
     batch = confirm(support, preview).context["batch"]
     for _ in range(2):
         support.post(url("undo_batch", batch.pk))

@@ -98,10 +98,10 @@ def test_a_conflict_keeps_what_was_typed_and_then_the_others_fields(support, sig
 
 def test_a_delete_meanwhile_keeps_what_was_typed_until_it_is_restored(support, memory):
     save = edit(support, memory)
-    trash.delete(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
     response = save(memory="Lives in Boston")
     assert "trash" in response.context["form"].non_field_errors()[0]
-    trash.restore(COMMAND, memory.handle)
+    trash.restore_memory(COMMAND, memory.handle)
     support.post(url("correct", memory.handle), filled(response, "seen"))
     assert stored(memory).text == "Lives in Boston"
 
@@ -121,7 +121,7 @@ def test_going_back_is_a_new_revision(support, memory):
 
 @pytest.mark.parametrize(("number", "fresh", "status"), [(1, False, 409), (9, True, 404), ("x", True, 400)])
 def test_going_back_from_a_stale_page_or_to_no_revision_is_refused(support, memory, number, fresh, status):
-    [now] = edits.update(COMMAND, [(memory, {"memory": "Lives in Boston"})])
+    [now] = edits.update_memories(COMMAND, [(memory, {"memory": "Lives in Boston"})])
     data = {"number": number, "seen": (now if fresh else memory).fingerprint}
     response = support.post(url("revert", memory.handle), data, headers=htmx())
     assert (response.status_code, response["Content-Type"]) == (status, "text/plain; charset=utf-8")

@@ -21,7 +21,9 @@ def _memories(app, other_app):
         times = {"created_at": f"2025-03-0{day}T23:30:00Z", "updated_at": f"2025-04-0{day}T12:00:00Z"}
         memory = MemoryFactory(tenant=other_app if text == "d" else app, memory=text, **times, **fields)
         if text == "b":
-            directory.describe(COMMAND, directory.digest_of(memory), name="Bob Ray", email="bob@example.com")
+            directory.save_details(
+                COMMAND, directory.get_subject_digest(memory), name="Bob Ray", email="bob@example.com"
+            )
 
 
 @pytest.mark.parametrize(

@@ -48,10 +48,12 @@ def test_hostile_text_stays_text_on_every_page(sign_in):
     memory = MemoryFactory(tenant=tenant, id=HOSTILE, **fields)
     gone = MemoryFactory(tenant=tenant, **fields | {"memory": f"Once {HOSTILE}"})
     edits = {"memory": f"{HOSTILE} too {HOSTILE}", "metadata": {"a": HOSTILE}}
-    write_edits.correct(COMMAND, memory.handle, edits, reason=Reason("wrong", note=HOSTILE), seen=memory.fingerprint)
-    directory.describe(COMMAND, directory.digest_of(memory), name=HOSTILE, email="")
-    trash.delete(COMMAND, gone.handle)
-    batch = bulk.draft(COMMAND, client.staff, "delete", [memory.handle])
+    write_edits.correct_memory(
+        COMMAND, memory.handle, edits, reason=Reason("wrong", note=HOSTILE), seen=memory.fingerprint
+    )
+    directory.save_details(COMMAND, directory.get_subject_digest(memory), name=HOSTILE, email="")
+    trash.delete_memory(COMMAND, gone.handle)
+    batch = bulk.create_draft(COMMAND, client.staff, "delete", [memory.handle])
     addresses = [
         *(url(route, q=q) for route in ("memories", "people", "trash") for q in ("", "blink", HOSTILE)),
         url("memories", open=memory.handle, tag=HOSTILE, at=tenant.path),
@@ -59,7 +61,7 @@ def test_hostile_text_stays_text_on_every_page(sign_in):
         url("memories", at=HOSTILE),
         url("correct", memory.handle, back=f"/{HOSTILE}"),
         url("purge", gone.handle),
-        url("add_memory", person=directory.digest_of(memory)),
+        url("add_memory", person=directory.get_subject_digest(memory)),
         url("batch", batch.pk, all=1, q=HOSTILE, tag=HOSTILE),
         url("audit", person=HOSTILE),
         person_url(memory),
@@ -87,7 +89,7 @@ def test_hostile_text_stays_text_on_every_page(sign_in):
 )
 def test_junk_in_a_query_is_never_a_server_error(sign_in, app, route, names):
     client, memory = sign_in(), MemoryFactory(tenant=app)
-    batch = bulk.draft(COMMAND, client.staff, "tag", [memory.handle])
+    batch = bulk.create_draft(COMMAND, client.staff, "tag", [memory.handle])
     address = {"person": person_url(memory), "batch": url("batch", batch.pk)}.get(route) or url(route)
     for name in names:
         for junk in JUNK:

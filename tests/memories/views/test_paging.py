@@ -30,7 +30,7 @@ def test_changes_to_the_first_page_do_not_shift_the_second(support, app):
     memories = add_many(app, PAGE_SIZE + 2)
     onward = support.get(url("memories")).context["pager"].next
     for memory in memories[2:5]:
-        trash.delete(COMMAND, memory.handle)
+        trash.delete_memory(COMMAND, memory.handle)
     MemoryFactory(tenant=app)
     second = support.get(onward)
     assert listed(second) == [memories[1].text, memories[0].text]
@@ -47,7 +47,7 @@ def test_people_the_trash_and_a_timeline_are_paged_too(support, app):
     assert [row.memory for rows in timeline for row in rows] == theirs[::-1]
 
     for memory in theirs:
-        trash.delete(COMMAND, memory.handle)
+        trash.delete_memory(COMMAND, memory.handle)
     binned = [row.memory.id for page in pages(support, url("trash")) for row, _ in page.context["page"].rows]
     assert binned == [memory.id for memory in theirs[::-1]]
 
@@ -55,7 +55,7 @@ def test_people_the_trash_and_a_timeline_are_paged_too(support, app):
 @pytest.mark.parametrize("page", ["list", "search", "detail", "people", "person", "trash", "audit"])
 def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page):
     client, memory = sign_in("admin", app.org), MemoryFactory(tenant=app, memory="Likes tea")
-    trash.delete(COMMAND, MemoryFactory(tenant=app).handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app).handle)
     address = {
         "list": url("memories"),
         "search": url("memories", q="tea"),
@@ -73,7 +73,7 @@ def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page):
     for n, each in enumerate(add_many(app, 8)):
         TenantFactory(path=f"acme/project{n}/app")
         MemoryFactory(tenant=app, agent_id=f"agent{n}", run_id=f"run{n}")
-        edits.update(COMMAND, [(memory, {"memory": f"Likes tea {n}"})])
+        edits.update_memories(COMMAND, [(memory, {"memory": f"Likes tea {n}"})])
         if n % 2:
-            trash.delete(COMMAND, each.handle)
+            trash.delete_memory(COMMAND, each.handle)
     assert queries() <= few <= MOST_QUERIES

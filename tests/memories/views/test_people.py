@@ -27,7 +27,7 @@ def test_a_persons_page_has_all_of_theirs_by_agent_and_run(support, app, other_a
     old = MemoryFactory(tenant=app, agent_id="bot", run_id="r1", created_at="2025-01-01")
     new = MemoryFactory(tenant=app, agent_id="bot", created_at="2025-03-01")
     sourced = MemoryFactory(tenant=app, user_id=None, subject="alice", agent_id="coach", created_at="2025-02-01")
-    trash.delete(COMMAND, MemoryFactory(tenant=app).handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app).handle)
     MemoryFactory(tenant=app, user_id="bob", agent_id="bot")
     MemoryFactory(tenant=other_app, agent_id="bot")
 

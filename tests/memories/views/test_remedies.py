@@ -18,7 +18,7 @@ def remedies(client, address):
 def memory(app, other_app, other_project):
     MemoryFactory(tenant=other_app, memory="Likes jam", user_id="bob")
     MemoryFactory(tenant=other_project, memory="Likes jam")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="Owns a kayak").handle)
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory="Owns a kayak").handle)
     MemoryFactory(tenant=app, memory="Likes coffee")
     return MemoryFactory(tenant=app, memory="Likes tea", agent_id="bot")
 

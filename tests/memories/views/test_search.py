@@ -14,7 +14,9 @@ def zoe(app, other_app):
     """The same id, name and address in two apps."""
     for tenant, text in ((app, "Lives in Austin"), (other_app, "Drinks green tea")):
         memory = MemoryFactory(tenant=tenant, user_id="Cust-7", memory=text)
-        directory.describe(COMMAND, directory.digest_of(memory), name="Zoë Straße", email="Zoe@Example.com")
+        directory.save_details(
+            COMMAND, directory.get_subject_digest(memory), name="Zoë Straße", email="Zoe@Example.com"
+        )
     MemoryFactory(tenant=app, user_id="bob", memory="Is a friend of Zoë Straße")
 
 
@@ -50,7 +52,7 @@ def test_a_meaning_finds_a_memory_with_none_of_its_words(model, support, app):
 def test_a_memorys_id_finds_it_and_later_points_to_the_trash(support, app, zoe, spell):
     memory = MemoryFactory(tenant=app)
     assert find(support, q=spell(memory.id)) == [memory.text]
-    trash.delete(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
     results = support.get(url("memories", q=spell(memory.id))).context["results"]
     assert (results.rows, results.trashed_handle) == ([], memory.handle)
 

@@ -11,8 +11,8 @@ from tests.pages import find, peek, person_url, stored, url
 def theirs(request, app):
     tenant = TenantFactory(path=request.param)
     memory = MemoryFactory(tenant=tenant, memory="Likes quokka tea", agent_id="bot", tags=["vip"])
-    directory.describe(COMMAND, directory.digest_of(memory), name="Ann Quokka", email="ann@example.com")
-    trash.delete(COMMAND, MemoryFactory(tenant=tenant, memory="Liked quokka tea").handle)
+    directory.save_details(COMMAND, directory.get_subject_digest(memory), name="Ann Quokka", email="ann@example.com")
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=tenant, memory="Liked quokka tea").handle)
     return memory
 
 
@@ -38,7 +38,7 @@ def test_another_tenants_things_answer_as_missing_ones(admin, theirs):
     guessed = admin.get(url("memory", theirs.handle))
     assert (guessed.status_code, guessed.context["message"]) == (404, missing.context["message"])
     assert admin.get(person_url(theirs)).status_code == 404
-    assert admin.get(url("add_memory", person=directory.digest_of(theirs))).status_code == 404
+    assert admin.get(url("add_memory", person=directory.get_subject_digest(theirs))).status_code == 404
     assert admin.post(url("delete", theirs.handle)).status_code == 404
     assert admin.post(url("draft_batch"), {"kind": "delete", "memory": theirs.handle}).status_code == 400
     assert stored(theirs) == theirs

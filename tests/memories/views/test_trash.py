@@ -1,6 +1,6 @@
 import pytest
 
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from tests.factories import MemoryFactory
 from tests.pages import find, htmx, listed, stored, toast, url
 from tests.trail.database import tables_with
@@ -43,7 +43,7 @@ def test_the_trash_is_searched_by_text_id_and_person_in_any_case(support, app, m
         support.post(url("delete", each.handle))
     for q in ("exampleCO", "ZÜRICH", memory.id, memory.id.upper(), "ALICE"):
         assert binned(support, q=q) == [memory.text], q
-    assert binned(support, person=digest_of(memory)) == [memory.text]
+    assert binned(support, person=get_subject_digest(memory)) == [memory.text]
     assert binned(support, q=".*") == []
 
 

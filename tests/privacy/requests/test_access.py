@@ -6,10 +6,10 @@ from django.db.models import F
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.memories.transfer import imports
-from memadmin.memories.transfer.formats import Source
+from memadmin.memories.transfer.formats import ImportFile
 from memadmin.memories.write import redaction, trash
 from memadmin.people import aliases
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import LIFETIME, AccessExport
 from memadmin.trail.models import Event
@@ -25,8 +25,8 @@ def download(client, request, format="json"):
 
 def test_it_holds_all_that_is_theirs_with_sources_and_readers(officer, support, app, other_app, alice):
     MemoryFactory(tenant=app, user_id="tg:2", memory="Likes <b>tea</b>", expiration_date="2020-01-01")
-    aliases.link(COMMAND, digest_of(alice), "tg:2")
-    trash.delete(COMMAND, MemoryFactory(tenant=app, memory="Had a wombat").handle)
+    aliases.link_alias(COMMAND, get_subject_digest(alice), "tg:2")
+    trash.delete_memory(COMMAND, MemoryFactory(tenant=app, memory="Had a wombat").handle)
     MemoryFactory(tenant=app, user_id="bob", memory="Not hers")
     MemoryFactory(tenant=other_app, memory="Not hers")
     support.get(person_url(alice))
@@ -49,7 +49,7 @@ def test_it_holds_all_that_is_theirs_with_sources_and_readers(officer, support, 
 def test_a_long_one_is_written_in_steps_and_is_whole(officer, app):
     texts = [f'Fact "{number}" é' for number in range(limits.CHUNK + 1)]
     file = "".join(json.dumps({"memory": text, "user_id": "alice"}) + "\n" for text in texts).encode()
-    imports.store(COMMAND, app, imports.read(app, Source("facts.jsonl", lambda: io.BytesIO(file))))
+    imports.store_rows(COMMAND, app, imports.read_rows(app, ImportFile("facts.jsonl", lambda: io.BytesIO(file))))
 
     request = exported(app)
 
@@ -66,12 +66,12 @@ def test_it_expires_and_can_be_made_again(officer, app, alice, exports_folder):
     AccessExport.objects.update(created_at=F("created_at") - LIFETIME)
     (exports_folder / "left-by-a-restore.json").touch()
     assert download(officer, request) is None
-    exports.drop_expired()
+    exports.delete_expired()
     assert list(exports_folder.iterdir()) == []
 
     act(officer, request, "export")
     request.exports.get().run()
-    exports.drop_expired()
+    exports.delete_expired()
 
     assert "quokka" in download(officer, request)
     assert act(officer, request, "close") is None
@@ -95,7 +95,7 @@ def test_one_that_is_being_made_during_an_erasure_writes_nothing(erase, app, ali
 
 def test_redacting_a_memory_deletes_the_export_that_holds_it(app, alice, exports_folder):
     exported(app)
-    redaction.redact(COMMAND, alice.handle, ["quokka"])
+    redaction.redact_memory(COMMAND, alice.handle, ["quokka"])
     assert list(exports_folder.iterdir()) == []
 
 

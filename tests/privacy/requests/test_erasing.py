@@ -7,7 +7,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.memories.write import hard_delete
 from memadmin.people import legal_holds
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.privacy.erasure import cleanup, jobs
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import plans
@@ -20,7 +20,7 @@ from tests.privacy.requests.steps import act, fresh, planned, raised, started
 
 def test_the_officer_is_told_that_it_has_started(officer, app, alice):
     request = planned(app, "erasure", "alice")
-    pressed = {"act": "run", "seen": plans.fingerprint(request), "confirm": "alice"}
+    pressed = {"act": "run", "seen": plans.compute_fingerprint(request), "confirm": "alice"}
     assert str(pages.toast(officer.post(url("request", request.pk), pressed, follow=True))) == "Started."
 
 
@@ -29,7 +29,10 @@ def test_only_the_ticked_match_and_the_chosen_mentions_go(transactional_db, offi
     kept, redacted, deleted = (MemoryFactory(tenant=app, user_id="bob", memory=f"Met Liddell {n}") for n in range(3))
     request = raised(app.org, note="Wrote from Oxford")
     act(officer, request, "verify")
-    address, choice = url("request_plan", request.pk), {"people": digest_of(alice), "terms": "liddell", "save": ""}
+    address, choice = (
+        url("request_plan", request.pk),
+        {"people": get_subject_digest(alice), "terms": "liddell", "save": ""},
+    )
     page = officer.get(address)
     assert (len(page.context["matches"]), page.context["ticked"]) == (2, [])
     assert "Tick at least one" in officer.post(address, {"save": ""}).text
@@ -40,12 +43,12 @@ def test_only_the_ticked_match_and_the_chosen_mentions_go(transactional_db, offi
     assert "does not match" in act(officer, request, "run", confirm="Alice")
     assert act(officer, request, "run", confirm="alice") is None
     assert "Erasing" in officer.get(url("request", request.pk), headers=htmx("progress")).text
-    receipt = jobs.finish(fresh(request).erasure)
+    receipt = jobs.run_to_receipt(fresh(request).erasure)
 
     assert [bool(pages.stored(each)) for each in (alice, namesake, kept, deleted)] == [False, True, True, False]
     assert "Liddell" not in pages.stored(redacted).text
     request = fresh(request)
-    assert (request.state, request.people) == ("closed", [digest_of(alice)])
+    assert (request.state, request.people) == ("closed", [get_subject_digest(alice)])
     assert (request.user_id, request.note, request.sealed_terms) == ("", "", "")
     assert officer.get(url("request", request.pk), headers=htmx("progress"))["HX-Refresh"] == "true"
     signed = signatures.verify("receipt", json.loads(officer.get(url("receipt_json", receipt.pk)).text))
@@ -71,8 +74,8 @@ def test_the_command_blanks_their_requests_before_the_clean_up(erase, officer, a
 
 def test_a_mention_that_has_gone_since_asks_for_a_review(officer, app, alice):
     request, mention = planned(app), MemoryFactory(tenant=app, user_id="bob", memory="Met Liddell")
-    plans.choose(COMMAND, request.pk, request.people, words=["Liddell"], mentions={mention.handle: "redact"})
-    hard_delete.destroy_one(COMMAND, mention.handle)
+    plans.save_plan(COMMAND, request.pk, request.people, words=["Liddell"], mentions={mention.handle: "redact"})
+    hard_delete.destroy_memory(COMMAND, mention.handle)
     assert "Review the choice" in act(officer, request, "run", confirm="alice")
     assert not Erasure.objects.exists()
 
@@ -81,19 +84,19 @@ def test_a_request_stays_open_while_its_erasure_is_not_verified(transactional_db
     monkeypatch.setattr(cleanup, "scrub", lambda tables: False)
     request = started(app)
     assert "yet to be carried out" in act(officer, request, "close")
-    jobs.finish(request.erasure)
+    jobs.run_to_receipt(request.erasure)
     assert "Not verified yet" in officer.get(url("request", request.pk)).text
     assert fresh(request).state == "running"
 
 
 def test_a_hold_shows_on_the_person_and_blocks_the_erasure_until_it_is_released(officer, app, alice):
     request = planned(app)
-    officer.post(url("holds", person=digest_of(alice)), {"reference": "CASE-7"})
+    officer.post(url("holds", person=get_subject_digest(alice)), {"reference": "CASE-7"})
     assert "CASE-7" in officer.get(person_url(alice)).text
     assert "legal hold" in act(officer, request, "run", confirm="alice")
     assert not Erasure.objects.exists()
 
-    assert "Released" in officer.post(url("release_hold", legal_holds.standing().get().pk), follow=True).text
+    assert "Released" in officer.post(url("release_hold", legal_holds.select_active_holds().get().pk), follow=True).text
     assert act(officer, request, "run", confirm="alice") is None
 
 
@@ -107,6 +110,6 @@ def test_a_hold_by_id_needs_a_reference_that_the_log_can_keep(officer, alice):
 def test_holds_and_receipts_say_when_agents_bypass_them(transactional_db, officer, app, connect, platform, direct):
     connect(app.project, platform, direct=direct)
     legal_holds.place_on_id(COMMAND, app, "bob", reference="CASE-7")
-    receipt = jobs.finish(started(app).erasure)
+    receipt = jobs.run_to_receipt(started(app).erasure)
     for address in (url("holds"), url("receipt", receipt.pk)):
         assert ("call Mem0 directly" in officer.get(address).text) == direct

@@ -35,8 +35,8 @@ def find(officer, request):
 
 
 def erase(request, choices):
-    plans.choose(COMMAND, request.pk, request.people, words=["Liddell"], mentions=choices)
-    fulfilment.carry_out(COMMAND, request.pk, seen=plans.fingerprint(fresh(request)), typed="alice")
+    plans.save_plan(COMMAND, request.pk, request.people, words=["Liddell"], mentions=choices)
+    fulfilment.carry_out(COMMAND, request.pk, seen=plans.compute_fingerprint(fresh(request)), typed="alice")
     fresh(request).erasure.run()
     return fresh(request).erasure
 
@@ -97,7 +97,7 @@ def test_cleaning_withdraws_an_export_that_has_the_trace(app):
     storage.flush()
     request = exported(app, "bob")
 
-    mentions.scrub_loose_text(COMMAND, app, ["Liddell"], apart=[directory.draft(app.project.pk, "web", "alice")])
+    mentions.scrub_loose_text(COMMAND, app, ["Liddell"], apart=[directory.draft_person(app.project.pk, "web", "alice")])
 
     assert not any(export.ready for export in request.exports.all())
 
@@ -107,7 +107,7 @@ def test_a_redaction_withdraws_an_export_that_has_the_term_only_in_a_trace(app, 
     storage.flush()
     request = exported(app)
 
-    redaction.redact(COMMAND, MemoryFactory(tenant=app, memory="Is Liddell").handle, ["Liddell"])
+    redaction.redact_memory(COMMAND, MemoryFactory(tenant=app, memory="Is Liddell").handle, ["Liddell"])
 
     assert not any(export.ready for export in request.exports.all())
 
@@ -120,5 +120,5 @@ def test_cleaning_is_repeated_from_its_row_alone(app):
         row = Redaction.objects.get()
         transaction.set_rollback(True)
 
-    assert redaction.redact_again(COMMAND, row.handle, row.marks)
+    assert redaction.reapply_redaction(COMMAND, row.handle, row.marks)
     assert queries() == ["Bob on [redacted]"]

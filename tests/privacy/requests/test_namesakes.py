@@ -10,13 +10,13 @@ from memadmin.core.access import COMMAND
 from memadmin.memories.models import Revision
 from memadmin.memories.write import trash
 from memadmin.people import aliases, directory, legal_holds
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Person
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import intake, plans, subjects
-from memadmin.privacy.requests.models import Request, today
+from memadmin.privacy.requests.models import Request, get_utc_today
 from tests import pages
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
@@ -39,8 +39,8 @@ def kiosk(other_app):
 
 def about(memories, tenant, kind="access", text="zoe", **fields):
     request = raised(tenant, kind, text, **fields)
-    intake.verify(COMMAND, request.pk)
-    plans.choose(COMMAND, request.pk, [digest_of(memory) for memory in memories])
+    intake.verify_identity(COMMAND, request.pk)
+    plans.save_plan(COMMAND, request.pk, [get_subject_digest(memory) for memory in memories])
     return fresh(request)
 
 
@@ -56,10 +56,10 @@ def test_an_erased_persons_request_says_so_and_offers_no_namesake(erase, officer
     erase("zoe")
 
     assert ERASED in officer.get(url("request_plan", request.pk), follow=True).text
-    officer.post(url("request_plan", request.pk), {"people": digest_of(kiosk), "save": ""})
+    officer.post(url("request_plan", request.pk), {"people": get_subject_digest(kiosk), "save": ""})
     assert ERASED in act(officer, request, "run", confirm=request.reference)
     assert act(officer, request, "close") is None
-    assert fresh(request).people == [digest_of(web)]
+    assert fresh(request).people == [get_subject_digest(web)]
     assert not any(words in stored() for words in ("Oxford", "zoe@web.example"))
     assert MemoryFactory(tenant=other_app, user_id="zoe").key
 
@@ -75,7 +75,7 @@ def test_an_undecided_request_keeps_its_note_and_ticks_nobody(erase, run, office
     act(officer, namesakes, "verify")
     page = officer.get(url("request_plan", namesakes.pk))
     assert (ERASED in page.text, page.context["ticked"]) == (True, [])
-    assert act(officer, hers, "identify", people=digest_of(web)) is None
+    assert act(officer, hers, "identify", people=get_subject_digest(web)) is None
     assert act(officer, hers, "close") is None
     assert [(fresh(each).user_id, fresh(each).note) for each in (hers, namesakes)] == [("", ""), ("zoe", "From Leeds")]
 
@@ -84,7 +84,7 @@ def test_a_receipt_names_the_undecided_request_and_does_not_call_it_clean(transa
     undecided = raised(app.org, "access", "zoe", note="From Oxford")
     act(officer, request := about([web], app.org, "erasure"), "run", confirm="zoe")
 
-    receipt = jobs.finish(fresh(request).erasure)
+    receipt = jobs.run_to_receipt(fresh(request).erasure)
 
     [row] = [row for row in receipt.document["other_data"] if "requests" in row["what"]]
     assert (row["status"], row["undecided"]) == ("not_reached", [undecided.reference])
@@ -106,7 +106,7 @@ def test_an_undecided_request_loses_its_note_with_the_last_of_them_or_a_denial(e
 def test_a_request_that_may_be_a_held_namesakes_keeps_its_note(erase, officer, app, web, kiosk):
     denied_before, denied_after = (raised(app.org, "access", "zoe", note="Leeds") for _ in range(2))
     act(officer, denied_before, "deny", reason="unverified")
-    legal_holds.place_on_person(COMMAND, digest_of(kiosk), reference="CASE-1")
+    legal_holds.place_on_person(COMMAND, get_subject_digest(kiosk), reference="CASE-1")
     erase("zoe")
     act(officer, denied_after, "deny", reason="unverified")
     assert [fresh(each).note for each in (denied_before, denied_after)] == ["Leeds", "Leeds"]
@@ -121,7 +121,7 @@ def test_an_undecided_request_whose_note_gives_their_address_is_theirs(erase, of
 
 def test_an_erasure_blanks_a_request_under_an_address_that_they_gave_only_later(erase, app, web):
     request = raised(app.org, "access", "zoe@new.example")
-    directory.describe(COMMAND, digest_of(web), name="", email="zoe@new.example")
+    directory.save_details(COMMAND, get_subject_digest(web), name="", email="zoe@new.example")
     erase("zoe")
     assert fresh(request).user_id == ""
 
@@ -144,7 +144,7 @@ def test_an_erasure_leaves_a_namesakes_requests_alone(erase, officer, app, other
     MemoryFactory(tenant=app, user_id="zoe")
     identified, planned = raised(app.org, "access", "zoe", note="Leeds"), about([kiosk], app.org, note="Leeds")
     assert "Who is asking?" in officer.get(url("request", identified.pk)).text
-    act(officer, identified, "verify", people=digest_of(kiosk))
+    act(officer, identified, "verify", people=get_subject_digest(kiosk))
 
     erase("zoe")
 
@@ -156,13 +156,17 @@ def test_an_erasure_leaves_a_namesakes_requests_alone(erase, officer, app, other
 
 def test_a_request_from_a_persons_page_is_about_that_person(erase, officer, project, web):
     appless = MemoryFactory(tenant=project, user_id="zoe")
-    form = {"kind": "access", "law": "gdpr", "received_on": today(), "note": "Leeds"}
-    officer.post(url("new_request", person=digest_of(appless)), form)
+    form = {"kind": "access", "law": "gdpr", "received_on": get_utc_today(), "note": "Leeds"}
+    officer.post(url("new_request", person=get_subject_digest(appless)), form)
     act(officer, request := Request.objects.get(), "verify")
 
     page = officer.get(url("request_plan", request.pk))
 
-    assert [match.person.digest for match in page.context["matches"]] == page.context["ticked"] == [digest_of(appless)]
+    assert (
+        [match.person.digest for match in page.context["matches"]]
+        == page.context["ticked"]
+        == [get_subject_digest(appless)]
+    )
     assert request.reference not in officer.get(person_url(web)).text
     erase("zoe")
     assert fresh(request).note == "Leeds"
@@ -181,13 +185,15 @@ def test_an_export_lists_only_their_own_requests(officer, app, web, kiosk):
 @pytest.mark.parametrize("text", ["zoe", "ZOE@web.example"])
 def test_one_person_with_two_ids_and_one_address_goes_in_one_request(officer, app, other_app, web, text):
     card = MemoryFactory(tenant=other_app, user_id="card-7", memory="Has a ferret")
-    directory.describe(COMMAND, digest_of(card), name="", email="zoe@web.example")
+    directory.save_details(COMMAND, get_subject_digest(card), name="", email="zoe@web.example")
     act(officer, request := raised(app.org, "access", text), "verify")
     page = officer.get(url("request_plan", request.pk))
     assert len(page.context["matches"]) == 2
-    assert digest_of(card) not in page.context["ticked"]
+    assert get_subject_digest(card) not in page.context["ticked"]
 
-    officer.post(url("request_plan", request.pk), {"people": [digest_of(web), digest_of(card)], "save": ""})
+    officer.post(
+        url("request_plan", request.pk), {"people": [get_subject_digest(web), get_subject_digest(card)], "save": ""}
+    )
     act(officer, request, "run")
 
     memories = json.loads(export_of(officer, request))["memories"]
@@ -212,13 +218,13 @@ def test_a_request_says_when_its_person_was_erased_and_has_come_back(erase, offi
 
 def test_an_id_that_is_unlinked_after_the_ticks_leaves_the_request(officer, app, web):
     quinn = MemoryFactory(tenant=app, user_id="quinn", memory="Has a ferret")
-    aliases.link(COMMAND, digest_of(web), "quinn")
+    aliases.link_alias(COMMAND, get_subject_digest(web), "quinn")
     erasure, access = about([web], app, "erasure"), started(app, "access", "zoe")
 
-    aliases.unlink(COMMAND, digest_of(web), digest_of(quinn))
+    aliases.unlink_alias(COMMAND, get_subject_digest(web), get_subject_digest(quinn))
 
     assert "Tick them again" in act(officer, erasure, "run", confirm="zoe")
-    assert officer.get(url("request_plan", erasure.pk)).context["ticked"] == [digest_of(web)]
+    assert officer.get(url("request_plan", erasure.pk)).context["ticked"] == [get_subject_digest(web)]
     assert not access.exports.exists()
     act(officer, access, "export")
     assert "ferret" not in export_of(officer, access)
@@ -227,19 +233,19 @@ def test_an_id_that_is_unlinked_after_the_ticks_leaves_the_request(officer, app,
 @pytest.mark.parametrize("text", ["quinn", "Quinn@example.com"])
 def test_a_request_follows_the_id_that_it_was_raised_under_through_an_unlink(officer, app, web, text):
     quinn = MemoryFactory(tenant=app, user_id="quinn", memory="Has a ferret", metadata={"email": "quinn@example.com"})
-    aliases.link(COMMAND, digest_of(web), "quinn")
+    aliases.link_alias(COMMAND, get_subject_digest(web), "quinn")
     erasure, access, denied = (about([web], app, kind, text, note="Leeds") for kind in ("erasure", "access", "stop"))
     act(officer, access, "run")
     act(officer, denied, "deny", reason="withdrawn")
 
-    aliases.unlink(COMMAND, digest_of(web), digest_of(quinn))
+    aliases.unlink_alias(COMMAND, get_subject_digest(web), get_subject_digest(quinn))
 
     assert act(officer, access, "export") is not None
     for request in (erasure, access):
         assert "Tick them again" in act(officer, request, "run", confirm=text)
         page = officer.get(url("request_plan", request.pk)).context
-        assert [match.person.digest for match in page["matches"]] == page["ticked"] == [digest_of(quinn)]
-    officer.post(url("request_plan", access.pk), {"people": digest_of(quinn), "save": ""})
+        assert [match.person.digest for match in page["matches"]] == page["ticked"] == [get_subject_digest(quinn)]
+    officer.post(url("request_plan", access.pk), {"people": get_subject_digest(quinn), "save": ""})
     act(officer, access, "run")
     assert [row["memory"] for row in json.loads(export_of(officer, access))["memories"]] == ["Has a ferret"]
     assert "Leeds" not in export_of(officer, started(app, "access", "zoe"))
@@ -248,24 +254,24 @@ def test_a_request_follows_the_id_that_it_was_raised_under_through_an_unlink(off
 def test_an_export_keeps_to_its_person_when_they_are_linked_to_another(officer, app, web):
     MemoryFactory(tenant=app, user_id="quinn", memory="Has a ferret")
     request = started(app, "access", "quinn")
-    aliases.link(COMMAND, digest_of(web), "quinn")
+    aliases.link_alias(COMMAND, get_subject_digest(web), "quinn")
     export = json.loads(export_of(officer, request))
     assert ([person["user_id"] for person in export["people"]], len(export["memories"])) == (["quinn"], 1)
 
 
 def test_a_person_who_has_gone_without_an_erasure_is_not_replaced(officer, app, web, kiosk):
     request = about([web], app.org)
-    Revision.objects.filter(person=digest_of(web)).delete()
-    Person.objects.filter(digest=digest_of(web)).delete()
+    Revision.objects.filter(person=get_subject_digest(web)).delete()
+    Person.objects.filter(digest=get_subject_digest(web)).delete()
     page = officer.get(url("request_plan", request.pk))
     assert (page.context["matches"], "Nobody is held here under that id" in page.text) == ([], True)
 
 
 def test_someone_who_turns_up_as_an_erasure_of_nobody_begins_is_not_erased(transactional_db, officer, app):
     act(officer, request := raised(app, "erasure", "zoe"), "verify")
-    plans.choose(COMMAND, request.pk, [subjects.NOBODY])
+    plans.save_plan(COMMAND, request.pk, [subjects.NOBODY])
 
-    with barrier(jobs, "erase", lambda: MemoryFactory(tenant=app, user_id="zoe"), before=True) as race:
+    with barrier(jobs, "erase_people", lambda: MemoryFactory(tenant=app, user_id="zoe"), before=True) as race:
         assert "Tick them again" in act(officer, request, "run", confirm="zoe")
 
     assert (bool(pages.stored(race.result)), Erasure.objects.exists()) == (True, False)
@@ -273,7 +279,7 @@ def test_someone_who_turns_up_as_an_erasure_of_nobody_begins_is_not_erased(trans
 
 def test_requests_from_before_the_choice_was_kept_still_run(erase, officer, app, other_app, web, kiosk):
     MemoryFactory(tenant=other_app, user_id="tg:9", memory="Has a ferret")
-    aliases.link(COMMAND, digest_of(kiosk), "tg:9")
+    aliases.link_alias(COMMAND, get_subject_digest(kiosk), "tg:9")
     of_web, of_kiosk = about([web], app.org), about([kiosk], app.org)
     erase("zoe")
     for request in Request.objects.all():
@@ -310,7 +316,7 @@ def test_lifting_a_stop_asks_which_namesake_is_meant(officer, app, other_app, we
     form = {"tenant": "acme", "user_id": "zoe"}
 
     assert "Several people match" in officer.post(url("lift_stop"), form).text
-    officer.post(url("lift_stop"), form | {"people": digest_of(web)})
+    officer.post(url("lift_stop"), form | {"people": get_subject_digest(web)})
 
     assert [officer.get(person_url(each)).context["dossier"].stopped for each in (web, kiosk)] == [False, True]
 
@@ -322,8 +328,8 @@ def test_a_request_keeps_its_person_when_their_last_memory_goes(erase, officer, 
         web = MemoryFactory(tenant=app, user_id="zoe", memory="Is back")
     request = about([web], app.org, note="Wrote from Oxford")
 
-    trash.delete(COMMAND, web.handle)
-    trash.purge(COMMAND, web.handle)
+    trash.delete_memory(COMMAND, web.handle)
+    trash.purge_memory(COMMAND, web.handle)
 
     assert ERASED not in officer.get(url("request", request.pk)).text
     assert act(officer, request, "run") is None

@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from memadmin.privacy.requests.models import Request, today
+from memadmin.privacy.requests.models import Request, get_utc_today
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.tenants.models import Staff
 from tests.factories import TenantFactory
@@ -16,7 +16,9 @@ remind = PERIODIC_TASKS["remind_owners"].work
 @pytest.fixture
 def due(settings, officer, app):
     settings.SENDS_MAIL = True
-    *waiting, denied, _ = (raised(app, law="ccpa", received_on=today() - timedelta(n)) for n in (50, 38, 50, 37))
+    *waiting, denied, _ = (
+        raised(app, law="ccpa", received_on=get_utc_today() - timedelta(n)) for n in (50, 38, 50, 37)
+    )
     act(officer, denied, "deny", reason="duplicate")
     return waiting
 
@@ -29,7 +31,7 @@ def test_an_owner_gets_one_mail_a_day_that_names_nobody(due, officer, mailoutbox
     assert all(request.reference in mail.body for request in due)
     assert "alice" not in mail.body
 
-    Request.objects.update(reminded_on=today() - timedelta(1))
+    Request.objects.update(reminded_on=get_utc_today() - timedelta(1))
     remind()
     assert len(mailoutbox) == 2
 

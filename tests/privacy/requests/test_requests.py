@@ -5,9 +5,9 @@ import pytest
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.people import aliases
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.privacy.requests import plans
-from memadmin.privacy.requests.models import Request, calculate_due_date, today
+from memadmin.privacy.requests.models import Request, calculate_due_date, get_utc_today
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.pages import person_url, url
@@ -30,13 +30,13 @@ def test_each_law_sets_its_due_dates(law, received, due, extended):
 
 
 def test_support_raises_a_request_from_a_persons_page_and_an_officer_owns_it(support, officer, alice, app):
-    address = url("new_request", person=digest_of(alice), back=person_url(alice))
-    assert url("new_request", person=digest_of(alice)) in support.get(person_url(alice)).text
+    address = url("new_request", person=get_subject_digest(alice), back=person_url(alice))
+    assert url("new_request", person=get_subject_digest(alice)) in support.get(person_url(alice)).text
 
     page = support.post(address, FORM, follow=True)
 
     request = Request.objects.get()
-    assert (request.tenant, request.owner, request.people) == (app, officer.staff, [digest_of(alice)])
+    assert (request.tenant, request.owner, request.people) == (app, officer.staff, [get_subject_digest(alice)])
     assert f"Open privacy request {request.reference}" in page.text
     assert support.get(url("request", request.pk)).status_code == 403
 
@@ -57,7 +57,9 @@ def test_a_bad_request_names_its_field(officer, other_project, change, field):
 
 
 def test_the_lists_tell_due_from_overdue(officer, app):
-    late, soon, later = (raised(app, law="ccpa", received_on=today() - timedelta(days)) for days in (46, 45, 37))
+    late, soon, later = (
+        raised(app, law="ccpa", received_on=get_utc_today() - timedelta(days)) for days in (46, 45, 37)
+    )
     act(officer, denied := raised(app), "deny", reason="duplicate")
 
     shown = {name: officer.get(url("requests", show=name)).context["rows"] for name in ("", "soon", "overdue", "ended")}
@@ -67,9 +69,9 @@ def test_the_lists_tell_due_from_overdue(officer, app):
 
 
 def test_a_request_is_extended_once_and_only_in_time(officer, app):
-    request, late = raised(app, law="ccpa"), raised(app, received_on=today() - timedelta(40))
+    request, late = raised(app, law="ccpa"), raised(app, received_on=get_utc_today() - timedelta(40))
     assert act(officer, request, "extend") is None
-    assert fresh(request).due_on == today() + timedelta(90)
+    assert fresh(request).due_on == get_utc_today() + timedelta(90)
     assert all("extended once" in act(officer, each, "extend") for each in (request, late))
 
 
@@ -104,7 +106,7 @@ def test_an_officer_turns_approval_on_and_only_an_admin_turns_it_off(officer, si
 def test_a_second_person_approves_and_a_new_choice_needs_them_again(officer, sign_in, app, alice):
     plans.set_approval(COMMAND, app.org, required=True)
     request, second = planned(app), sign_in("admin", app.org)
-    choice = {"people": digest_of(alice), "save": ""}
+    choice = {"people": get_subject_digest(alice), "save": ""}
     officer.post(url("request_plan", request.pk), choice)
     assert "second person" in act(officer, request, "run", confirm="alice")
     assert "someone else" in act(officer, request, "approve")
@@ -119,7 +121,7 @@ def test_a_second_person_approves_and_a_new_choice_needs_them_again(officer, sig
 
 def test_an_alias_linked_after_the_ticks_does_not_widen_an_erasure(officer, app, alice):
     request = planned(app)
-    aliases.link(COMMAND, digest_of(alice), "bob")
+    aliases.link_alias(COMMAND, get_subject_digest(alice), "bob")
     assert "Tick them again" in act(officer, request, "run", confirm="alice")
 
 

@@ -9,7 +9,7 @@ from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.people import legal_holds, lookup
-from memadmin.people.directory import digest_of
+from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Hold
 from memadmin.privacy.erasure import jobs, targets
 from memadmin.privacy.erasure.models import Erasure
@@ -37,7 +37,7 @@ def hold(run):
 
 
 def held(*memories):
-    return [bool(legal_holds.held([digest_of(memory)])) for memory in memories]
+    return [bool(legal_holds.find_held_digests([get_subject_digest(memory)])) for memory in memories]
 
 
 def test_erase_finds_a_person_by_address(erase, vera):
@@ -102,13 +102,13 @@ def test_a_request_that_matches_nobody_ticks_nothing_and_ends_saying_so(transact
     page = officer.get(address := url("request_plan", request.pk))
     assert ([match.person.user_id for match in page.context["matches"]], page.context["ticked"]) == (["vera"], [])
     assert "Tick at least one" in officer.post(address, {"save": ""}).text
-    assert "not both" in officer.post(address, {"people": ["nobody", digest_of(vera)], "save": ""}).text
+    assert "not both" in officer.post(address, {"people": ["nobody", get_subject_digest(vera)], "save": ""}).text
 
     officer.post(address, {"people": "nobody", "save": ""})
     assert act(officer, request, "run", confirm="vrea") is None
 
     if kind == "erasure":
-        assert jobs.finish(fresh(request).erasure).nobody_held
+        assert jobs.run_to_receipt(fresh(request).erasure).nobody_held
     if kind == "access":
         request.exports.get().run()
         assert json.loads(officer.get(url("access_export", request.pk, "json")).getvalue())["people"] == []
@@ -120,13 +120,13 @@ def test_a_request_that_matches_nobody_ticks_nothing_and_ends_saying_so(transact
 def test_an_erasure_of_nobody_does_not_pass_for_someone_who_was_erased(erase, officer, app, vera):
     erase("Vera", "--allow-unknown", at="acme")
     page = officer.get(url("request", raised(app.org, "access", "Vera").pk))
-    assert ("has been erased" in page.text, digest_of(vera) in page.text) == (False, True)
+    assert ("has been erased" in page.text, get_subject_digest(vera) in page.text) == (False, True)
 
 
 def test_a_near_spelling_can_be_chosen_and_takes_the_place_of_what_was_typed(officer, app, vera):
     request = raised(app, "erasure", "vera@example.org")
-    assert act(officer, request, "identify", people=digest_of(vera)) is None
-    assert (fresh(request).user_id, fresh(request).people) == ("vera", [digest_of(vera)])
+    assert act(officer, request, "identify", people=get_subject_digest(vera)) is None
+    assert (fresh(request).user_id, fresh(request).people) == ("vera", [get_subject_digest(vera)])
 
 
 def test_nobody_cannot_be_chosen_once_someone_matches_or_while_mem0_is_silent(officer, app, connect, platform):
@@ -168,20 +168,20 @@ def test_the_hold_command_needs_a_choice_among_several(hold, other_app, vera):
 
 def test_the_holds_page_offers_near_spellings_and_ticks_nothing(officer, vera):
     page = officer.post(url("holds"), HOLD | {"user_id": "Vera"})
-    assert (NOBODY in page.text, digest_of(vera) in page.text, page.context["form"].ticked) == (True, True, [])
+    assert (NOBODY in page.text, get_subject_digest(vera) in page.text, page.context["form"].ticked) == (True, True, [])
     officer.post(url("holds"), HOLD | {"user_id": "Verra", "allow_unknown": "Vera"})  # Ticked, and then retyped.
     assert not Hold.objects.exists()
 
     page = officer.post(url("holds"), HOLD | {"user_id": "Vera", "allow_unknown": "Vera"}, follow=True)
     assert (NOBODY in str(pages.toast(page)), held(vera)) == (True, [False])
-    officer.post(url("holds"), HOLD | {"user_id": "Vera", "people": digest_of(vera)})
+    officer.post(url("holds"), HOLD | {"user_id": "Vera", "people": get_subject_digest(vera)})
     assert held(vera) == [True]
 
 
 def test_the_holds_page_holds_only_the_namesake_who_is_ticked(officer, other_app, vera):
     namesake = MemoryFactory(tenant=other_app, user_id="vera")
     assert "Several people match" in officer.post(url("holds"), HOLD | {"user_id": "vera"}).text
-    officer.post(url("holds"), HOLD | {"user_id": "vera", "people": digest_of(vera)})
+    officer.post(url("holds"), HOLD | {"user_id": "vera", "people": get_subject_digest(vera)})
     assert held(vera, namesake) == [True, False]
 
 
@@ -199,7 +199,7 @@ def test_a_hold_that_is_placed_during_an_erasure_says_that_some_is_gone(officer,
 
 def test_a_stop_is_lifted_by_address_and_near_spellings_are_only_offered(officer, app, vera):
     started(app, "stop", "vera")
-    assert digest_of(vera) in officer.post(url("lift_stop"), {"tenant": "acme", "user_id": "Vera"}).text
+    assert get_subject_digest(vera) in officer.post(url("lift_stop"), {"tenant": "acme", "user_id": "Vera"}).text
     with pytest.raises(Conflict, match="not to be remembered"):
         MemoryFactory(tenant=app, user_id="vera")
     officer.post(url("lift_stop"), {"tenant": "acme", "user_id": "vera@example.com"})
@@ -234,6 +234,6 @@ def test_an_unknown_address_lists_no_memories_at_mem0_either(support, project, a
 def test_near_spellings_are_one_slip_away(app, other_project, vera, text, is_near):
     MemoryFactory(tenant=other_project, user_id="vera")
     found = targets.look_up_people(COMMAND, app.org, text)
-    assert (found.matches, [person.digest for person in found.similar]) == ([], [digest_of(vera)] * is_near)
+    assert (found.matches, [person.digest for person in found.similar]) == ([], [get_subject_digest(vera)] * is_near)
     with pytest.raises(lookup.ChoiceNeeded):
-        lookup.decide(found)
+        lookup.choose_people(found)

@@ -27,11 +27,11 @@ def aged(tenant, text, days, **fields):
 
 
 def left():
-    return sorted(memory.text for part in search.walk(Stores(COMMAND), EVERYTHING) for memory in part)
+    return sorted(memory.text for part in search.walk_chunks(Stores(COMMAND), EVERYTHING) for memory in part)
 
 
 def apply(tenant, **conditions):
-    run = runs.start(COMMAND, rules.add(COMMAND, tenant, conditions).pk)
+    run = runs.start_run(COMMAND, rules.add_rule(COMMAND, tenant, conditions).pk)
     run.run()
     return run
 
@@ -69,10 +69,10 @@ def test_any_write_keeps_its_run_but_only_in_its_own_app(anywhere, app, other_ap
     aged(other_app, "idle", 40, run_id="r1", **working)
     aged(other_app, "idle, of another category", 40, run_id="r1")
     aged(app, "no run", 40, **working)
-    run = runs.start(COMMAND, rules.add(COMMAND, app.project, {"category": "drafts", "idle_days": 30}).pk)
+    run = runs.start_run(COMMAND, rules.add_rule(COMMAND, app.project, {"category": "drafts", "idle_days": 30}).pk)
     # A Mem0 server dates its own writes, so the run is put 30 days ahead: only what follows is recent.
     RetentionRun.objects.update(created_at=timezone.now() + timedelta(30))
-    edits.update(COMMAND, [(other, {"memory": "edited"})])
+    edits.update_memories(COMMAND, [(other, {"memory": "edited"})])
 
     run.run()
 
@@ -99,8 +99,8 @@ def test_a_hold_stops_a_rule_until_it_is_released(anywhere, app):
     run = apply(app, age_days=30)
     assert (run.deleted, run.held, left()) == (1, 1, ["held"])
 
-    legal_holds.release(COMMAND, hold.pk)
-    runs.start(COMMAND, run.rule_id).run()
+    legal_holds.release_hold(COMMAND, hold.pk)
+    runs.start_run(COMMAND, run.rule_id).run()
     assert left() == []
 
 
@@ -118,10 +118,10 @@ def test_a_killed_run_goes_on_unless_its_rule_was_removed(app, monkeypatch, remo
     monkeypatch.setattr(limits, "CHUNK", 2)
     for number in range(5):
         aged(app, f"old {number}", 40)
-    run = runs.start(COMMAND, rules.add(COMMAND, app, {"age_days": 30}).pk)
+    run = runs.start_run(COMMAND, rules.add_rule(COMMAND, app, {"age_days": 30}).pk)
     next(run.steps())
     if removed:
-        rules.remove(COMMAND, run.rule_id)
+        rules.remove_rule(COMMAND, run.rule_id)
 
     (resumed := RetentionRun.objects.get()).run()
 
@@ -131,16 +131,16 @@ def test_a_killed_run_goes_on_unless_its_rule_was_removed(app, monkeypatch, remo
 def test_a_rule_runs_once_a_day_and_an_hour_after_a_failure(app, monkeypatch):
     def runs_after(**time):
         RetentionRun.objects.update(created_at=F("created_at") - timedelta(**time))
-        runs.start_due()
+        runs.start_due_runs()
         RetentionRun.objects.latest("pk").run()
         return RetentionRun.objects.count()
 
     def fail(*args):
         raise Unavailable("Mem0 is down.", code="backend_down")
 
-    rules.add(COMMAND, app, {"age_days": 30})
+    rules.add_rule(COMMAND, app, {"age_days": 30})
     assert [runs_after(hours=0), runs_after(hours=23)] == [1, 1]
-    monkeypatch.setattr(trash, "sweep", fail)
+    monkeypatch.setattr(trash, "walk_until_empty", fail)
     assert [runs_after(hours=2), runs_after(minutes=30), runs_after(minutes=31)] == [2, 2, 3]
     assert Event.objects.filter(action="retention.ran", outcome="failed").count() == 2
 
@@ -174,12 +174,12 @@ def test_the_page_previews_before_it_adds(app, sign_in):
 
 
 def test_an_apps_officer_is_told_of_the_projects_rule_and_cannot_touch_it(app, sign_in):
-    rule, officer = rules.add(COMMAND, app.project, {"age_days": 30}), sign_in("privacy", app)
+    rule, officer = rules.add_rule(COMMAND, app.project, {"age_days": 30}), sign_in("privacy", app)
 
     assert "older than 30 days" in officer.get(url("retention")).text
     assert officer.post(url("remove_rule", rule.pk)).status_code == 404
     assert officer.post(url("new_rule"), {"tenant": app.project.path, "age_days": 1, "add": ""}).status_code == 200
-    assert list(rules.standing()) == [rule]
+    assert list(rules.get_active_rules()) == [rule]
 
 
 @pytest.mark.parametrize(

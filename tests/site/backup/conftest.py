@@ -23,7 +23,7 @@ class History:
 
     def keep_ledger(self):
         self.ledger = next(self._files)
-        self.ledger.write_text(json.dumps(document.write(COMMAND)))
+        self.ledger.write_text(json.dumps(document.build_ledger(COMMAND)))
         return self.ledger
 
     @contextmanager
@@ -41,5 +41,5 @@ class History:
 @pytest.fixture
 def history(db, run, tmp_path, monkeypatch):
     # No database writes its files anew inside a transaction. `test_restore` reads the files themselves.
-    monkeypatch.setattr(cleanup, "scrubbed", lambda: {"status": CLEAN})
+    monkeypatch.setattr(cleanup, "scrub_database", lambda: {"status": CLEAN})
     return History(tmp_path, run)

@@ -2,11 +2,11 @@
 
 from memadmin.backends.filters import Field, equals, present
 from memadmin.backends.local.models import StoredMemory
-from memadmin.core.access import on_behalf
+from memadmin.core.access import on_behalf_of
 from memadmin.memories import agent_memories
 from memadmin.memories.write import trash
 
-STAFF = on_behalf("staff:1", "ana@example.com")
+STAFF = on_behalf_of("staff:1", "ana@example.com")
 
 
 def served():
@@ -14,10 +14,10 @@ def served():
 
 
 def delete_for_good(memory):
-    trash.delete(STAFF, memory.handle)
-    trash.purge(STAFF, memory.handle)
+    trash.delete_memory(STAFF, memory.handle)
+    trash.purge_memory(STAFF, memory.handle)
 
 
 def delete_all(tenant, user_id):
     where = present(Field.USER_ID) if user_id == "*" else equals(Field.USER_ID, user_id)
-    agent_memories.delete_all(on_behalf("key:1", "bot").within(tenant.parts), where)
+    agent_memories.delete_all(on_behalf_of("key:1", "bot").within(tenant.parts), where)

@@ -43,7 +43,7 @@ def person(user_id):
 
 
 def erase(tenant, someone, **options):
-    return jobs.finish(jobs.erase(COMMAND, tenant, [someone], allow_unknown=True, **options)).document
+    return jobs.run_to_receipt(jobs.erase_people(COMMAND, tenant, [someone], allow_unknown=True, **options)).document
 
 
 def before():
@@ -54,34 +54,34 @@ def before():
     for text in ("Pays with zyxcard", "Deleted by mistake"):
         MemoryFactory(tenant=app, user_id="dora", memory=text)
     MemoryFactory(tenant=app, user_id="finn", memory="Forget me")
-    aliases.link(COMMAND, person("erased-1").digest, "carol")  # By mistake.
+    aliases.link_alias(COMMAND, person("erased-1").digest, "carol")  # By mistake.
     legal_holds.place_on_id(COMMAND, app, "erased-1", reference="CASE-1")
     api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "erased-2"})
-    uploads.receive(COMMAND, operator, app, ContentFile("memory,user_id\nzyxquokka,erased-3"))
-    uploads.receive(COMMAND, operator, TenantFactory(path="rival/bot"), ContentFile("memory,user_id\nWaits,dan"))
+    uploads.receive_file(COMMAND, operator, app, ContentFile("memory,user_id\nzyxquokka,erased-3"))
+    uploads.receive_file(COMMAND, operator, TenantFactory(path="rival/bot"), ContentFile("memory,user_id\nWaits,dan"))
 
 
 def after():
     app, late = get_tenant(COMMAND, "acme/bot/web"), TenantFactory(path="late/bot")
     TenantFactory(path="later")
     MemoryFactory(tenant=app, user_id="bob", memory="Stored since")
-    legal_holds.release_id(COMMAND, app, "erased-1", reference="CASE-1")
-    aliases.unlink(COMMAND, person("erased-1").digest, person("carol").digest)
-    [[sister, _]] = search.walk(Stores(COMMAND), search.about([person("bob")]))
-    redaction.redact(COMMAND, sister.handle, ["zyxname"])
+    legal_holds.release_by_id(COMMAND, app, "erased-1", reference="CASE-1")
+    aliases.unlink_alias(COMMAND, person("erased-1").digest, person("carol").digest)
+    [[sister, _]] = search.walk_chunks(Stores(COMMAND), search.build_people_filter([person("bob")]))
+    redaction.redact_memory(COMMAND, sister.handle, ["zyxname"])
     receipts = [
         erase(app, person("erased-1"), stop=True),
-        *(erase(app, directory.draft(app.project.pk, "web", user_id)) for user_id in ("erased-2", "erased-3")),
-        erase(late, directory.draft(late.pk, None, "erased-4")),
+        *(erase(app, directory.draft_person(app.project.pk, "web", user_id)) for user_id in ("erased-2", "erased-3")),
+        erase(late, directory.draft_person(late.pk, None, "erased-4")),
     ]
     legal_holds.place_on_id(COMMAND, app, "bob", reference="CASE-2")
     api_keys.revoke_key(COMMAND, api_keys.list_keys(COMMAND)[0].prefix)
     members.remove_roles(COMMAND, members.get_staff(COMMAND, "leaver@example.com"), tenant=None)
-    [[card, mistake]] = search.walk(Stores(COMMAND), search.about([person("dora")]))
+    [[card, mistake]] = search.walk_chunks(Stores(COMMAND), search.build_people_filter([person("dora")]))
     delete_for_good(card)
-    trash.delete(COMMAND, mistake.handle)
+    trash.delete_memory(COMMAND, mistake.handle)
     delete_all(app, "finn")
-    operator, secret = Staff.objects.get(memberships__role="operator"), totp.new_secret()
+    operator, secret = Staff.objects.get(memberships__role="operator"), totp.generate_secret()
     passwords.set_password(operator, "a password chosen since")
     settings.ENCRYPTION_SECRET = "changed since"
     (settings.DATA_DIR / "secrets/encryption").write_text(settings.ENCRYPTION_SECRET)

@@ -30,13 +30,13 @@ def before():
 
 
 def after():
-    legal_holds.release_id(COMMAND, at("acme/bot/web"), "alice", reference="CASE-1")
+    legal_holds.release_by_id(COMMAND, at("acme/bot/web"), "alice", reference="CASE-1")
     tree.suspend(COMMAND, at("acme/bot/paused"))
     tree.suspend(COMMAND, at("acme/bot/resumed"), suspended=False)
     delete(at("acme/bot/web"))
     for path in ("acme/bot/web", "gone/bot/late"):  # Two newcomers, which the ledger must make for their holds.
         legal_holds.place_on_id(COMMAND, at(path), "bob", reference="CASE-2")
-        legal_holds.release_id(COMMAND, at(path), "bob", reference="CASE-2")
+        legal_holds.release_by_id(COMMAND, at(path), "bob", reference="CASE-2")
     delete(at("gone"))
     delete(at("acme/bot/stray"))
 

@@ -46,7 +46,7 @@ def test_an_old_password_does_not_come_back(history, ana):
 
 
 def test_two_step_sign_in_stays_on_and_spent_codes_stay_spent(history, ana):
-    secret = totp.new_secret()
+    secret = totp.generate_secret()
     with history.lost():
         spent, unspent, *_ = totp.turn_on(ana, secret, first := code_for(secret))
         totp.verify(ana, spent)
@@ -62,7 +62,7 @@ def test_two_step_sign_in_stays_on_and_spent_codes_stay_spent(history, ana):
 
 
 def test_a_lost_phone_that_was_reset_opens_nothing(history, ana):
-    totp.turn_on(ana, secret := totp.new_secret(), code_for(secret))
+    totp.turn_on(ana, secret := totp.generate_secret(), code_for(secret))
     with history.lost():
         totp.reset(COMMAND, ana)
 
@@ -74,7 +74,7 @@ def test_a_lost_phone_that_was_reset_opens_nothing(history, ana):
 def test_a_password_chosen_after_the_ledger_stands_and_the_rest_is_still_applied(history, ana):
     with history.lost():
         passwords.set_password(ana, "the ledger's password")
-        totp.turn_on(ana, secret := totp.new_secret(), code_for(secret))
+        totp.turn_on(ana, secret := totp.generate_secret(), code_for(secret))
     passwords.set_password(Staff.objects.get(), OTHER_PASSWORD)
 
     history.apply()
@@ -140,7 +140,7 @@ def test_an_old_ledger_fixes_no_agent_to_someone_who_has_been_erased_since(histo
     MemoryFactory(tenant=app)
     with history.lost():
         api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "alice"})
-    jobs.finish(jobs.erase(COMMAND, app, list(Person.objects.all())))
+    jobs.run_to_receipt(jobs.erase_people(COMMAND, app, list(Person.objects.all())))
 
     history.apply()
 
@@ -171,7 +171,7 @@ def test_mem0s_key_stays_as_it_last_was(history, project, connect, mem0):
 def test_a_project_stays_connected_or_disconnected(history, project, other_project, connect, platform):
     connect(project, platform)
     with history.lost():
-        backend_change.connect(COMMAND, project, connections.Wanted(connections.LOCAL))
+        backend_change.connect_project(COMMAND, project, connections.ConnectionSettings(connections.LOCAL))
         connect(other_project, platform)
 
     history.apply()
@@ -180,13 +180,15 @@ def test_a_project_stays_connected_or_disconnected(history, project, other_proje
 
 
 def test_an_extractors_key_stays_and_its_instructions_go_back(history, project, monkeypatch):
-    monkeypatch.setattr(endpoint, "ask", lambda extractor, turns: [])
-    configuration.save(
-        COMMAND, project, configuration.Wanted("https://llm.example.com/v1", "small", "leaked", "Be brief")
+    monkeypatch.setattr(endpoint, "extract_facts", lambda extractor, turns: [])
+    configuration.save_extractor(
+        COMMAND, project, configuration.ExtractorSettings("https://llm.example.com/v1", "small", "leaked", "Be brief")
     )
     with history.lost():
-        configuration.save(
-            COMMAND, project, configuration.Wanted("https://llm.example.com/v1", "small", "fresh", "A mistake")
+        configuration.save_extractor(
+            COMMAND,
+            project,
+            configuration.ExtractorSettings("https://llm.example.com/v1", "small", "fresh", "A mistake"),
         )
 
     history.apply()
@@ -196,7 +198,7 @@ def test_an_extractors_key_stays_and_its_instructions_go_back(history, project, 
 
 
 def test_a_ledger_holds_no_credential_in_clear(history, ana, app, connect, platform):
-    totp.turn_on(ana, secret := totp.new_secret(), code_for(secret))
+    totp.turn_on(ana, secret := totp.generate_secret(), code_for(secret))
     key = api_keys.find_key(api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "pinned.person"}))
     connection = connect(app.project, platform)
 

@@ -30,11 +30,11 @@ def empty_the_trash():
 
 def test_what_staff_deleted_for_good_stays_gone_and_other_deletes_come_back(history, app):
     live, binned, mistake = (MemoryFactory(tenant=app, memory=text) for text in ("Card", "Other card", "Mistake"))
-    trash.delete(STAFF, binned.handle)
+    trash.delete_memory(STAFF, binned.handle)
     with history.lost():
         delete_for_good(live)
-        trash.purge(STAFF, binned.handle)
-        trash.delete(STAFF, mistake.handle)
+        trash.purge_memory(STAFF, binned.handle)
+        trash.delete_memory(STAFF, mistake.handle)
         empty_the_trash()
 
     assert "deletes for good (2)" in history.apply()
@@ -49,7 +49,7 @@ def test_a_persons_delete_all_comes_back_only_into_the_trash_even_once_that_was_
     wanted = MemoryFactory(tenant=app, user_id="alice", memory="Wanted after all")
     with history.lost():
         delete_all(app, "alice")
-        trash.restore(STAFF, wanted.handle)
+        trash.restore_memory(STAFF, wanted.handle)
         delete_all(app, "*")  # A wipe is the kind of mistake that a restore is for.
         empty_the_trash()
 
@@ -60,7 +60,7 @@ def test_a_persons_delete_all_comes_back_only_into_the_trash_even_once_that_was_
 def test_a_delete_all_covers_what_a_mistake_had_already_put_in_the_trash(history, app, other_app):
     for tenant, user_id in ((app, "alice"), (app, "tg:42"), (app, "bob"), (other_app, "alice")):
         MemoryFactory(tenant=tenant, user_id=user_id, memory=f"{user_id} in {tenant.app_id}")
-    aliases.link(COMMAND, Person.objects.get(user_id="alice", app_id=app.app_id).digest, "tg:42")
+    aliases.link_alias(COMMAND, Person.objects.get(user_id="alice", app_id=app.app_id).digest, "tg:42")
     with history.lost():
         delete_all(app.project, "*")
         delete_all(app, "alice")
@@ -77,8 +77,8 @@ def test_a_redaction_reaches_the_traces_of_an_alias_whose_link_is_undone(history
     api.post("/v3/memories/search/", {"query": "Is it Zyxcard?", "filters": {"user_id": "quinn"}})
     storage.flush()
     with history.lost():
-        aliases.link(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
-        redaction.redact(COMMAND, memory.handle, ["Zyxcard"])
+        aliases.link_alias(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
+        redaction.redact_memory(COMMAND, memory.handle, ["Zyxcard"])
 
     history.apply()
 
@@ -100,7 +100,7 @@ def test_an_old_ledger_leaves_what_was_restored_or_stored_again_after_it(history
     delete_for_good(first := MemoryFactory(tenant=app, id="note-1", memory="First"))
     delete_all(app, "bob")
     history.keep_ledger()
-    trash.restore(STAFF, forgotten.handle)
+    trash.restore_memory(STAFF, forgotten.handle)
     assert MemoryFactory(tenant=app, id="note-1", memory="Second").handle == first.handle
 
     history.apply()
@@ -131,7 +131,7 @@ def test_a_hold_that_stands_keeps_it_out_of_service_until_its_release(history, a
     assert "a legal hold keeps out of service until it ends: 1." in history.apply()
     trash.purge_due()
     assert (served(), trashed()) == ([], ["Card"])
-    legal_holds.release(COMMAND, hold.pk)
+    legal_holds.release_hold(COMMAND, hold.pk)
     trash.purge_due()
     assert trashed() == []
 
@@ -152,11 +152,14 @@ def test_an_id_that_was_held_as_an_alias_stays_held(history, app):
     for user_id in ("pat", "quinn", "bystander"):
         MemoryFactory(tenant=app, user_id=user_id)
     with history.lost():
-        aliases.link(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
+        aliases.link_alias(COMMAND, Person.objects.get(user_id="pat").digest, "quinn")
         legal_holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
 
     assert "now have a hold of their own" in history.apply()
-    assert [person.user_id for person in Person.objects.order_by("pk") if legal_holds.on([person])] == ["pat", "quinn"]
+    assert [person.user_id for person in Person.objects.order_by("pk") if legal_holds.find_holds([person])] == [
+        "pat",
+        "quinn",
+    ]
     assert history.apply() == "Nothing had to be applied again.\n"
 
 
@@ -170,7 +173,7 @@ def test_a_hold_keeps_what_it_kept_then_and_stops_nothing_that_came_before_it(hi
         delete_for_good(card)
         legal_holds.place_on_id(COMMAND, project, "lena", reference="CASE-1")
         pat = list(Person.objects.filter(user_id="pat"))
-        jobs.finish(jobs.erase(COMMAND, project, pat, mentions=jobs.Mentions(["Zyxpat"])))
+        jobs.run_to_receipt(jobs.erase_people(COMMAND, project, pat, mentions=jobs.MentionChoices(["Zyxpat"])))
         traces = list(Trace.objects.values())
 
     history.apply()
@@ -184,11 +187,11 @@ def test_a_link_that_was_undone_before_an_erasure_passes_on_no_hold(history, app
     for user_id in ("pat", "quinn"):
         MemoryFactory(tenant=app, user_id=user_id, memory=user_id)
     pat, quinn = Person.objects.order_by("user_id")
-    aliases.link(COMMAND, pat.digest, "quinn")
+    aliases.link_alias(COMMAND, pat.digest, "quinn")
     with history.lost():
-        aliases.unlink(COMMAND, pat.digest, quinn.digest)
+        aliases.unlink_alias(COMMAND, pat.digest, quinn.digest)
         legal_holds.place_on_id(COMMAND, app, "pat", reference="CASE-1")
-        jobs.finish(jobs.erase(COMMAND, app, [Person.objects.get(user_id="quinn")]))
+        jobs.run_to_receipt(jobs.erase_people(COMMAND, app, [Person.objects.get(user_id="quinn")]))
 
     history.apply()
 
@@ -198,12 +201,12 @@ def test_a_link_that_was_undone_before_an_erasure_passes_on_no_hold(history, app
 def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(history, app):
     memory = MemoryFactory(tenant=app, memory="Sister of Zyxname")
     with history.lost():
-        redaction.redact(COMMAND, memory.handle, ["zyxname"])
+        redaction.redact_memory(COMMAND, memory.handle, ["zyxname"])
     hold = legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert "A legal hold has stopped a redaction." in history.apply()
     assert served() == ["Sister of Zyxname"]
-    legal_holds.release(COMMAND, hold.pk)
+    legal_holds.release_hold(COMMAND, hold.pk)
     history.apply()
     assert served() == ["Sister of [redacted]"]
 
@@ -211,25 +214,25 @@ def test_a_hold_stops_a_redaction_until_the_ledger_is_applied_after_its_release(
 def test_an_erasure_that_was_waiting_for_a_hold_goes_on_waiting(history, app):
     MemoryFactory(tenant=app, memory="Evidence")
     with history.lost():
-        jobs.erase(COMMAND, app, list(Person.objects.all()))
+        jobs.erase_people(COMMAND, app, list(Person.objects.all()))
         legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
     assert "Erasures that wait for a legal hold" in history.apply()
     Erasure.objects.get().run()
     assert served() == ["Evidence"]
-    legal_holds.release(COMMAND, Hold.objects.get().pk)
-    jobs.repeat_due()
-    assert jobs.finish(Erasure.objects.get()).verified
+    legal_holds.release_hold(COMMAND, Hold.objects.get().pk)
+    jobs.start_due_rounds()
+    assert jobs.run_to_receipt(Erasure.objects.get()).verified
     assert served() == []
 
 
 def test_at_mem0_the_trash_and_history_of_what_was_deleted_for_good_stay_gone(history, app, connect, mem0):
     connect(app.project, mem0)
     live, binned = MemoryFactory(tenant=app, memory="Card"), MemoryFactory(tenant=app, memory="Other card")
-    trash.delete(STAFF, binned.handle)
+    trash.delete_memory(STAFF, binned.handle)
     with history.lost():
         delete_for_good(live)
-        delete_for_good(trash.restore(STAFF, binned.handle))  # Mem0 gives it a new key.
+        delete_for_good(trash.restore_memory(STAFF, binned.handle))  # Mem0 gives it a new key.
 
     assert "Mem0 was not restored" in history.apply()
     assert (mem0.texts(), trashed(), Revision.objects.count()) == ([], [], 0)

@@ -53,8 +53,8 @@ def unpacked(path):
 
 
 def test_every_storage_is_the_folder_of_its_name():
-    assert [Path(storages[name].location) for name in archive.stores()] == [
-        settings.DATA_DIR / n for n in archive.stores()
+    assert [Path(storages[name].location) for name in archive.list_storages()] == [
+        settings.DATA_DIR / n for n in archive.list_storages()
     ]
 
 
@@ -128,9 +128,9 @@ def test_a_spoilt_ledger_is_refused(app, run, tmp_path, spoil, cause):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_ledger_that_windows_saved_is_read(app, tmp_path, encoding):
-    kept = document.write(COMMAND)
+    kept = document.build_ledger(COMMAND)
     (tmp_path / "ledger").write_text(json.dumps(kept, indent=2), encoding, newline="\r\n")
-    assert document.read(tmp_path / "ledger") == kept
+    assert document.read_ledger(tmp_path / "ledger") == kept
 
 
 def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db, app):
@@ -140,13 +140,17 @@ def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db
     hold = legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
     members.remove_roles(COMMAND, member, tenant=None)
     stop_remembering(people)
-    old = document.write(COMMAND)
-    legal_holds.release(COMMAND, hold.pk)
+    old = document.build_ledger(COMMAND)
+    legal_holds.release_hold(COMMAND, hold.pk)
     StaffFactory(email=member.email, role="support", tenant=app)
     stop_remembering(people, stop=False)
 
-    assert not +application.apply(COMMAND, [old])
-    assert (legal_holds.standing().count(), member.memberships.count(), suppression.is_stopped(people[0])) == (
+    assert not +application.apply_ledgers(COMMAND, [old])
+    assert (
+        legal_holds.select_active_holds().count(),
+        member.memberships.count(),
+        suppression.is_stopped(people[0]),
+    ) == (
         0,
         1,
         False,
@@ -156,14 +160,14 @@ def test_an_old_ledger_undoes_nothing_that_was_decided_after_it(transactional_db
 def test_an_erasure_that_was_under_way_is_finished(transactional_db, app):
     MemoryFactory(tenant=app)
     with transaction.atomic():
-        jobs.erase(COMMAND, app, [directory.draft(app.project.pk, "web", "alice")])
-        kept = document.write(COMMAND)
+        jobs.erase_people(COMMAND, app, [directory.draft_person(app.project.pk, "web", "alice")])
+        kept = document.build_ledger(COMMAND)
         transaction.set_rollback(True)
 
-    application.apply(COMMAND, [kept])
+    application.apply_ledgers(COMMAND, [kept])
 
     assert not Person.objects.exists()
-    assert jobs.finish(Erasure.objects.get()).verified
+    assert jobs.run_to_receipt(Erasure.objects.get()).verified
     MemoryFactory(tenant=app)  # Their new memories are taken again.
 
 
@@ -173,13 +177,13 @@ def erased_at_mem0(transactional_db, app, connect, platform, monkeypatch):
     monkeypatch.setattr(removal, "IN_FLIGHT", timedelta())
     connect(app.project, platform)
     MemoryFactory(tenant=app)
-    jobs.finish(jobs.erase(COMMAND, app, list(Person.objects.all())))
+    jobs.run_to_receipt(jobs.erase_people(COMMAND, app, list(Person.objects.all())))
     platform.seed("Late", user_id="alice", app_id="web")
     platform.seed("Another Alice's", user_id="alice", app_id="kiosk")
     platform.seed("Bob's", user_id="bob", app_id="web")
     platform.seed("Nobody's", agent_id="bot", app_id="web")
     MemoryFactory(tenant=app, memory="New")
-    kept = document.write(COMMAND)
+    kept = document.build_ledger(COMMAND)
     Revision.objects.all().delete()  # No backup has the new memory's.
     return kept
 
@@ -198,14 +202,14 @@ def test_the_checks_for_late_writes_go_on_and_spare_all_else(erased_at_mem0, pla
     since = (timezone.now() + timedelta(hours=1)).isoformat()
     platform.seed("Newer than the ledger", user_id="alice", app_id="web", created_at=since)
 
-    assert not application.apply(COMMAND, [erased_at_mem0])["unchecked"]
+    assert not application.apply_ledgers(COMMAND, [erased_at_mem0])["unchecked"]
     with time_machine.travel(timezone.now() + timedelta(days=2)):
-        jobs.repeat_due()
-        jobs.finish(erasure := Erasure.objects.get())
+        jobs.start_due_rounds()
+        jobs.run_to_receipt(erasure := Erasure.objects.get())
 
     assert platform.texts() == ["Another Alice's", "Bob's", "New", "Newer than the ledger", "Nobody's"]
     assert (erasure.receipts.count(), erasure.receipt.verified) == (2, True)
-    application.apply(COMMAND, [erased_at_mem0])
+    application.apply_ledgers(COMMAND, [erased_at_mem0])
     assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
 
 
@@ -213,7 +217,7 @@ def test_a_check_that_cannot_go_on_is_reported(erased_at_mem0, project):
     forget_the_erasure()
     Connection.objects.all().delete()  # It was made after the backup.
 
-    lines = report.changes(application.apply(COMMAND, [erased_at_mem0]))
+    lines = report.describe_changes(application.apply_ledgers(COMMAND, [erased_at_mem0]))
 
     assert "still to be checked again: 1." in lines[-1]
     assert Erasure.objects.values_list("again_at", "sealed").get() == (None, "")
@@ -221,7 +225,7 @@ def test_a_check_that_cannot_go_on_is_reported(erased_at_mem0, project):
 
 def test_a_withdrawn_invitation_does_not_come_back(transactional_db, app):
     token = invitations.invite(COMMAND, app, "leaver@example.com", Role.ADMIN).link.split("/")[-2]
-    assert invitations.find(token)
-    application.apply(COMMAND, [])  # Even with no ledger.
+    assert invitations.find_invitation(token)
+    application.apply_ledgers(COMMAND, [])  # Even with no ledger.
     with pytest.raises(NotFound):
-        invitations.find(token)
+        invitations.find_invitation(token)

@@ -7,7 +7,7 @@ from memadmin.privacy.requests import plans
 from memadmin.privacy.retention import rules
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import access_for
+from memadmin.tenants.permissions import get_access
 from tests.factories import StaffFactory, TenantFactory
 from tests.privacy.requests.steps import raised
 
@@ -31,7 +31,7 @@ def test_protections_stay_as_they_last_were_and_a_brand_goes_back(history, proje
 
 
 def test_what_the_operator_set_is_still_out_of_an_admins_hands(history, app):
-    admin = access_for(StaffFactory(role="admin", tenant=app))
+    admin = get_access(StaffFactory(role="admin", tenant=app))
     with history.lost():
         tree.configure(COMMAND, app, {"require_totp": True})
     tree.configure(admin, Tenant.objects.get(pk=app.pk), {"undo_days": 3})  # Before the ledger was applied.
@@ -43,13 +43,13 @@ def test_what_the_operator_set_is_still_out_of_an_admins_hands(history, app):
 
 
 def test_retention_rules_stay_added_and_stay_removed(history, project):
-    mistaken = rules.add(COMMAND, project, {"age_days": 1})
+    mistaken = rules.add_rule(COMMAND, project, {"age_days": 1})
     with history.lost():
-        rules.remove(COMMAND, mistaken.pk)
-        wanted = rules.add(COMMAND, project, {"category": "zyx health", "age_days": 90})
+        rules.remove_rule(COMMAND, mistaken.pk)
+        wanted = rules.add_rule(COMMAND, project, {"category": "zyx health", "age_days": 90})
 
     assert "Retention rules that stand: 1." in history.apply()
-    assert list(rules.standing().values_list("pk", "category")) == [(wanted.pk, "zyx health")]
+    assert list(rules.get_active_rules().values_list("pk", "category")) == [(wanted.pk, "zyx health")]
     assert "zyx health" not in history.ledger.read_text()
 
 

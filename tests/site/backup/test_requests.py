@@ -12,14 +12,14 @@ def everything():
 
 
 def erase(app):
-    jobs.finish(jobs.erase(COMMAND, app, list(Person.objects.filter(app_id=app.app_id))))
+    jobs.run_to_receipt(jobs.erase_people(COMMAND, app, list(Person.objects.filter(app_id=app.app_id))))
 
 
 def test_an_open_request_is_not_dropped_and_a_denied_one_does_not_open_again(history, app):
     MemoryFactory(tenant=app, user_id="zyx.alice")
     earlier = raised(app, "access", "zyx.alice")
     with history.lost():
-        intake.deny(COMMAND, earlier.pk, reason="withdrawn")
+        intake.deny_request(COMMAND, earlier.pk, reason="withdrawn")
         StaffFactory(role="admin", tenant=app)  # Its owner.
         request = planned(app, "erasure", "zyx.alice", note="Rang from zyx street")
         last = everything()
@@ -27,8 +27,8 @@ def test_an_open_request_is_not_dropped_and_a_denied_one_does_not_open_again(his
     assert "privacy requests (2)" in history.apply()
     assert everything() == last
     assert [text for text in ("zyx.alice", "zyx street") if text in history.ledger.read_text()] == []
-    fulfilment.carry_out(COMMAND, request.pk, seen=plans.fingerprint(request), typed="zyx.alice")
-    assert jobs.finish(fresh(request).erasure).verified
+    fulfilment.carry_out(COMMAND, request.pk, seen=plans.compute_fingerprint(request), typed="zyx.alice")
+    assert jobs.run_to_receipt(fresh(request).erasure).verified
 
 
 def test_a_request_that_was_being_carried_out_closes_with_its_erasure(history, app):
@@ -37,7 +37,7 @@ def test_a_request_that_was_being_carried_out_closes_with_its_erasure(history, a
         request = started(app)
 
     history.apply()
-    jobs.finish(fresh(request).erasure)
+    jobs.run_to_receipt(fresh(request).erasure)
 
     assert (fresh(request).state, fresh(request).user_id, Person.objects.count()) == ("closed", "", 0)
 
@@ -46,7 +46,7 @@ def test_an_old_ledger_does_not_take_a_request_back(history, app):
     MemoryFactory(tenant=app)
     request = raised(app, "access")
     history.keep_ledger()
-    intake.verify(COMMAND, request.pk)
+    intake.verify_identity(COMMAND, request.pk)
 
     history.apply()
 
@@ -58,7 +58,7 @@ def test_an_old_ledger_brings_back_no_words_of_someone_erased_since(history, app
         MemoryFactory(tenant=tenant)
     before_the_backup = raised(app, "access", note="Hers")
     with history.lost():
-        intake.verify(COMMAND, before_the_backup.pk)
+        intake.verify_identity(COMMAND, before_the_backup.pk)
         raised(app, "correction", note="Hers too")
         raised(other_app, "correction", note="A namesake's")
     erase(app)

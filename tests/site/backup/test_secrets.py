@@ -29,7 +29,7 @@ def given(monkeypatch, settings):
 
     def given(**values):
         for name, secret in values.items():
-            monkeypatch.setenv(secrets.variable(name), secret or "")
+            monkeypatch.setenv(secrets.get_variable_name(name), secret or "")
             setattr(settings, secrets.SECRET_SETTINGS[name], secret or "made up for the data folder")
 
     return given
@@ -154,7 +154,7 @@ def test_a_full_disk_fails_the_encryption_even_at_its_last_write(monkeypatch, si
 @pytest.mark.parametrize("saved", [PASSPHRASE, f"\ufeff{PASSPHRASE}\r\n", "cafe\u0301 by the long river \n\n"])
 def test_a_passphrase_is_the_same_however_its_file_was_saved(tmp_path, saved):
     (tmp_path / "file").write_bytes(saved.encode())
-    assert passphrases.choose(tmp_path / "file", ask=False) == PASSPHRASE
+    assert passphrases.choose_passphrase(tmp_path / "file", ask=False) == PASSPHRASE
 
 
 @pytest.mark.parametrize(
@@ -177,6 +177,6 @@ def test_a_typed_passphrase_is_typed_twice(monkeypatch):
     typed = iter([PASSPHRASE, PASSPHRASE, PASSPHRASE, "a slip of the finger"])
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
     monkeypatch.setattr(getpass, "getpass", lambda prompt: next(typed))
-    assert passphrases.choose(None, ask=True) == PASSPHRASE
+    assert passphrases.choose_passphrase(None, ask=True) == PASSPHRASE
     with pytest.raises(Invalid, match="differ"):
-        passphrases.choose(None, ask=True)
+        passphrases.choose_passphrase(None, ask=True)

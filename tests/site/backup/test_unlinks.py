@@ -12,11 +12,11 @@ def digest(user_id):
 
 
 def link(main, alias):
-    aliases.link(COMMAND, digest(main), alias)
+    aliases.link_alias(COMMAND, digest(main), alias)
 
 
 def unlink(main, alias):
-    aliases.unlink(COMMAND, digest(main), digest(alias))
+    aliases.unlink_alias(COMMAND, digest(main), digest(alias))
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_a_hold_placed_after_the_unlink_covers_only_its_own_person(history, serv
 
     history.apply()
 
-    assert legal_holds.held([digest("quinn"), digest("tg:42")]) == {digest("quinn")}
+    assert legal_holds.find_held_digests([digest("quinn"), digest("tg:42")]) == {digest("quinn")}
 
 
 def test_ids_that_left_together_and_were_then_unlinked_stay_apart(history, served_to):

@@ -25,7 +25,7 @@ def mention(project):
 
 def erase_pat(project, **choices):
     pat = list(Person.objects.filter(user_id="pat"))
-    return jobs.erase(COMMAND, project, pat, mentions=jobs.Mentions(["Zyxpat"], **choices))
+    return jobs.erase_people(COMMAND, project, pat, mentions=jobs.MentionChoices(["Zyxpat"], **choices))
 
 
 def hold(project, user_id):
@@ -34,10 +34,10 @@ def hold(project, user_id):
 
 def release(user_id):
     """Return the erasure's receipt, once it has gone on."""
-    legal_holds.release(COMMAND, Hold.objects.get(reference=f"{user_id}-1").pk)
+    legal_holds.release_hold(COMMAND, Hold.objects.get(reference=f"{user_id}-1").pk)
     with time_machine.travel(Erasure.objects.get().again_at or timezone.now()):
-        jobs.repeat_due()
-        return jobs.finish(Erasure.objects.get())
+        jobs.start_due_rounds()
+        return jobs.run_to_receipt(Erasure.objects.get())
 
 
 def ask_as_lena(api):  # noqa: F811
@@ -66,7 +66,7 @@ def test_a_mention_that_a_hold_keeps_is_still_removed_after_the_release(history,
     ask_as_lena(api)
     hold(project, "lena")
     with history.lost():
-        assert jobs.finish(erase_pat(project, **{choice: [mention.handle]})).only_held
+        assert jobs.run_to_receipt(erase_pat(project, **{choice: [mention.handle]})).only_held
 
     history.apply()
 
@@ -120,7 +120,7 @@ def test_at_mem0_a_mention_that_a_hold_keeps_is_still_redacted_after_the_release
     sister = MemoryFactory(tenant=project, user_id="lena", memory="Sister of Zyxpat")
     hold(project, "lena")
     with history.lost():
-        jobs.finish(erase_pat(project, redact=[sister.handle]))
+        jobs.run_to_receipt(erase_pat(project, redact=[sister.handle]))
 
     history.apply()
 

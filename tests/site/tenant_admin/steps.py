@@ -27,11 +27,11 @@ def fresh(tenant):
 
 def work_off(tenant):
     """Do the worker's part of a deletion that has begun, and return its receipt."""
-    receipt = jobs.finish(deletion.get_erasure(fresh(tenant)))
+    receipt = jobs.run_to_receipt(deletion.get_erasure(fresh(tenant)))
     deletion.finish_due_deletions()
     return receipt
 
 
 def delete(tenant):
-    deletion.delete(COMMAND, tenant, typed=tenant.name)
+    deletion.start_deletion(COMMAND, tenant, typed=tenant.name)
     return work_off(tenant)

@@ -119,7 +119,7 @@ def test_an_app_can_be_created_while_mem0_is_down(sign_in, project, platform, co
 def test_a_partner_like_another_gets_its_settings_and_nothing_of_its_people(sign_in, app, with_brand, product_name):
     TenantFactory(path=app.path, call_quota=9, undo_days=30, product_name="Web Help", host="web.example.com")
     issue_key(COMMAND, app, agent="bot", settings={"context_limit": 9, "user_id": "alice"})
-    rules.add(COMMAND, app, {"age_days": 90})
+    rules.add_rule(COMMAND, app, {"age_days": 90})
     sign_in("admin", app)
 
     sign_in().post(
@@ -129,7 +129,7 @@ def test_a_partner_like_another_gets_its_settings_and_nothing_of_its_people(sign
     shop = Tenant.objects.get(name="Shop")
     assert (shop.call_quota, shop.undo_days, shop.product_name, shop.host) == (9, 30, product_name, "")
     assert list(shop.agents.values_list("name", "context_limit", "user_id", "keys")) == [("assistant", 9, "", None)]
-    assert (rules.standing().get(tenant=shop).age_days, shop.memberships.count()) == (90, 0)
+    assert (rules.get_active_rules().get(tenant=shop).age_days, shop.memberships.count()) == (90, 0)
 
 
 @pytest.mark.parametrize(("parent", "sets"), [("acme/bot", ""), ("acme/shop", "on")])

@@ -26,7 +26,7 @@ pytestmark = [
 def test_deleting_offers_an_export_and_ends_in_a_receipt_that_stays(sign_in, app, other_app, run):
     MemoryFactory(tenant=app, memory="Keeps a zyxquokka", user_id="zyxalice")
     kept, token = MemoryFactory(tenant=other_app), issue_key(COMMAND, app, agent="bot")
-    rules.add(COMMAND, app, {"age_days": 30})
+    rules.add_rule(COMMAND, app, {"age_days": 30})
     owner, partner, page = sign_in("admin", app.org), sign_in("admin", app), url("delete_tenant", app.pk)
     assert url("export", at=app.path) in owner.get(page).text
     assert b"zyxquokka" in owner.post(url("export", at=app.path), {"format": "jsonl"}).getvalue()
@@ -40,7 +40,7 @@ def test_deleting_offers_an_export_and_ends_in_a_receipt_that_stays(sign_in, app
         MemoryFactory(tenant=app.project, app_id="web")
     receipt = work_off(app)
     assert (receipt.verified, receipt.document["tenant"], stored(kept)) == (True, app.path, kept)
-    assert (find_canaries(every_row()), call(token).status_code, rules.standing().count()) == ([], 401, 0)
+    assert (find_canaries(every_row()), call(token).status_code, rules.get_active_rules().count()) == ([], 401, 0)
     assert owner.get(url("tenants")).context["deleted"] == [app]
     assert url("receipt", receipt.pk) in owner.get(url("tenant", app.pk)).text
     assert owner.get(url("receipt", receipt.pk)).status_code == 200
@@ -77,7 +77,7 @@ def test_a_hold_keeps_a_tenant_as_it_is(sign_in, app, held_at):
 
     assert "legal hold" in sign_in().post(url("delete_tenant", app.pk), {"typed": "web"}).text
     with pytest.raises(Conflict, match="legal hold"):
-        deletion.delete(COMMAND, app, typed="web")
+        deletion.start_deletion(COMMAND, app, typed="web")
     assert (fresh(app).stopped, stored(memory)) == (False, memory)
 
 
@@ -100,7 +100,7 @@ def test_a_project_that_shares_its_mem0_is_not_deleted(project, other_project, p
     connect(other_project, platform)
 
     with pytest.raises(Conflict, match="Another project reads the same"):
-        deletion.delete(COMMAND, project, typed="bot")
+        deletion.start_deletion(COMMAND, project, typed="bot")
 
 
 def test_a_store_that_does_not_answer_holds_a_deletion_until_staff_finish_it(sign_in, project, platform, connect):

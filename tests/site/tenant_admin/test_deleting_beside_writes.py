@@ -22,7 +22,7 @@ from memadmin.memories.transfer import imports
 from memadmin.memories.write import checks, edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import profiles
-from memadmin.people.directory import describe, digest_of, enter
+from memadmin.people.directory import get_or_create_person, get_subject_digest, save_details
 from memadmin.privacy.erasure import jobs
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
@@ -65,21 +65,24 @@ def file(tmp_path):
     ("deleted", "target"), [(WEB, WEB), (WEB, "acme/bot"), ("acme/bot", WEB), ("acme", "acme/bot")]
 )
 def test_an_import_stops(app, run, file, deleted, target):
-    with barrier(writes, "stage", lambda: hand_on(deleted)) as race, pytest.raises(CommandError, match="deleted"):
+    with (
+        barrier(writes, "stage_changes", lambda: hand_on(deleted)) as race,
+        pytest.raises(CommandError, match="deleted"),
+    ):
         run("import", target, file)
 
     assert_nothing_stays(race.result)
 
 
 def test_an_import_that_was_being_checked_does_not_go_to_the_next_owner(app, run, file):
-    with barrier(imports, "check", hand_on) as race, pytest.raises(CommandError, match="deleted"):
+    with barrier(imports, "check_rows", hand_on) as race, pytest.raises(CommandError, match="deleted"):
         run("import", WEB, file)
 
     assert_nothing_stays(race.result)
 
 
 def test_an_import_reports_the_rows_of_a_deleted_app_as_bad(app, run, file):
-    deletion.bury(COMMAND, app)
+    deletion.purge_tenant(COMMAND, app)
 
     with pytest.raises(CommandError, match="Bad rows: 3 of 3"):
         run("import", "acme/bot", file)
@@ -89,7 +92,7 @@ def test_an_import_reports_the_rows_of_a_deleted_app_as_bad(app, run, file):
 def test_a_copy_stops(app, other_project, run):
     MemoryFactory(tenant=other_project, memory="Likes tea")
 
-    with barrier(writes, "stage", hand_on) as race, pytest.raises(CommandError, match="deleted"):
+    with barrier(writes, "stage_changes", hand_on) as race, pytest.raises(CommandError, match="deleted"):
         run("copy", other_project.path, WEB)
 
     assert (race.result.verified, texts(COMMAND.within(("acme",)))) == (True, [])
@@ -110,7 +113,7 @@ def test_a_copy_from_a_deleted_app_does_not_read_the_next_owner(app, other_proje
 def test_an_agents_add_is_refused(app, keyed):
     api = Caller(TenantFactory(path=keyed))
 
-    with barrier(writes, "stage", hand_on) as race:
+    with barrier(writes, "stage_changes", hand_on) as race:
         api.post("/v3/memories/add/", SAID, 409)
 
     assert_nothing_stays(race.result)
@@ -119,7 +122,7 @@ def test_an_agents_add_is_refused(app, keyed):
 def test_an_agents_add_loses_to_a_suspension(app):
     api = Caller(app.project)
 
-    with barrier(writes, "stage", lambda: tree.suspend(COMMAND, app)):
+    with barrier(writes, "stage_changes", lambda: tree.suspend(COMMAND, app)):
         api.post("/v3/memories/add/", SAID, 403)
 
     assert texts() == []
@@ -130,7 +133,9 @@ def test_an_extraction_stores_neither_messages_nor_facts(app, settings, step):
     api = Caller(app.project)
     with FakeChat() as chat:
         settings.PRIVATE_HOSTS = [f"127.0.0.1:{chat.port}"]
-        configuration.save(COMMAND, app.project, configuration.Wanted(chat.base_url, "small", "sk-secret", ""))
+        configuration.save_extractor(
+            COMMAND, app.project, configuration.ExtractorSettings(chat.base_url, "small", "sk-secret", "")
+        )
 
         with barrier(*step, hand_on) as race:
             api.send("POST", "/v3/memories/add/", SAID | {"async_mode": False})
@@ -140,10 +145,10 @@ def test_an_extraction_stores_neither_messages_nor_facts(app, settings, step):
 
 def test_a_restore_from_the_trash_is_refused(app):
     memory = MemoryFactory(tenant=app, memory="Keeps a zyxquokka")
-    trash.delete(COMMAND, memory.handle)
+    trash.delete_memory(COMMAND, memory.handle)
 
-    with barrier(writes, "stage", hand_on) as race, pytest.raises(Conflict, match="deleted"):
-        trash.restore(COMMAND, memory.handle)
+    with barrier(writes, "stage_changes", hand_on) as race, pytest.raises(Conflict, match="deleted"):
+        trash.restore_memory(COMMAND, memory.handle)
 
     assert_nothing_stays(race.result)
 
@@ -153,7 +158,7 @@ def test_a_relearned_write_is_neither_held_nor_stored(app):
     memory = MemoryFactory(tenant=app, memory=SAID["messages"], user_id="zyxalice")
     correct(memory, memory="Keeps no pet", reason=Reason("wrong", retract=True))
 
-    with barrier(retractions, "restated", hand_on) as race:
+    with barrier(retractions, "find_restated", hand_on) as race:
         api.post("/v3/memories/add/", SAID, 409)
 
     assert_nothing_stays(race.result)
@@ -162,7 +167,7 @@ def test_a_relearned_write_is_neither_held_nor_stored(app):
 def test_a_persons_details_are_refused(app):
     api = Caller(app)
 
-    with barrier(profiles, "introduce", hand_on, before=True) as race:
+    with barrier(profiles, "save_profile", hand_on, before=True) as race:
         api.put("/agent/v1/people/zyxalice/", {"name": "Zyxalice"}, 409)
 
     assert_nothing_stays(race.result)
@@ -184,9 +189,9 @@ def test_buffered_traces_and_reads_do_not_reach_the_next_owner(app):
 
 def test_what_staff_add_between_the_receipt_and_the_end_goes_too(app):
     memory = MemoryFactory(tenant=app)
-    receipt = jobs.finish(deletion.delete(COMMAND, app, typed="web"))
-    enter(app.project.pk, "web", "alice")
-    describe(COMMAND, digest_of(memory), name="Zyxalice", email="")
+    receipt = jobs.run_to_receipt(deletion.start_deletion(COMMAND, app, typed="web"))
+    get_or_create_person(app.project.pk, "web", "alice")
+    save_details(COMMAND, get_subject_digest(memory), name="Zyxalice", email="")
 
     deletion.finish_due_deletions()
 
@@ -221,7 +226,7 @@ def test_a_delete_on_its_way_to_mem0_leaves_nothing_in_the_trash(app, mem0, conn
     memory = MemoryFactory(tenant=app, memory="Keeps a zyxquokka")
 
     with barrier(remote_writing, "_write", hand_on) as race:
-        trash.delete(COMMAND, memory.handle)
+        trash.delete_memory(COMMAND, memory.handle)
 
     assert_nothing_stays(race.result)
 
@@ -230,7 +235,7 @@ def test_feedback_on_a_memory_at_mem0_is_refused(app, platform, connect):
     connect(app.project, platform)
     api, memory = Caller(app), MemoryFactory(tenant=app)
 
-    with barrier(edits, "rate", hand_on, before=True) as race:
+    with barrier(edits, "rate_memory", hand_on, before=True) as race:
         api.post("/v1/feedback/", {"memory_id": memory.id, "feedback": "NEGATIVE", "feedback_reason": "zyxreason"}, 409)
 
     assert_nothing_stays(race.result)

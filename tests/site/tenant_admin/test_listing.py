@@ -24,7 +24,7 @@ def rows(client, **query):
 
 
 def used(tenant, **counts):
-    monthly_usage.add(tenant.pk, monthly_usage.month_of(timezone.now()), monthly_usage.Counts(**counts))
+    monthly_usage.add_usage(tenant.pk, monthly_usage.get_month(timezone.now()), monthly_usage.UsageCounts(**counts))
 
 
 def test_each_tenant_has_its_own_figures_and_those_below_it(sign_in, app, other_app, project):
@@ -124,7 +124,7 @@ def test_a_project_is_not_counted_again_until_it_is_due(app, other_project):
 @pytest.mark.parametrize(("name", "cell"), [("Café, Ltd", "Café, Ltd"), ("=1+1", "'=1+1")])
 def test_usage_by_month_is_a_spreadsheet(sign_in, app, name, cell):
     TenantFactory(path=app.path, name=name)
-    monthly_usage.add(app.pk, date(2026, 3, 1), monthly_usage.Counts(9, 4, 1))
+    monthly_usage.add_usage(app.pk, date(2026, 3, 1), monthly_usage.UsageCounts(9, 4, 1))
 
     text = sign_in().get(url("usage_csv")).getvalue().decode("utf-8-sig")
 

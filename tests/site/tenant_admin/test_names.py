@@ -23,11 +23,11 @@ def test_a_name_needs_no_latin_letter(sign_in, project, route, parent):
 
 def test_a_deleted_partners_receipt_keeps_its_brand(transactional_db, sign_in, app):
     brand = {"product_name": "Globex Assist", "accent": "#0f766e", "host": "globex.example.com", "logo": b"png"}
-    appearance.save(COMMAND, app, brand)
+    appearance.save_brand(COMMAND, app, brand)
     operator = sign_in()
 
     page = operator.get(url("receipt", delete(app).pk)).text
 
     assert ("Globex Assist" in page, app.logo in page) == (True, True)
-    assert appearance.png(app.logo) == b"png"
+    assert appearance.get_png(app.logo) == b"png"
     assert not Tenant.objects.filter(host="globex.example.com").exists()

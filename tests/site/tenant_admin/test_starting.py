@@ -34,7 +34,7 @@ def test_a_new_partner_gets_the_others_settings_and_none_of_its_words(sign_in, g
         issue_key(COMMAND, globex, agent=name, settings=profile | {"shared_namespace": namespace})
     delete_agent(COMMAND, find_key(issue_key(COMMAND, globex, agent="old")).agent_id, typed="old")
     for category in ("health", "globex-orders"):
-        rules.add(COMMAND, globex, {"age_days": 30, "category": category})
+        rules.add_rule(COMMAND, globex, {"age_days": 30, "category": category})
 
     page, shop = start(sign_in(), globex)
 
@@ -45,7 +45,7 @@ def test_a_new_partner_gets_the_others_settings_and_none_of_its_words(sign_in, g
     assert agents[0].capture_patterns == ["webhook.*"]
     assert agents[0].capture_rules == {"webhook.ping": {"skip": True}, "webhook.sale": {"class": "episodic"}}
     assert (shop.name_key, shop.email_key, shop.product_name, shop.support_url) == ("", "email", "", "")
-    assert [rule.category for rule in rules.standing().filter(tenant=shop)] == ["health"]
+    assert [rule.category for rule in rules.get_active_rules().filter(tenant=shop)] == ["health"]
     assert len(page.context["left_out"]) == 3
 
 

@@ -33,7 +33,7 @@ class Command(BaseCommand):
     def checkpoint(self, tenant: TenantArgument = None) -> str:
         """Print a signed statement of where a tenant's chains end now. Keep it somewhere else."""
         document = exports.issue_checkpoint(self._get_access(tenant))
-        self.say(f"Key fingerprint: {signatures.fingerprint(document['public_key'])}")
+        self.say(f"Key fingerprint: {signatures.get_fingerprint(document['public_key'])}")
         return json.dumps(document, indent=2)
 
     @command()
@@ -48,7 +48,7 @@ class Command(BaseCommand):
         if file and tenant:
             raise Invalid(NOT_BOTH)
         if file:
-            return verifier.verify(file, checkpoint, fingerprint)
+            return verifier.verify_file(file, checkpoint, fingerprint)
         against = verifier.read_checkpoint(checkpoint) if checkpoint else None
         signers = verifier.check_signers([against.public_key] if against else [], fingerprint)
         verdicts = exports.verify_chains(self._get_access(tenant), against)

@@ -15,7 +15,7 @@ _NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated 
 _MOST_TOKENS = 50_000  # PostgreSQL's tsvector is limited to a megabyte.
 
 
-def sketch_of(row: StoredMemory) -> Sketch:
+def build_sketch(row: StoredMemory) -> Sketch:
     return Sketch(row_id=row.pk, **fields_of(row))
 
 

@@ -11,13 +11,13 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from memadmin.backends.contract import Scope
-from memadmin.backends.filters import Field, Filter, all_of, any_of, required
+from memadmin.backends.filters import Field, Filter, all_of, any_of, iter_required_conditions
 from memadmin.backends.local.approximate_index import postgresql, quantization, sqlite
 from memadmin.backends.local.approximate_index.postgresql import SketchRow
 from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.local.scores import MEANING_WEIGHT, Candidate, Scorer, compute_rarity
 from memadmin.backends.local.sql import compile_filter
-from memadmin.backends.querysets import in_scopes, unindexed
+from memadmin.backends.querysets import hide_from_planner, in_scopes
 
 # A posting is one sketch that has a word. A word with more than this is too common to choose by, and is read in part.
 _POSTINGS_IN_SQLITE = 40_000
@@ -93,7 +93,7 @@ def _estimate_rows(rows: QuerySet[StoredMemory]) -> int:
 
 def _choose_hint(request: ShortlistRequest, where: Filter, estimate: int) -> Filter:
     """Return only the filter's people, agents and runs, if they do most of the narrowing. An app is slow to look up."""
-    owners = all_of(*(condition for condition in required(where) if condition.field in _OWNER_IDS))
+    owners = all_of(*(condition for condition in iter_required_conditions(where) if condition.field in _OWNER_IDS))
     project_ids = [scope.project_id for scope in request.scopes]
     rows = StoredMemory.objects.filter(compile_filter(owners), project_id__in=project_ids)
     return owners if estimate > _RARE and _estimate_rows(rows) < 2 * estimate else where
@@ -129,7 +129,7 @@ def _pick_shortlist(
     for positions, weight in zip(postings, rarities, strict=True):
         estimates[positions] += (1 - MEANING_WEIGHT) * weight / (total_weight or 1)
     # A sketch records only owners, and a cached one may be deleted. So SQL decides, and more are tried if few pass.
-    rows = StoredMemory.objects.filter(unindexed(in_scopes(request.scopes) & compile_filter(request.where)))
+    rows = StoredMemory.objects.filter(hide_from_planner(in_scopes(request.scopes) & compile_filter(request.where)))
     matches: dict[int, Candidate] = {}
     for group in _iter_best_first(estimates, request.size):
         matches |= {row[0]: row for row in rows.filter(sketch__in=ids[group].tolist()).values_list(*request.columns)}

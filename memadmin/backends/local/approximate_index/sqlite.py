@@ -84,7 +84,7 @@ def prune_cache_forever() -> None:
             prune_cache()
 
 
-def clear() -> None:
+def clear_cache() -> None:
     _projects.clear()
 
 

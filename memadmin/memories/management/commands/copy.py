@@ -26,23 +26,23 @@ class Command(BaseCommand):
     ) -> None:
         source = get_tenant(COMMAND, from_tenant)
         target = get_tenant(COMMAND, to_tenant)
-        route = copies.Route(COMMAND, source, target, assign_app=assign_app)
+        route = copies.CopyRoute(COMMAND, source, target, assign_app=assign_app)
         if not (dry_run or target.remote or download_model()):
             self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
-        counts = copies.Tally()
-        comparison = verification.Comparison()
+        counts = copies.CopyCounts()
+        comparison = verification.CopyComparison()
         total = route.source.count(EVERYTHING).value
         try:
-            self._run_with_progress(copies.copy(route, counts, dry_run=dry_run), "Copying", total)
+            self._run_with_progress(copies.copy_memories(route, counts, dry_run=dry_run), "Copying", total)
         except Unavailable as failure:
             failure.extend_message("What was copied stays. Run the command again to go on.")
             raise
         finally:
-            self._print(copy_jobs.tally_lines(counts, dry_run=dry_run))
+            self._print(copy_jobs.report_counts(counts, dry_run=dry_run))
         if dry_run:
             return
-        self._run_with_progress(verification.compare(route, comparison), "Comparing", total)
-        self._print(copy_jobs.comparison_lines(comparison))
+        self._run_with_progress(verification.compare_sides(route, comparison), "Comparing", total)
+        self._print(copy_jobs.report_comparison(comparison))
         if comparison.missing:
             raise Conflict(f"The copy is not whole. Missing from {target.path}: {comparison.missing:,}.")
 
@@ -50,6 +50,6 @@ class Command(BaseCommand):
         for _ in self.progress((index for size in steps for index in range(size)), description, total):
             pass
 
-    def _print(self, lines: list[copy_jobs.Line]) -> None:
+    def _print(self, lines: list[copy_jobs.CopyReportLine]) -> None:
         for line in lines:
             self.stdout.write(f"{line.label}: {line.count:,}")

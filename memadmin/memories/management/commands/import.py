@@ -16,7 +16,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid, Problem
 from memadmin.memories.transfer import imports, langgraph
-from memadmin.memories.transfer.formats import Source
+from memadmin.memories.transfer.formats import ImportFile
 from memadmin.memories.transfer.models import DateOrder
 from memadmin.tenants.permissions import get_tenant
 
@@ -41,8 +41,8 @@ class Command(BaseCommand):
         patterns = langgraph.clean_patterns(namespace or [])
         target = get_tenant(COMMAND, tenant)
         with _make_rereadable(file) as path:
-            source = Source(file.name, lambda: path.open("rb"), date_order or "", patterns)
-            report = imports.check(self.progress(imports.read(target, source), "Checking"))
+            source = ImportFile(file.name, lambda: path.open("rb"), date_order or "", patterns)
+            report = imports.check_rows(self.progress(imports.read_rows(target, source), "Checking"))
             self._print_report(source, report)
             if report.bad and not skip_bad:
                 raise Invalid(
@@ -54,10 +54,10 @@ class Command(BaseCommand):
                 return f"Ready to import: {report.ready:,}. {erased}Bad: {report.bad:,}. Nothing was stored."
             if not target.project.remote and not download_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
-            lines = self.progress(imports.read(target, source), "Importing", report.good + report.bad)
-            counts = imports.Tally()
+            lines = self.progress(imports.read_rows(target, source), "Importing", report.good + report.bad)
+            counts = imports.ImportCounts()
             try:
-                imports.store(COMMAND, target, lines, counts)
+                imports.store_rows(COMMAND, target, lines, counts)
             except Problem as problem:
                 problem.extend_message(f"{_format_counts(counts)} Run the command again to go on.")
                 raise
@@ -69,7 +69,7 @@ class Command(BaseCommand):
             raise Invalid(f"{_format_counts(counts)} Shorten that metadata, and run the command again.")
         return _format_counts(counts)
 
-    def _print_report(self, source: Source, report: imports.Check) -> None:
+    def _print_report(self, source: ImportFile, report: imports.ImportCheck) -> None:
         for note in source.notes:
             self.say(note)
         if not report.good + report.bad:
@@ -86,7 +86,7 @@ class Command(BaseCommand):
             self.say(f"Not memadmin's fields, so kept in metadata: {', '.join(report.strays)}.")
 
 
-def _format_counts(counts: imports.Tally) -> str:
+def _format_counts(counts: imports.ImportCounts) -> str:
     totals = {"Imported": counts.added} | counts.left_out
     return " ".join(f"{name}: {count:,}." for name, count in totals.items())
 

@@ -8,7 +8,7 @@ from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict
 from memadmin.core.unicode import compose
 from memadmin.people import directory, lookup
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.privacy.erasure import jobs, targets
 from memadmin.privacy.management import person_options
 from memadmin.privacy.management.person_options import AllApps, AllowUnknown, TenantArgument, User
@@ -41,14 +41,14 @@ class Command(BaseCommand):
         if not yes:
             return self._preview(target, found, all_apps=all_apps)
         with person_options.explain_choice("Nothing was erased."):
-            people = lookup.decide(found, all_apps=all_apps, allow_unknown=allow_unknown)
-        for request in anonymization.find_undecided(Subject(directory.with_aliases(people))):
+            people = lookup.choose_people(found, all_apps=all_apps, allow_unknown=allow_unknown)
+        for request in anonymization.find_undecided(DataSubject(directory.include_aliases(people))):
             self.say(f"{request.reference} may be theirs or a namesake's. It keeps its note until you say who asked.")
         if not people:
             self.say(f"{lookup.NOBODY} The receipt says so, and older data under that id is refused from now on.")
         to_erase = people or targets.draft_everywhere(COMMAND, target, user)
-        erasure = jobs.erase(COMMAND, target, to_erase, reference=reference, stop=stop, allow_unknown=not people)
-        receipt = jobs.finish(erasure)
+        erasure = jobs.erase_people(COMMAND, target, to_erase, reference=reference, stop=stop, allow_unknown=not people)
+        receipt = jobs.run_to_receipt(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if receipt.only_held:
             raise Conflict("The erasure is not complete: a legal hold keeps some of it, and the receipt says what.")
@@ -56,7 +56,7 @@ class Command(BaseCommand):
             raise Conflict("The erasure is not verified: the receipt says why. `serve` tries again by itself.")
         return None
 
-    def _preview(self, target: Tenant, found: lookup.Candidates, *, all_apps: bool) -> str:
+    def _preview(self, target: Tenant, found: lookup.PersonCandidates, *, all_apps: bool) -> str:
         if not found.matches:
             return person_options.format_advice(found)
         needs_choice = len(found.best) > 1 and not (all_apps and found.one_in_each_app)
@@ -65,7 +65,7 @@ class Command(BaseCommand):
         return "\n".join(_format_match(match, found) for match in targets.preview_people(COMMAND, target, found.best))
 
 
-def _format_match(match: targets.PersonMatch, found: lookup.Candidates) -> str:
+def _format_match(match: targets.PersonMatch, found: lookup.PersonCandidates) -> str:
     counts = {"Memories and records": f"{'' if match.memories.exact else 'at least '}{match.memories.value:,}"}
     counts |= {label: f"{count:,}" for label, count in match.others.items()}
     notes = [f"A legal hold stands, so it cannot be erased: {hold.reference}" for hold in match.holds]

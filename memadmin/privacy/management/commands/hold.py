@@ -9,7 +9,7 @@ from memadmin.people import legal_holds
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.management import person_options
 from memadmin.privacy.management.person_options import AllApps, AllowUnknown, TenantArgument, User
-from memadmin.tenants.permissions import Reach, get_tenant
+from memadmin.tenants.permissions import AccessibleTenants, get_tenant
 
 Reference = Annotated[str, typer.Option(help="The case's reference, such as CASE-1042.")]
 
@@ -32,17 +32,17 @@ class Command(BaseCommand):
         if fault:
             self.say(fault)
         with person_options.explain_choice("No hold was placed."):
-            found, people = legal_holds.place(
+            found, people = legal_holds.place_hold(
                 COMMAND, target, user, reference=reference, all_apps=all_apps, allow_unknown=allow_unknown
             )
-        if Reach(COMMAND.within(target.parts), Permission.PRIVACY).bypassed:
+        if AccessibleTenants(COMMAND.within(target.parts), Permission.PRIVACY).direct_projects:
             self.say(legal_holds.DIRECT)
         others = person_options.list_skipped(found)
         if others:
             self.say(
                 f"It does not cover those who have the same email address: {person_options.format_people(others)}."
             )
-        if legal_holds.is_too_late(people):
+        if legal_holds.is_being_erased(people):
             self.say(legal_holds.TOO_LATE)
         if not people:
             return legal_holds.ON_NOBODY
@@ -53,5 +53,5 @@ class Command(BaseCommand):
         """Release the hold with this reference."""
         target = get_tenant(COMMAND, tenant)
         with person_options.explain_choice("No hold was released."):
-            count = legal_holds.release_id(COMMAND, target, user, reference=reference, all_apps=all_apps)
+            count = legal_holds.release_by_id(COMMAND, target, user, reference=reference, all_apps=all_apps)
         return f"Holds released: {count}."

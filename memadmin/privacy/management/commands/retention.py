@@ -40,7 +40,7 @@ class Command(BaseCommand):
         if not yes:
             self.say("Nothing was added. To add this rule, pass --yes.")
             return summary
-        rule = rules.add(COMMAND, target, conditions)
+        rule = rules.add_rule(COMMAND, target, conditions)
         self.say(summary)
         return _format_rule(rule)
 
@@ -55,7 +55,7 @@ class Command(BaseCommand):
         """Run the rules now, and wait. `serve` runs each once a day."""
         failed = 0
         for rule in self.progress(_list_rules(tenant), "Running"):
-            run = runs.start(COMMAND, rule.pk)
+            run = runs.start_run(COMMAND, rule.pk)
             while run.state == run.State.RUNNING:  # Here, or in the server's worker.
                 run.run()
                 run.refresh_from_db()
@@ -69,7 +69,7 @@ class Command(BaseCommand):
     @command()
     def remove(self, number: Annotated[int, typer.Argument(help="The rule's number, from `retention list`.")]) -> str:
         """Remove a rule. What it deleted stays in the trash for the undo window."""
-        return f"Removed {rules.remove(COMMAND, number).reference}."
+        return f"Removed {rules.remove_rule(COMMAND, number).reference}."
 
 
 def _list_rules(tenant: str | None) -> list[RetentionRule]:

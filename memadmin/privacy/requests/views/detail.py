@@ -7,19 +7,19 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from memadmin.audit.actors import names_of
+from memadmin.audit.actors import get_actor_names
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view
-from memadmin.core.web.responses import toast, wants
-from memadmin.people.data_registry import Subject
+from memadmin.core.web.responses import is_htmx_target, show_toast
+from memadmin.people.data_registry import DataSubject
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import FORMATS
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests import anonymization, fulfilment, intake, opt_outs, plans, records, subjects
 from memadmin.privacy.requests.models import Request
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.trail.actions import Action
 
 _FOR_NOBODY: dict[str, str] = {
@@ -31,19 +31,19 @@ _FOR_NOBODY: dict[str, str] = {
 
 
 @form_view
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def detail(request: StaffRequest, pk: int) -> HttpResponse:
     privacy_request = records.get_request(request.access, pk)
     problem = None
-    if wants(request, "progress"):
+    if is_htmx_target(request, "progress"):
         context = _get_job_context(privacy_request)
         return (
             render(request, "privacy/work.html#progress", context) if context["busy"] else HttpResponseClientRefresh()
         )
     if request.method == "POST":
         try:
-            toast(request, _apply_action(request.access, privacy_request, request.POST))
-            return redirect(links.href(request, "requests:request", pk))
+            show_toast(request, _apply_action(request.access, privacy_request, request.POST))
+            return redirect(links.build_url(request, "requests:request", pk))
         except (Invalid, Conflict, Unavailable) as refusal:
             problem = str(refusal)
     return render(
@@ -54,7 +54,7 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @require_safe
-@needs(Permission.EXPORT)
+@requires_permission(Permission.EXPORT)
 def download(request: StaffRequest, pk: int, format: str) -> FileResponse:
     file = exports.open_file(request.access, pk, format)
     return FileResponse(file, as_attachment=True, filename=f"REQ-{pk}.{format}", content_type=FORMATS[format])
@@ -70,7 +70,7 @@ def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> 
         case "verify":
             if "people" in data:  # The ticks are in the same form, and must not be lost.
                 subjects.identify_subject(access, pk, data.getlist("people"))
-            intake.verify(access, pk)
+            intake.verify_identity(access, pk)
             return "Identity verified."
         case "assign":
             intake.assign_owner(access, pk, owner=data.get("owner", ""))
@@ -79,7 +79,7 @@ def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> 
             intake.extend_deadline(access, pk)
             return "Extended. Tell them so, and why."
         case "deny":
-            intake.deny(access, pk, reason=data.get("reason", ""))
+            intake.deny_request(access, pk, reason=data.get("reason", ""))
             return "Denied. Tell them why, and that they may complain."
         case "approve":
             plans.approve_plan(access, pk, seen=data.get("seen", ""))
@@ -93,7 +93,7 @@ def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> 
             fulfilment.export_again(access, pk)
             return "Started."
         case "close":
-            fulfilment.close(access, pk)
+            fulfilment.close_request(access, pk)
             return "Closed."
         case "lift":
             opt_outs.set_stopped(access, privacy_request.people, stop=False)
@@ -110,7 +110,7 @@ def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any
     ]
     offered = subjects.get_options(access, privacy_request)
     ticked = subjects.get_default_ticks(privacy_request, offered)
-    names = names_of(actor for _, actor, at in steps if at)
+    names = get_actor_names(actor for _, actor, at in steps if at)
     context: dict[str, Any] = {
         "steps": [(label, names[actor], at) for label, actor, at in steps if at],
         "officers": records.list_officers(privacy_request.tenant),
@@ -127,16 +127,20 @@ def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any
     if privacy_request.state == Request.State.RECEIVED and needs_choice:  # Staff must choose before the identity check.
         matches = targets.preview_people(access, privacy_request.tenant, offered.people)
         return context | {"matches": matches, "in_doubt": True}
-    planned = plans.covered(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
+    planned = (
+        plans.get_planned_people(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
+    )
     if planned:
         matches = targets.preview_people(access, privacy_request.tenant, planned)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
         if privacy_request.kind == Request.Kind.ERASURE:
-            undecided = [other.pk for other in anonymization.find_undecided(Subject(subjects.expand_aliases(planned)))]
+            undecided = [
+                other.pk for other in anonymization.find_undecided(DataSubject(subjects.expand_aliases(planned)))
+            ]
             others = records.get_visible_requests(access).exclude(pk=privacy_request.pk)
             context["undecided"] = others.filter(pk__in=undecided).order_by("pk")
         return context | {
-            "seen": plans.fingerprint(privacy_request),
+            "seen": plans.compute_fingerprint(privacy_request),
             "needs_approval": plans.needs_approval(privacy_request),
         }
     records.record_shown(access, Action.PERSON_VIEWED, [privacy_request])

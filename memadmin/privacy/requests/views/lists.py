@@ -7,29 +7,29 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.backends.querysets import capped
+from memadmin.backends.querysets import count_up_to
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
-from memadmin.core.web.forms import errors_on, form_view
+from memadmin.core.web.forms import form_view, show_errors_on
 from memadmin.core.web.pagination import paginate
-from memadmin.core.web.responses import toast
+from memadmin.core.web.responses import show_toast
 from memadmin.memories import audit_events
-from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
+from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
 from memadmin.privacy.requests import anonymization, intake, opt_outs, plans, records
 from memadmin.privacy.requests.forms import PersonLookupForm, RequestForm
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach, covered, get_tenant
+from memadmin.tenants.permissions import AccessibleTenants, get_tenant, list_accessible_tenants
 from memadmin.trail.actions import Action
 
 LISTS = {"open": "Open", "soon": "Due within a week", "overdue": "Overdue", "ended": "Ended"}
 
 
 @require_safe
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def listing(request: StaffRequest) -> HttpResponse:
-    lists = records.lists(request.access)
+    lists = records.get_lists(request.access)
     show = request.GET.get("show") or "open"
     if show not in lists:
         raise Invalid(f"`show` must be one of {', '.join(lists)}.")
@@ -37,7 +37,7 @@ def listing(request: StaffRequest) -> HttpResponse:
     records.record_shown(request.access, Action.PERSON_LISTED, rows)
     full_access = request.full_access
     orgs: dict[Tenant, Tenant] = {}  # Each goes by the highest tenant in it that the viewer may see.
-    for tenant in covered(request.access, Permission.PRIVACY):
+    for tenant in list_accessible_tenants(request.access, Permission.PRIVACY):
         orgs.setdefault(tenant.org, tenant.org if full_access.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
     rules = []
     for org, shown in orgs.items():
@@ -54,62 +54,68 @@ def listing(request: StaffRequest) -> HttpResponse:
     }
     if not rows:
         others = (
-            Remedy(f"Show “{LISTS[name]}”", links.href(request, "requests:requests", show=name), capped(lists[name]))
+            Remedy(
+                f"Show “{LISTS[name]}”",
+                links.build_url(request, "requests:requests", show=name),
+                count_up_to(lists[name]),
+            )
             for name in LISTS
         )
-        everywhere = in_all_tenants(request, lambda access: capped(records.lists(access)[show]))
-        context["remedies"] = helpful(everywhere, others)
+        everywhere = suggest_all_tenants(request, lambda access: count_up_to(records.get_lists(access)[show]))
+        context["remedies"] = pick_remedies(everywhere, others)
     return render(request, "privacy/requests.html", context)
 
 
 @form_view
-@needs(Permission.REQUEST)
+@requires_permission(Permission.REQUEST)
 def new(request: StaffRequest) -> HttpResponse:
     form = RequestForm(request, Permission.REQUEST)
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             person = form.person.digest if form.person else ""
             raised = intake.raise_request(request.access, **form.cleaned_data, person=person)
             message = f"Raised {raised.reference}. It is due on {raised.due_on:%-d %b %Y}."
             if request.access.allows(Permission.PRIVACY, raised.tenant.parts):
-                toast(request, message)
-                return redirect(links.href(request, "requests:request", raised.pk))
+                show_toast(request, message)
+                return redirect(links.build_url(request, "requests:request", raised.pk))
             if not anonymization.is_of_one_person(raised):
                 message += " Nobody matches, or several do, so a privacy officer will choose who is meant."
-            toast(request, message)
-            return redirect(links.back(request, links.href(request, "memories:people")))
-    back = links.back(request, links.href(request, "site:home"))
+            show_toast(request, message)
+            return redirect(links.get_back_url(request, links.build_url(request, "memories:people")))
+    back = links.get_back_url(request, links.build_url(request, "site:home"))
     return render(request, "privacy/new.html", {"form": form, "back": back})
 
 
 @form_view
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def lift(request: StaffRequest) -> HttpResponse:
     form = PersonLookupForm(request, Permission.PRIVACY)
-    back = links.back(request, links.href(request, "requests:requests"))
+    back = links.get_back_url(request, links.build_url(request, "requests:requests"))
     context: dict[str, Any] = {"form": form, "back": back}
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             try:
                 if form.person:
                     opt_outs.lift_person(request.access, form.person.digest)
                 else:
-                    opt_outs.lift(request.access, **form.cleaned_data, ticked=form.ticked)
+                    opt_outs.lift_by_id(request.access, **form.cleaned_data, ticked=form.ticked)
             except opt_outs.OptOutNotChosen as problem:
                 people = [stop.person for stop in problem.stops if stop.person]
-                audit_events.record(Reach(request.access, Permission.PRIVACY), Action.PERSON_LISTED, (), people)
+                audit_events.record(
+                    AccessibleTenants(request.access, Permission.PRIVACY), Action.PERSON_LISTED, (), people
+                )
                 context |= {"question": str(problem), "stops": problem.stops}
             else:
-                toast(request, "New memories of them are allowed again.")
+                show_toast(request, "New memories of them are allowed again.")
                 return redirect(back)
     return render(request, "privacy/lift.html", context)
 
 
 @require_POST
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def approval(request: StaffRequest) -> HttpResponse:
     org = get_tenant(request.full_access, request.POST.get("org", ""))
     required = "require" in request.POST
     plans.set_approval(request.full_access, org, required=required)
-    toast(request, f"Requests {'now' if required else 'no longer'} need a second person’s approval.")
-    return redirect(links.href(request, "requests:requests"))
+    show_toast(request, f"Requests {'now' if required else 'no longer'} need a second person’s approval.")
+    return redirect(links.build_url(request, "requests:requests"))

@@ -7,23 +7,23 @@ from django.shortcuts import redirect, render
 
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.privacy.erasure import mentions, targets
 from memadmin.privacy.requests import plans, records, subjects
 from memadmin.privacy.requests.forms import PlanForm
 from memadmin.privacy.requests.models import Request
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 MENTION = "mention:"
 
 
 @form_view
-@needs(Permission.PRIVACY)
+@requires_permission(Permission.PRIVACY)
 def plan(request: StaffRequest, pk: int) -> HttpResponse:
     """Show or save the plan. Terms are personal, so they are posted. New terms show what they find before a save."""
     access = request.access
     privacy_request = records.get_request(access, pk)
-    page = links.href(request, "requests:request", pk)
+    page = links.build_url(request, "requests:request", pk)
     if privacy_request.state != Request.State.VERIFIED:
         return redirect(page)
     fault = plans.discover_matches(access, privacy_request)
@@ -32,7 +32,7 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
         return redirect(page)
     saved = plans.RequestPlan(**privacy_request.plan)
     words = plans.decrypt_terms(privacy_request)
-    form = PlanForm(bound(request), initial={"terms": "\n".join(words), "stop": saved.stop})
+    form = PlanForm(get_post_data(request), initial={"terms": "\n".join(words), "stop": saved.stop})
     ticked = subjects.get_default_ticks(privacy_request, offered)
     choices = dict.fromkeys(saved.delete, plans.DELETE) | dict.fromkeys(saved.redact, plans.REDACT)
     if form.is_bound:
@@ -41,11 +41,11 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
         choices = {name.removeprefix(MENTION): act for name, act in request.POST.dict().items() if MENTION in name}
     found = []
     elsewhere = None
-    with errors_on(form):
+    with show_errors_on(form):
         apart = [person for person in offered.people if person.digest in ticked]
         if form.is_valid() and "save" in request.POST and request.POST.get("searched", "").splitlines() == words:
             if ticked:
-                plans.choose(access, pk, ticked, words=words, mentions=choices, stop=form.cleaned_data["stop"])
+                plans.save_plan(access, pk, ticked, words=words, mentions=choices, stop=form.cleaned_data["stop"])
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
         found = targets.find_mentions(access, privacy_request.tenant, words, apart=apart)

@@ -59,7 +59,7 @@ _AFTER_DESTROYING = (
 )  # fmt: skip
 
 
-def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = None) -> Counter[str]:
+def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = None) -> Counter[str]:
     """Return the number of changes of each kind. `live` is the ledger, if any, that the live database gave."""
     access.require(Permission.MANAGE, ())
     counts: Counter[str] = Counter()
@@ -79,7 +79,7 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
         )
         for ledger, times in zip(ledgers, recorded, strict=True)
     ]
-    counts["files"] = uploads.drop_out_of_reach() + exports.drop_out_of_reach()
+    counts["files"] = uploads.delete_unreachable() + exports.delete_unreachable()
     for ledger in ledgers:
         counters.advance_counters(ledger["counters"])
         counts["lost"] += events.record_lost_heads(access, ledger)
@@ -96,9 +96,9 @@ def apply(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | None = No
         Opening.objects.all().delete()  # Some people were masked again.
         TaskSchedule.objects.all().delete()  # What has expired since must go as soon as a server starts.
         for ledger in ledgers:
-            chains.append(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])
+            chains.append_event(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])
     if ledgers:
-        finding = cleanup.scrubbed()
+        finding = cleanup.scrub_database()
         if finding["status"] != CLEAN:
             raise Unavailable(f"The clean-up did not finish. {finding['fault']}", code="clean_up_failed")
     return counts

@@ -13,7 +13,7 @@ from memadmin.site.backup.ledger.document import get_memberships
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Membership, Staff
-from memadmin.tenants.permissions import chain_of
+from memadmin.tenants.permissions import get_chain
 from memadmin.trail import chains
 
 
@@ -59,7 +59,7 @@ def keep_staff(replay: Replay) -> None:
         tenant = replay.find_tenant(values["tenant_id"])
         if not member or (values["tenant_id"] and not tenant):
             continue
-        chain = chain_of(tenant)
+        chain = get_chain(tenant)
         role = values["role"]
         if replay.has_last_word(DecisionKind.ROLE, chain, member.actor.ref, role):
             _, granted = Membership.objects.get_or_create(staff=member, tenant=tenant, role=role)

@@ -19,7 +19,7 @@ from memadmin.memories import people_index
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import hard_delete, trash
-from memadmin.memories.write.revisions import Act, remember
+from memadmin.memories.write.revisions import Act, record_changes
 from memadmin.people import directory, legal_holds
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
@@ -43,7 +43,7 @@ def trash_again(replay: Replay) -> None:
     for handles in chunks(unrestored):
         with transaction.atomic():
             outcomes = hard_delete.remove_locally(stores, _get_local(stores, _exclude_newer(handles, deleted)))
-            remember(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
+            record_changes(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
         replay.counts["forgotten"] += len(outcomes)
 
 
@@ -56,7 +56,9 @@ def drop_writes(replay: Replay) -> None:
     waiting = set(replay.ledger["waiting_writes"])
     writes = Item.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
     for item in [item for item in writes if item.key not in waiting]:
-        if legal_holds.held([item.person]):  # It leaves the queue now, and a periodic task drops it after the release.
+        if legal_holds.find_held_digests(
+            [item.person]
+        ):  # It leaves the queue now, and a periodic task drops it after the release.
             Item.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
         else:
             item.delete()
@@ -72,7 +74,7 @@ def stop_adds(replay: Replay) -> None:
     unfinished = Extraction.objects.filter(cancellation.UNFINISHED, created_at__lte=replay.ledger["made_at"])
     for job in unfinished.select_related("key__agent__tenant"):
         if job.pk not in resumable:
-            cancellation.cancel([job.pk])
+            cancellation.cancel_extractions([job.pk])
             replay.record(job.key.agent.tenant.chain, "add")
 
 
@@ -82,18 +84,20 @@ def _purge_handles(replay: Replay, stores: Stores, handles: set[str]) -> None:
     histories = Revision.objects.filter(handle__in=handles).values_list("handle", "project_id", "app_id", "person")
     owners = {handle: (project_id, app_id, person) for handle, project_id, app_id, person in histories}
     for memory in memories:
-        owners[memory.handle] = (memory.project_id, memory.app_id or "", directory.digest_of(memory) or "")
-    held_people = legal_holds.held(filter(None, (person for _, _, person in owners.values())))
+        owners[memory.handle] = (memory.project_id, memory.app_id or "", directory.get_subject_digest(memory) or "")
+    held_people = legal_holds.find_held_digests(filter(None, (person for _, _, person in owners.values())))
     held = {handle for handle, (_, _, person) in owners.items() if person in held_people}
 
     outcomes = hard_delete.remove_locally(stores, stored)
     # What a hold keeps waits in the trash, which is emptied of it as soon as the hold is released.
-    remember(stores, Act(Action.MEMORY_DELETED), [outcome for outcome in outcomes if outcome.memory.handle in held])
+    record_changes(
+        stores, Act(Action.MEMORY_DELETED), [outcome for outcome in outcomes if outcome.memory.handle in held]
+    )
     Trashed.objects.filter(handle__in=held).update(purge_at=timezone.now())
     replay.counts["held"] += len(held)
 
-    trash.forget(sorted(handles - held))
-    people_index.forget(stores, [memory for memory in memories if memory.handle not in held])
+    trash.purge_related_data(sorted(handles - held))
+    people_index.remove_details(stores, [memory for memory in memories if memory.handle not in held])
     for handle, (project_id, app_id, person) in owners.items():
         if handle not in held:
             replay.record(stores.home(project_id, app_id).chain, "purge", filter(None, [person]), memories=[handle])

@@ -20,7 +20,7 @@ from memadmin.core import signatures
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
-from memadmin.core.secrets import ledger_cipher
+from memadmin.core.secrets import get_ledger_cipher
 from memadmin.core.times import to_iso
 from memadmin.insights.review.models import HAS_WRITE, Item
 from memadmin.memories.models import Redaction
@@ -34,7 +34,7 @@ from memadmin.site.backup.ledger import counters, decisions, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
-from memadmin.tenants.permissions import chain_of
+from memadmin.tenants.permissions import get_chain
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event, Mention
 
@@ -53,7 +53,7 @@ _ERASURE_FIELDS = (
 )
 
 
-def write(access: Access, *, hash_secret: str = "") -> Ledger:
+def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
     """Return a ledger of all time, so the latest serves any backup. `hash_secret` stands in for a lost one."""
     access.require(Permission.MANAGE, ())
     with transaction.atomic():
@@ -84,7 +84,7 @@ def write(access: Access, *, hash_secret: str = "") -> Ledger:
     return signatures.sign(KIND, json.loads(_to_json(body)))
 
 
-def read(path: Path) -> Ledger:
+def read_ledger(path: Path) -> Ledger:
     """Return the ledger in a file, if it is as it was signed."""
     if not path.exists():
         raise Invalid(f"There is no file {path}.")
@@ -98,8 +98,8 @@ def read(path: Path) -> Ledger:
     return ledger
 
 
-def require_ours(ledger: Ledger) -> None:
-    if ledger["public_key"] != signatures.public_key():
+def require_own_ledger(ledger: Ledger) -> None:
+    if ledger["public_key"] != signatures.get_public_key():
         raise Invalid("The ledger is another installation's, or was signed with another signing secret.")
 
 
@@ -108,7 +108,7 @@ def unseal(ledger: Ledger) -> dict[str, list[LedgerRow]]:
     if "sealed" not in ledger:
         return {}
     try:
-        return json.loads(ledger_cipher(settings.HASH_SECRET).decrypt(ledger["sealed"]))
+        return json.loads(get_ledger_cipher(settings.HASH_SECRET).decrypt(ledger["sealed"]))
     except InvalidToken:
         raise Invalid("The ledger was sealed with another hash secret, so it is another installation's.") from None
 
@@ -116,7 +116,7 @@ def unseal(ledger: Ledger) -> dict[str, list[LedgerRow]]:
 def get_memberships() -> dict[tuple[str, str, str], Membership]:
     """Return the memberships by how the audit log names each: its chain, its staff member and its role."""
     grants = Membership.objects.select_related("staff", "tenant")
-    return {(chain_of(grant.tenant), grant.staff.actor.ref, grant.role): grant for grant in grants}
+    return {(get_chain(grant.tenant), grant.staff.actor.ref, grant.role): grant for grant in grants}
 
 
 def _seal(hash_secret: str) -> str:
@@ -124,7 +124,7 @@ def _seal(hash_secret: str) -> str:
     extractor_columns = rows.list_columns(Extractor, without=("instructions", "fault"))
     tables[Extractor._meta.db_table] = rows.dump(Extractor, *extractor_columns)
     tables[MENTIONS] = list(_list_pending_mentions())
-    return ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
+    return get_ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
 
 
 def _to_json(value: object) -> str:
@@ -134,7 +134,7 @@ def _to_json(value: object) -> str:
 def _list_rechecks() -> Iterator[LedgerRow]:
     """Yield, for each erasure that will read Mem0 again, what it must leave there."""
     for erasure in Erasure.objects.exclude(state=Erasure.State.DONE, again_at=None).filter(everyone=False):
-        handles, since = removal.arrivals(erasure)
+        handles, since = removal.find_new_writes(erasure)
         # A ledger is often made just after an erasure, and its late writes must not all pass for new.
         new_from = max(since, erasure.created_at + removal.LATE_WRITES)
         due = erasure.again_at or timezone.now()  # A round that is under way starts over.
@@ -164,11 +164,11 @@ def _list_resumable_adds(decided: decisions.Decisions) -> Iterator[int]:
 
 def _list_held_aliases() -> Iterator[LedgerRow]:
     """Yield whom each hold covers through a link between ids, which a restore may undo."""
-    if not legal_holds.standing().exists():
+    if not legal_holds.select_active_holds().exists():
         return
     linked = Person.objects.filter(Q(alias_of__isnull=False) | Q(aliases__isnull=False)).distinct()
     for people in chunks(linked.order_by("pk").iterator()):
-        for digest, holds in legal_holds.on(people).items():
+        for digest, holds in legal_holds.find_holds(people).items():
             yield from ({"hold_id": hold.pk, "digest": digest} for hold in holds)
 
 
@@ -182,7 +182,7 @@ def _map_unlinked_ids() -> dict[str, str]:
     for digests in chunks(named):
         people = [person.main for person in Person.objects.filter(digest__in=digests).select_related("alias_of")]
         by_key = {person.pk: person.digest for person in people}
-        for member in directory.with_aliases(people):
+        for member in directory.include_aliases(people):
             main_digests[member.digest] = by_key[member.alias_of_id or member.pk]
     return main_digests
 

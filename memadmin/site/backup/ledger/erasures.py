@@ -20,11 +20,11 @@ from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
 from memadmin.memories.write import hard_delete, redaction, trash
 from memadmin.people import data_registry, directory, legal_holds
-from memadmin.people.data_registry import Subject
+from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Marker, Person, id_digest
 from memadmin.privacy.erasure import related_data, removal
-from memadmin.privacy.erasure.jobs import Mentions
-from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Secrets
+from memadmin.privacy.erasure.jobs import MentionChoices
+from memadmin.privacy.erasure.models import CLEAN, Erasure, ErasureSecrets, Receipt
 from memadmin.privacy.requests.models import Request
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
@@ -72,7 +72,7 @@ def apply_erasure(replay: Replay, entry: LedgerRow) -> None:
             fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
             _, created = Receipt.objects.get_or_create(id=document["id"], defaults=fields)
             if created:
-                digest = signatures.digest(document)
+                digest = signatures.hash_document(document)
                 replay.record(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
 
 
@@ -83,8 +83,8 @@ def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
         if at not in period or Redaction.objects.filter(handle=handle, at=at).exists():
             continue
         try:
-            found = redaction.redact_again(replay.access, handle, entry["marks"]) if entry["marks"] else True
-            gone = not entry["marks"] and not hard_delete.destroy_one(replay.access, handle)
+            found = redaction.reapply_redaction(replay.access, handle, entry["marks"]) if entry["marks"] else True
+            gone = not entry["marks"] and not hard_delete.destroy_memory(replay.access, handle)
         except (NotFound, Unavailable):
             found = False
             gone = True
@@ -95,7 +95,7 @@ def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
             continue
         with transaction.atomic():
             if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still have the terms.
-                trash.forget([handle])
+                trash.purge_related_data([handle])
             Redaction.objects.create(**entry)
         replay.counts["redaction"] += found
 
@@ -114,13 +114,13 @@ def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence
     user_ids = {row.user_id for row in written} - {""}
     for erasure in later:
         for project_id, app_id in erasure.places:
-            drafts = (directory.draft(project_id, app_id, user_id) for user_id in list_spellings(*user_ids))
+            drafts = (directory.draft_person(project_id, app_id, user_id) for user_id in list_spellings(*user_ids))
             by_digest = {draft.digest: draft for draft in drafts}
             place = {"project_id": project_id, "app_id": app_id or ""}
             people += [by_digest.get(digest) or Person(digest=digest, **place) for digest in erasure.people]
     emptied = {erasure.tenant for erasure in later if erasure.everyone}
-    [source] = [source for source in data_registry.everything() if model in source.stores]
-    source.erase(source.find(Subject(people)).filter(pk__in=[row.pk for row in written]))
+    [source] = [source for source in data_registry.list_data_sources() if model in source.stores]
+    source.erase(source.find(DataSubject(people)).filter(pk__in=[row.pk for row in written]))
     source.erase(model.objects.filter(pk__in=[row.pk for row in written if emptied & {*row.tenant.lineage}]))
 
 
@@ -133,7 +133,7 @@ def _get_start_time(replay: Replay, entry: LedgerRow) -> datetime:
 
 
 def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Erasure | None, *, ended: bool) -> Erasure:
-    spellings = directory.with_spellings(entry["people"]).difference(entry["people"])
+    spellings = directory.include_spellings(entry["people"]).difference(entry["people"])
     entry = entry | {"people": [*entry["people"], *sorted(spellings)]}
     stores = Stores(replay.access.within(tenant.parts), Permission.PRIVACY)
     people = _find_erased_people(entry)
@@ -141,31 +141,33 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Eras
     waits = _is_held(replay, entry, people, ended=ended)
     ended = ended and not waits
     replay.counts["waiting"] += waits
-    mentions = replay.mentions.get(entry["id"], Mentions())
+    mentions = replay.mentions.get(entry["id"], MentionChoices())
     ids = []  # One list for each place.
     for place in entry["places"]:
         ids.append([person.user_id for person in people if [person.project_id, person.app_id] == place])
-    sealed = Secrets(ids, list(mentions.terms)).sealed()
+    sealed = ErasureSecrets(ids, list(mentions.terms)).sealed()
     if erasure and not _is_readable(erasure):
-        erasure.keep(sealed=sealed)
+        erasure.save_fields(sealed=sealed)
     # A backup that was made while the erasure waited for a hold has what its people have said since it began.
-    spared = removal.spared_so_far(erasure) if erasure else related_data.Spared()
+    spared = removal.find_known_spared(erasure) if erasure else related_data.SparedData()
     if not waits and (people or entry["everyone"]):
-        spared = _destroy_memories(stores, EVERYTHING if entry["everyone"] else search.about(people), spared)
+        spared = _destroy_memories(
+            stores, EVERYTHING if entry["everyone"] else search.build_people_filter(people), spared
+        )
     with transaction.atomic():
         if not erasure:
             pending = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
             erasure = rows.create(Erasure, entry | pending | {"actor_label": entry["actor"]})
         if not waits:
-            subject = Subject(scopes=stores.scopes) if entry["everyone"] else Subject(people)
-            related_data.forget_again(erasure, stores, subject, spared)
+            subject = DataSubject(scopes=stores.scopes) if entry["everyone"] else DataSubject(people)
+            related_data.erase_after_restore(erasure, stores, subject, spared)
         # A file may name someone whom nothing else in the backup does, and the ledger has no id to look for.
         related_tenants = [*tenant.lineage, *stores.tenants]
         uploads.withdraw(Upload.objects.exclude(file="").filter(tenant__in=related_tenants))
         if ended:
             _finish_erasure(replay, erasure, entry, ids)
         else:  # `serve` takes it from here, to Mem0 and to its receipt.
-            erasure.keep(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
+            erasure.save_fields(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
             erasure.start()
         Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
         replay.record(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
@@ -180,32 +182,34 @@ def _is_readable(erasure: Erasure) -> bool:
         return False
 
 
-def _destroy_memories(stores: Stores, where: Filter, spared: related_data.Spared) -> related_data.Spared:
+def _destroy_memories(stores: Stores, where: Filter, spared: related_data.SparedData) -> related_data.SparedData:
     """Destroy the matches in the built-in store that are not spared, and return `spared` with those that are."""
     local = stores.narrow_to_local()
     kept = []
-    for found in trash.sweep(local, where):
+    for found in trash.walk_until_empty(local, where):
         kept += [memory for memory in found if memory.handle in spared.handles]
         old = [memory for memory in found if memory.handle not in spared.handles]
         if old:
-            hard_delete.destroy(local, old, lambda count: None)
+            hard_delete.destroy_memories(local, old, lambda count: None)
     return replace(spared, memories=kept)
 
 
 def _finish_erasure(replay: Replay, erasure: Erasure, entry: LedgerRow, ids: list[list[str]]) -> None:
     """Leave the erasure as the ledger has it, with only the ids and terms that a later round needs."""
-    erasure.keep(**_get_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
+    erasure.save_fields(
+        **_get_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[]
+    )
     if entry["again_at"] and _can_resume(replay, erasure, entry):
-        mentions = replay.mentions.get(entry["id"], Mentions())
+        mentions = replay.mentions.get(entry["id"], MentionChoices())
         at_mem0 = [user_ids if f"{index}.mem0" in entry["findings"] else [] for index, user_ids in enumerate(ids)]
-        sealed = Secrets(at_mem0, list(mentions.terms)).sealed()
-        erasure.keep(sealed=sealed, to_delete=list(mentions.delete), to_redact=list(mentions.redact))
+        sealed = ErasureSecrets(at_mem0, list(mentions.terms)).sealed()
+        erasure.save_fields(sealed=sealed, to_delete=list(mentions.delete), to_redact=list(mentions.redact))
 
 
 def _drop_stale_links(replay: Replay, entry: LedgerRow, people: list[Person]) -> None:
     """Drop links to ids that were not erased. An erasure takes all of a person's ids, so those pass on no hold."""
     placed = {datetime.fromisoformat(hold["placed_at"]) for hold in replay.ledger["holds"]}
-    if all(hold.placed_at in placed for holds in legal_holds.on(people).values() for hold in holds):
+    if all(hold.placed_at in placed for holds in legal_holds.find_holds(people).values() for hold in holds):
         erased = entry["people"]
         Person.objects.filter(alias_of__digest__in=erased).exclude(digest__in=erased).update(alias_of=None)
         Person.objects.filter(digest__in=erased).exclude(alias_of__digest__in=erased).update(alias_of=None)
@@ -217,10 +221,10 @@ def _drop_stale_links(replay: Replay, entry: LedgerRow, people: list[Person]) ->
 
 def _is_held(replay: Replay, entry: LedgerRow, people: list[Person], *, ended: bool) -> bool:
     """Say whether these people are held here, or the ledger has one that came while the erasure was under way."""
-    if legal_holds.on(people):
+    if legal_holds.find_holds(people):
         return True
     tenant = replay.ensure_tenant(entry["tenant_id"])
-    if entry["everyone"] and any(tenant in hold.tenant.lineage for hold in legal_holds.standing()):
+    if entry["everyone"] and any(tenant in hold.tenant.lineage for hold in legal_holds.select_active_holds()):
         return True
     begun_at = datetime.fromisoformat(entry["created_at"])
     names = {*entry["people"], *(id_digest(person.user_id) for person in people)}
@@ -235,18 +239,18 @@ def _resume_checks(replay: Replay, erasure: Erasure, entry: LedgerRow) -> None:
     """Have `serve` make the checks that were still to come, and none that has been made."""
     recheck = {row["erasure_id"]: row for row in replay.ledger.get("rechecks", [])}.get(entry["id"])
     if entry["rounds"] > erasure.rounds > 0:
-        erasure.keep(**_get_progress(entry))
+        erasure.save_fields(**_get_progress(entry))
         if not (recheck or entry["again_at"]):
-            erasure.keep(again_at=None, sealed="", to_delete=[], to_redact=[])
+            erasure.save_fields(again_at=None, sealed="", to_delete=[], to_redact=[])
     if entry["rounds"] < erasure.rounds:  # The ledger is older than the backup.
         return
     if recheck and (not erasure.rounds or _can_resume(replay, erasure, entry)):
         new_from = max(filter(None, [erasure.new_from, datetime.fromisoformat(recheck["new_from"])]))
-        erasure.keep(new_from=new_from, new_handles=sorted({*erasure.new_handles, *recheck["new_handles"]}))
+        erasure.save_fields(new_from=new_from, new_handles=sorted({*erasure.new_handles, *recheck["new_handles"]}))
         if erasure.rounds:
-            erasure.keep(again_at=datetime.fromisoformat(recheck["due"]))
+            erasure.save_fields(again_at=datetime.fromisoformat(recheck["due"]))
     elif erasure.rounds and not erasure.again_at:
-        erasure.keep(sealed="")
+        erasure.save_fields(sealed="")
         replay.counts["unchecked"] += bool(recheck or entry["again_at"])
 
 
@@ -268,6 +272,6 @@ def _find_erased_people(entry: LedgerRow) -> list[Person]:
     people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
     elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}
     user_ids = list_spellings(*elsewhere - {""})
-    drafts = (directory.draft(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
+    drafts = (directory.draft_person(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
     unsaved = {draft.digest: draft for draft in drafts if draft.digest in entry["people"]}
     return list((unsaved | people).values())

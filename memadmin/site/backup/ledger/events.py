@@ -59,7 +59,7 @@ def record_lost_heads(access: Access, ledger: Ledger) -> int:
             signed = signatures.sign(LOST_HEAD, {"chain": name, "length": length, "head": head})
             halves = [signed["signature"][:64], signed["signature"][64:]]  # The log takes no longer values.
             proof = {"public_key": signed["public_key"], "signature": halves}
-            chains.append(name, access.actor, Action.AUDIT_LOST, length=length, head=head, **proof)
+            chains.append_event(name, access.actor, Action.AUDIT_LOST, length=length, head=head, **proof)
             lost += 1
     return lost
 

@@ -9,10 +9,10 @@ from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay
-from memadmin.tenants.models import BRAND, Tenant
+from memadmin.tenants.models import BRAND_FIELDS, Tenant
 
 _LIFECYCLE = ("id", "parent_id", "path", "created_at", "suspended_at", "closed_at", "deleted_at")  # See `tenants`.
-_UNDONE = ("name", "mem0_id", "name_key", "email_key", *BRAND)
+_UNDONE = ("name", "mem0_id", "name_key", "email_key", *BRAND_FIELDS)
 # All the rest, so that a new policy is kept unless someone decides that it protects nobody.
 POLICIES = rows.list_columns(Tenant, without=(*_LIFECYCLE, *_UNDONE, "imposed"))
 

@@ -11,12 +11,12 @@ from django.db.models import Model
 
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict
-from memadmin.privacy.erasure.jobs import Mentions
+from memadmin.privacy.erasure.jobs import MentionChoices
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.decisions import DecisionKind, Decisions, build_name
 from memadmin.site.backup.ledger.document import MENTIONS, Ledger
 from memadmin.site.backup.ledger.rows import LedgerRow
-from memadmin.tenants.models import Tenant, without_tombstones
+from memadmin.tenants.models import Tenant, strip_tombstones
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -51,10 +51,10 @@ class Replay:
         return by_erasure
 
     @cached_property
-    def mentions(self) -> dict[int, Mentions]:
+    def mentions(self) -> dict[int, MentionChoices]:
         """What erasures have yet to do to others' memories and traces, by erasure."""
         entries = self.sealed.get(MENTIONS, [])
-        return {entry["id"]: Mentions(entry["terms"], entry["delete"], entry["redact"]) for entry in entries}
+        return {entry["id"]: MentionChoices(entry["terms"], entry["delete"], entry["redact"]) for entry in entries}
 
     def get_rows(self, model: type[Model]) -> list[LedgerRow]:
         return [rows.load(model, entry) for entry in self.sealed.get(model._meta.db_table, [])]
@@ -87,7 +87,7 @@ class Replay:
         parent = self.ensure_tenant(entry["parent_id"]) if entry["parent_id"] else None
         # One that has been deleted is made whole, to be erased again, unless its parent has gone already.
         gone = {name: entry[name] for name in ("closed_at", "deleted_at") if parent and parent.deleted_at}
-        former = without_tombstones(entry["path"])
+        former = strip_tombstones(entry["path"])
         path = entry["path"] if gone else former
         tenant = Tenant.objects.filter(pk=pk).first()
         if not tenant and not Tenant.objects.filter(path=path).exists():
@@ -106,4 +106,4 @@ class Replay:
     def record(self, chain: str, kind: str, people: Iterable[str] = (), **details: Any) -> None:
         """Count a change, and append its audit event. Call it inside the change's transaction."""
         self.counts[kind] += 1
-        chains.append(chain, self.access.actor, Action.LEDGER_APPLIED, people=people, what=kind, **details)
+        chains.append_event(chain, self.access.actor, Action.LEDGER_APPLIED, people=people, what=kind, **details)

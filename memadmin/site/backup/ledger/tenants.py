@@ -26,7 +26,7 @@ def delete_tenants(replay: Replay) -> None:
         if entry["deleted_at"]:  # One that was still under way goes on when `serve` starts.
             erasures.apply_erasure(replay, erasure)
             with transaction.atomic():
-                deletion.bury(replay.access, tenant)
+                deletion.purge_tenant(replay.access, tenant)
                 replay.record(tenant.chain, "deletion")
         replay.clear_tenant_cache()
 

@@ -11,7 +11,7 @@ from memadmin.core.errors import Conflict
 from memadmin.people import aliases
 from memadmin.people.models import Person
 from memadmin.site.backup.ledger.replay import Replay
-from memadmin.tenants.permissions import Reach
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Mention
 
@@ -30,6 +30,6 @@ def keep_unlinks(replay: Replay) -> None:
     for (person, _), former_aliases in leaving.items():
         # A hold or an erasure that is under way covers all the ids, and none may slip out of it.
         with suppress(Conflict), transaction.atomic():
-            tenant = Reach(replay.access, Permission.WRITE).home(person.project_id, person.app_id)
-            aliases.separate(replay.access, tenant, person, former_aliases)
+            tenant = AccessibleTenants(replay.access, Permission.WRITE).home(person.project_id, person.app_id)
+            aliases.unlink_exactly(replay.access, tenant, person, former_aliases)
             replay.record(tenant.chain, "unlink", [alias.digest for alias in former_aliases])

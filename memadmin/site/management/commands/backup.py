@@ -22,15 +22,15 @@ class Command(BaseCommand):
             Path | None, typer.Option(metavar="FILE", help="Encrypt it with the passphrase in this file.")
         ] = None,
     ) -> None:
-        passphrase = passphrases.choose(passphrase_file, ask=ask)
+        passphrase = passphrases.choose_passphrase(passphrase_file, ask=ask)
         backups.back_up(COMMAND, file, passphrase=passphrase)
         if passphrase:
             self.say(f"Backed up to {file}, encrypted. It cannot be restored without the passphrase.")
         else:
-            contents = "every memory and the data folder's secrets" if secrets.included() else "every memory"
+            contents = "every memory and the data folder's secrets" if secrets.get_included() else "every memory"
             self.say(f"Backed up to {file}. It holds {contents}, unencrypted, so keep it safe.")
             self.say("To encrypt it, pass --ask-passphrase or --passphrase-file FILE.")
-        left_out = ", ".join(map(secrets.variable, secrets.left_out()))
+        left_out = ", ".join(map(secrets.get_variable_name, secrets.fingerprint_left_out()))
         if left_out:
             self.say(f"Left out, as they come from the environment: {left_out}. A restore needs them, so keep a copy.")
         if file.resolve().is_relative_to(settings.DATA_DIR):

@@ -8,7 +8,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid
 from memadmin.site import backend_change
-from memadmin.tenants.connections import LOCAL, Wanted
+from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from memadmin.tenants.models import Connection
 from memadmin.tenants.permissions import get_tenant
 
@@ -40,8 +40,8 @@ class Command(BaseCommand):
             raise Invalid("Give the server's address with --url, or in MEM0_BASE_URL.")
         if direct is None:
             direct = bool(tenant.parent and tenant.remote and tenant.remote.direct)
-        wanted = Wanted(BackendKind(backend).value, url, key, direct=direct, trusted=True)
-        backend_change.connect(COMMAND, tenant, wanted)
+        wanted = ConnectionSettings(BackendKind(backend).value, url, key, direct=direct, trusted=True)
+        backend_change.connect_project(COMMAND, tenant, wanted)
         for message in backend_change.list_warnings(COMMAND, tenant, tenant.remote):
             self.say(message)
         return f"{tenant.path} uses {tenant.remote.url if tenant.remote else 'the built-in store'}."

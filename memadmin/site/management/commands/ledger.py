@@ -17,16 +17,16 @@ class Command(BaseCommand):
     @initialize(invoke_without_command=True)
     def show(self, context: typer.Context) -> None:
         if not context.invoked_subcommand:
-            self.stdout.write(json.dumps(document.write(COMMAND), separators=(",", ":")))
+            self.stdout.write(json.dumps(document.build_ledger(COMMAND), separators=(",", ":")))
 
     @command()
     def apply(self, file: Annotated[Path, typer.Argument(help="What `memadmin ledger` last printed.")]) -> str:
         """Apply a ledger to a database that other tools have restored. Do it before serving."""
-        ledger = document.read(file)
-        document.require_ours(ledger)
-        counts = application.apply(COMMAND, [ledger])
-        lines = [*report.changes(counts), *report.limits_of([ledger])]
+        ledger = document.read_ledger(file)
+        document.require_own_ledger(ledger)
+        counts = application.apply_ledgers(COMMAND, [ledger])
+        lines = [*report.describe_changes(counts), *report.describe_ledger_limits([ledger])]
         if counts["lost"]:  # Otherwise the database was not behind the ledger, and nothing has been undone.
-            lines += [*report.undone_by_ledgers([ledger]), *report.cautions()]
+            lines += [*report.describe_undone_by_ledgers([ledger]), *report.list_cautions()]
         self.say(report.SIGNED_OUT)
         return "\n".join(lines)

@@ -37,9 +37,9 @@ class Command(BaseCommand):
         yes: Annotated[bool, typer.Option("--yes", help="Replace the data. There is no undo.")] = False,
     ) -> str:
         restores.require_sqlite()
-        ledger = document.read(kept) if kept else None
-        with archive.opened(file, lambda: passphrases.get(passphrase_file)) as backup:
-            restores.check(COMMAND, backup, replaced=replaced or ())
+        ledger = document.read_ledger(kept) if kept else None
+        with archive.open_backup(file, lambda: passphrases.get_passphrase(passphrase_file)) as backup:
+            restores.check_backup(COMMAND, backup, replaced=replaced or ())
             if not yes:
                 raise Invalid(
                     f"Nothing was restored. To replace the data in {settings.DATA_DIR} with the backup of "

@@ -39,21 +39,23 @@ class Command(BaseCommand):
         ] = None,
     ) -> None:
         if demo:
-            folder.claim()
+            folder.claim_for_demo()
         else:
-            folder.refuse_demo()
-        reservation, address = (nullcontext(), None) if only == ServerPart.JOBS else bind_address.reserve(host, port)
+            folder.require_not_demo()
+        reservation, address = (
+            (nullcontext(), None) if only == ServerPart.JOBS else bind_address.reserve_port(host, port)
+        )
         with reservation:
             migrate()
             fetch_model(self.say)
             if demo and not seed.is_seeded():
                 self.say("Making up the demo's data. This happens once.")
-                seed.seed()
+                seed.seed_demo()
         if address:
             remember_address(address.url)
         supervise(address, workers=workers, jobs=only != ServerPart.WEB, on_ready=lambda: self.announce(address))
 
-    def announce(self, address: bind_address.Address | None) -> None:
+    def announce(self, address: bind_address.BindAddress | None) -> None:
         if connection.vendor == "sqlite":
             self.say(f"Data is kept in {settings.DATA_DIR}.")
         elif settings.FILES:
@@ -68,7 +70,7 @@ class Command(BaseCommand):
         if not address.is_loopback and not settings.BASE_URL.startswith("https://"):
             self.say("Other machines can reach this server, unencrypted. Put it behind HTTPS: see MEMADMIN_BASE_URL.")
         if settings.DEMO:
-            self.print_link("Open this link to sign in to the demo, whose data is all made up.", seed.operator())
+            self.print_link("Open this link to sign in to the demo, whose data is all made up.", seed.ensure_operator())
         elif not Staff.objects.exists():
             self.print_link("Open this link to create the operator's account.", None)
         self.say(f"Serving at {address.url}. Ctrl-C stops it.")

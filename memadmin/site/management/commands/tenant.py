@@ -17,7 +17,7 @@ from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
 from memadmin.tenants.brands import host_changes
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import covered, get_tenant
+from memadmin.tenants.permissions import get_tenant, list_accessible_tenants
 
 TenantArgument = Annotated[str, typer.Argument(help="org, org/project or org/project/app.")]
 
@@ -37,9 +37,9 @@ class Command(BaseCommand):
         with transaction.atomic():
             added = tree.add_tenant(COMMAND, tenant)
             old_host = added.host
-            scan = people_index.configure(COMMAND, added, parse_assignments(assignments or []))
+            scan = people_index.configure_tenant(COMMAND, added, parse_assignments(assignments or []))
         if old_host and added.host != old_host:
-            self.say(host_changes.cut_off(old_host))
+            self.say(host_changes.format_warning(old_host))
         if scan:
             scan.run()
         return added.path
@@ -47,9 +47,9 @@ class Command(BaseCommand):
     @command(name="list")
     def list_(self) -> None:
         """List every tenant."""
-        for tenant in covered(COMMAND):
+        for tenant in list_accessible_tenants(COMMAND):
             state = "suspended" if tenant.stopped else ""
-            if tenant.closed:
+            if tenant.deletion_started:
                 state = "being deleted"
             self.stdout.write("\t".join(filter(None, [tenant.path, tenant.name, state])))
 
@@ -60,7 +60,8 @@ class Command(BaseCommand):
         was_suspended = bool(target.suspended_at)
         tree.suspend(COMMAND, target)
         if any(
-            place.parent and place.remote and place.remote.direct for place in covered(COMMAND.within(target.parts))
+            place.parent and place.remote and place.remote.direct
+            for place in list_accessible_tenants(COMMAND.within(target.parts))
         ):
             self.say("Agents here also call Mem0 directly. A suspension cannot stop those calls.")
         return f"{target.path} was already suspended." if was_suspended else f"Suspended {target.path}."
@@ -93,8 +94,10 @@ class Command(BaseCommand):
                 self.say(obstacle)
             self.say("Nothing was deleted." if obstacles else "Nothing was deleted. To delete this, pass --yes.")
             return _describe_contents(target)
-        erasure = deletion.resume_deletion(COMMAND, target) or deletion.delete(COMMAND, target, typed=target.name)
-        receipt = jobs.finish(erasure)
+        erasure = deletion.resume_deletion(COMMAND, target) or deletion.start_deletion(
+            COMMAND, target, typed=target.name
+        )
+        receipt = jobs.run_to_receipt(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if not (receipt.verified or unverified):
             raise Conflict(

@@ -8,14 +8,14 @@ from memadmin.agents.keys.api_keys import find_key, issue_key
 from memadmin.core.access import Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.web import links
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import toast
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import show_toast
 from memadmin.site.tenant_admin import app_copies, partners
 from memadmin.site.tenant_admin.forms import PartnerAdminForm, PartnerForm, PartnerKeyForm
 from memadmin.tenants import tree
 from memadmin.tenants.brands import editor, hosts
 from memadmin.tenants.brands.forms import BrandForm
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.one_time_secrets import INVITATION, KEY, render_secret, shown_once
 from memadmin.tenants.roles import Role
@@ -23,75 +23,77 @@ from memadmin.tenants.team.invitations import invite
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def app(request: StaffRequest) -> HttpResponse:
     """Create the app. Links can fill in `like`, or `parent` and `adopt` for an `app_id` that is in the data."""
     chosen = request.tenant
     project_path = chosen.project.path if chosen and chosen.parent else None
     initial = {"parent": request.GET.get("parent") or project_path, "like": request.GET.get("like")}
     initial |= dict.fromkeys(("name", "slug", "adopt"), request.GET.get("adopt"))
-    form = PartnerForm(request.full_access, bound(request), initial=initial)
+    form = PartnerForm(request.full_access, get_post_data(request), initial=initial)
     if form.is_valid():
-        with errors_on(form):
-            partner = partners.start(request.full_access, **form.cleaned_data)
+        with show_errors_on(form):
+            partner = partners.create_partner(request.full_access, **form.cleaned_data)
             next_step = _build_step_url(request, "tenant_admin:partner_brand", partner.app, left_out=partner.left_out)
             return redirect(next_step)
     return render(request, "tenants/partner/app.html", {"form": form})
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def brand(request: StaffRequest, pk: int) -> HttpResponse:
     tenant = _get_partner(request, pk)
-    form = BrandForm(bound(request), request.FILES or None, tenant=tenant)
+    form = BrandForm(get_post_data(request), request.FILES or None, tenant=tenant)
     if form.is_valid():
-        with errors_on(form):
-            return editor.save(request, form, onward=_build_step_url(request, "tenant_admin:partner_admin", tenant))
+        with show_errors_on(form):
+            return editor.save_form(
+                request, form, onward=_build_step_url(request, "tenant_admin:partner_admin", tenant)
+            )
     left_out = [label for kind, label in app_copies.KINDS.items() if kind in request.GET.getlist("left_out")]
-    return render(request, "tenants/partner/brand.html", editor.context_of(request, form) | {"left_out": left_out})
+    return render(request, "tenants/partner/brand.html", editor.build_context(request, form) | {"left_out": left_out})
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @shown_once(INVITATION, onward="tenant_admin:partner_key", with_pk=True)
 def admin(request: StaffRequest, pk: int) -> HttpResponse:
     tenant = _get_partner(request, pk)
-    form = PartnerAdminForm(bound(request))
+    form = PartnerAdminForm(get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             invited = invite(request.full_access, tenant, form.cleaned_data["email"], Role.ADMIN)
             if invited.link:
                 return render_secret(request, "tenants/partner/admin.html", {"tenant": tenant, "invited": invited})
-            toast(request, "The invitation is on its way.")
+            show_toast(request, "The invitation is on its way.")
             return redirect(_build_step_url(request, "tenant_admin:partner_key", tenant))
     context = {"tenant": tenant, "form": form, "mails": settings.SENDS_MAIL}
     return render(request, "tenants/partner/admin.html", context)
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 @shown_once(KEY, onward="tenant_admin:tenant", with_pk=True)
 def key(request: StaffRequest, pk: int) -> HttpResponse:
     tenant = _get_partner(request, pk)
     agents = list(tenant.agents.filter(deleted_at=None).order_by("read_only", "pk").values_list("name", flat=True))
-    form = PartnerKeyForm(bound(request), initial={"agent": next(iter(agents), "assistant")})
+    form = PartnerKeyForm(get_post_data(request), initial={"agent": next(iter(agents), "assistant")})
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             token = issue_key(request.full_access, tenant, agent=form.cleaned_data["agent"])
-            host = hosts.api_url(request, tenant)
+            host = hosts.get_api_url(request, tenant)
             context = {"tenant": tenant, "token": token, "key": find_key(token), "host": host}
             return render_secret(request, "tenants/partner/first_memory.html", context)
     return render(request, "tenants/partner/key.html", {"tenant": tenant, "form": form, "agents": agents})
 
 
 def _get_partner(request: StaffRequest, pk: int) -> Tenant:
-    tenant = tree.get_managed(request.full_access, pk)
+    tenant = tree.get_managed_tenant(request.full_access, pk)
     if not tenant.app_id:
         raise NotFound("There is no such app.")
-    tree.require_open(tenant)
+    tree.require_not_deleted(tenant)
     return tenant
 
 
 def _build_step_url(request: StaffRequest, step: str, tenant: Tenant, **query: object) -> str:
     """Return a step's path, with the app chosen in the switcher, so that the step already shows its brand."""
-    return links.href(request, step, tenant.pk, at=tenant.path, **query)
+    return links.build_url(request, step, tenant.pk, at=tenant.path, **query)

@@ -10,19 +10,19 @@ from memadmin.agents.usage import monthly_usage
 from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.core.web.downloads import download
-from memadmin.core.web.forms import bound, errors_on, form_view
-from memadmin.core.web.responses import render_list, toast, wants
+from memadmin.core.web.downloads import stream_download
+from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import is_htmx_target, render_list, show_toast
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
 from memadmin.memories import people_index
-from memadmin.memories.views.empty_states import Remedy, helpful, in_all_tenants
+from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
 from memadmin.site.tenant_admin import counts, deletion, partners, summaries
 from memadmin.site.tenant_admin.forms import DeleteTenantForm, TenantForm, TenantSearchForm, TenantSettingsForm
 from memadmin.tenants import tree
-from memadmin.tenants.middleware import StaffRequest, needs
+from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import Reach, covered
+from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 
 COLUMNS = {
     "name": "Tenant",
@@ -38,10 +38,10 @@ MONTHS_SHOWN = 12
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def listing(request: StaffRequest) -> HttpResponse:
-    surveys = schedule.running(Reach(request.access, Permission.MANAGE).projects.values())
-    if wants(request, "surveys"):
+    surveys = schedule.list_running(AccessibleTenants(request.access, Permission.MANAGE).projects.values())
+    if is_htmx_target(request, "surveys"):
         return render_progress(request, surveys)
     rows = summaries.list_summaries(request.access)
     order = request.GET.get("sort", "")
@@ -55,17 +55,19 @@ def listing(request: StaffRequest) -> HttpResponse:
         "columns": [_describe_column(name, order) for name in COLUMNS],
         "counted_at": min(count_times, default=None),
         "surveys": surveys,
-        "strays": [row for row in found if row.strays and not row.tenant.closed],
+        "strays": [row for row in found if row.strays and not row.tenant.deletion_started],
         "deleted": summaries.list_deleted(request.access),
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
     }
     if not found:
-        everywhere = in_all_tenants(
+        everywhere = suggest_all_tenants(
             request,
-            lambda access: Count(sum(_matches_search(tenant, text) for tenant in covered(access, Permission.MANAGE))),
+            lambda access: Count(
+                sum(_matches_search(tenant, text) for tenant in list_accessible_tenants(access, Permission.MANAGE))
+            ),
         )
-        clear = Remedy("Clear the search", links.here(request, q=None), Count(len(rows)))
-        context["remedies"] = helpful(everywhere, [clear])
+        clear = Remedy("Clear the search", links.get_current_url(request, q=None), Count(len(rows)))
+        context["remedies"] = pick_remedies(everywhere, [clear])
     return render_list(request, "tenants/list.html", context)
 
 
@@ -74,89 +76,93 @@ def _matches_search(tenant: Tenant, text: str) -> bool:
 
 
 @require_POST
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     counts.request_recount(request.access)
-    if not schedule.running(Reach(request.access, Permission.MANAGE).projects.values()):  # Those show their progress.
-        toast(request, "Counting again. Reload in a few seconds.")
-    return redirect(links.href(request, "tenant_admin:tenants"))
+    if not schedule.list_running(
+        AccessibleTenants(request.access, Permission.MANAGE).projects.values()
+    ):  # Those show their progress.
+        show_toast(request, "Counting again. Reload in a few seconds.")
+    return redirect(links.build_url(request, "tenant_admin:tenants"))
 
 
 @require_safe
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def usage_csv(request: StaffRequest) -> StreamingHttpResponse:
     lines = summaries.build_usage_csv(request.access)
-    return download(f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", lines)
+    return stream_download(f"usage-{timezone.localdate()}.csv", "text/csv; charset=utf-8", lines)
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def new(request: StaffRequest) -> HttpResponse:
-    form = TenantForm(request.full_access, bound(request), initial={"parent": request.GET.get("at")})
+    form = TenantForm(request.full_access, get_post_data(request), initial={"parent": request.GET.get("at")})
     if form.is_valid():
-        with errors_on(form):
+        with show_errors_on(form):
             tenant = partners.create_tenant(request.full_access, **form.cleaned_data)
-            toast(request, f"Created the {tenant.level}.")
-            return redirect(links.href(request, "tenant_admin:tenant", tenant.pk, at=None))
+            show_toast(request, f"Created the {tenant.level}.")
+            return redirect(links.build_url(request, "tenant_admin:tenant", tenant.pk, at=None))
     return render(request, "tenants/new.html", {"form": form})
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def detail(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
-    tenant = tree.get_managed(access, pk, deleted=True)
-    if tenant.closed:
+    tenant = tree.get_managed_tenant(access, pk, deleted=True)
+    if tenant.deletion_started:
         return _render_deletion(request, tenant)
-    form = TenantSettingsForm(access, tenant, bound(request))
+    form = TenantSettingsForm(access, tenant, get_post_data(request))
     if form.is_valid():
-        with errors_on(form):
-            people_index.configure(access, tree.get_managed(access, pk), form.values)
-            toast(request, "Saved.")
-            return redirect(links.here(request))
+        with show_errors_on(form):
+            people_index.configure_tenant(access, tree.get_managed_tenant(access, pk), form.values)
+            show_toast(request, "Saved.")
+            return redirect(links.get_current_url(request))
     within = access.within(tenant.parts)
     context = {
         "tenant": tenant,
         "form": form,
         "row": summaries.list_summaries(within)[0],
-        "months": [month for month in monthly_usage.by_month(within) if month.tenant == tenant][:MONTHS_SHOWN],
+        "months": [month for month in monthly_usage.list_by_month(within) if month.tenant == tenant][:MONTHS_SHOWN],
         "limits": tree.LIMITS,
-        "oversees": tree.oversees(access, tenant),
+        "oversees": tree.manages_parent(access, tenant),
         "suspended_above": next((above for above in tenant.lineage[:-1] if above.suspended_at), None),
     }
     return render(request, "tenants/detail.html", context)
 
 
 @require_POST
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def suspend(request: StaffRequest, pk: int) -> HttpResponse:
-    tenant = tree.get_managed(request.full_access, pk)
+    tenant = tree.get_managed_tenant(request.full_access, pk)
     suspended = "resume" not in request.GET
     tree.suspend(request.full_access, tenant, suspended=suspended)
     if suspended:
-        toast(request, "Suspended. Its keys and staff are shut out.", undo=links.here(request, resume=1))
+        show_toast(
+            request, "Suspended. Its keys and staff are shut out.", undo=links.get_current_url(request, resume=1)
+        )
     else:
-        toast(request, "Resumed.")
-    return redirect(links.href(request, "tenant_admin:tenant", pk))
+        show_toast(request, "Resumed.")
+    return redirect(links.build_url(request, "tenant_admin:tenant", pk))
 
 
 @form_view
-@needs(Permission.MANAGE)
+@requires_permission(Permission.MANAGE)
 def delete(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.full_access
-    tenant = tree.get_managed(access, pk)
-    page = links.href(request, "tenant_admin:tenant", pk, at=None)
+    tenant = tree.get_managed_tenant(access, pk)
+    page = links.build_url(request, "tenant_admin:tenant", pk, at=None)
     obstacles = list(deletion.list_obstacles(access, tenant))
-    form = DeleteTenantForm(tenant, bound(request))
-    if tenant.closed:
+    form = DeleteTenantForm(tenant, get_post_data(request))
+    if tenant.deletion_started:
         if "finish" in request.POST:
             deletion.finish_deletion(access, tenant)
         return redirect(page)
     if form.is_valid() and not obstacles:
-        with errors_on(form):
-            deletion.delete(access, tenant, **form.cleaned_data)
+        with show_errors_on(form):
+            deletion.start_deletion(access, tenant, **form.cleaned_data)
             return redirect(page)
-    within = covered(access.within(tenant.parts))
+    within = list_accessible_tenants(access.within(tenant.parts))
     context = {
         "tenant": tenant,
         "form": form,
@@ -173,7 +179,7 @@ def _render_deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
     receipt = erasure.receipt if erasure else None
     busy = erasure and not tenant.deleted_at and not erasure.error and (not receipt or receipt.verified)
     context = {"tenant": tenant, "job": erasure, "receipt": receipt, "busy": busy}
-    if wants(request, "progress"):
+    if is_htmx_target(request, "progress"):
         return render(request, "tenants/deletion.html#progress", context) if busy else HttpResponseClientRefresh()
     return render(request, "tenants/deletion.html", context)
 

@@ -59,7 +59,7 @@ class Command(BaseCommand):
     @command(name="list")
     def list_(self) -> None:
         """List each role that someone holds."""
-        for role in members.memberships(COMMAND):
+        for role in members.list_memberships(COMMAND):
             self.stdout.write(f"{role.staff.email}\t{role.role}\t{role.tenant.path if role.tenant else ''}")
 
 

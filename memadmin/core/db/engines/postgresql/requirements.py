@@ -15,7 +15,7 @@ def require_supported_server(cursor: CursorWrapper) -> None:
         "FROM (SELECT) AS always LEFT JOIN pg_available_extensions ON name = 'vector'"
     )
     encoding, available, installed = cursor.fetchone()
-    if message := lacking(encoding, available, installed):
+    if message := find_unmet_requirement(encoding, available, installed):
         raise CommandError(message)
     if not installed:
         try:
@@ -26,7 +26,7 @@ def require_supported_server(cursor: CursorWrapper) -> None:
             ) from None
 
 
-def lacking(encoding: str, available: str | None, installed: str | None) -> str:
+def find_unmet_requirement(encoding: str, available: str | None, installed: str | None) -> str:
     if encoding != "UTF8":
         return f"The database's encoding is {encoding}. Create one with `ENCODING 'UTF8' TEMPLATE template0`."
     if _is_supported(installed or available):
