@@ -49,7 +49,7 @@ def erasure(bench: Bench) -> Iterator[Row]:
     shutil.copytree(bench.store("SQLite", size).data_dir, folder)
     installation = Installation(folder, DATABASE_URL=None, DJANGO_SETTINGS_MODULE="memadmin.settings")
     link = """from memadmin.core.access import COMMAND; from memadmin.people import aliases
-for n in (1, 2, 3): aliases.link(COMMAND, Person.objects.get(user_id="user-0").digest, f"user-{n}")"""
+for n in (1, 2, 3): aliases.link_alias(COMMAND, Person.objects.get(user_id="user-0").digest, f"user-{n}")"""
     installation.run("shell", "--command", link)
     cost = _cost(installation, out := bench.work / "out", "erase", TENANT, "--user", "user-0", "--yes")
     receipt = json.loads(out.read_text())

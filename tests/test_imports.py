@@ -19,12 +19,14 @@ django.setup()
 
 import memadmin
 from memadmin.core import jobs, outbound
-from memadmin.memories import checks, ledger, listeners, listing_readers
+from memadmin.memories import hooks
+from memadmin.memories.remote import survey_readers
+from memadmin.memories.write import checks, revisions
 from memadmin.tenants import connections
 
 
 def list_registered():
-    modules = (checks, connections, ledger, listeners, listing_readers, outbound)
+    modules = (checks, connections, hooks, outbound, revisions, survey_readers)
     registries = [value for module in modules for value in vars(module).values() if isinstance(value, list)]
     return {*apps.get_models(), *(entry for registry in registries for entry in registry)}
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from memadmin.agents.keys.api_keys import find_key, get_key_access, issue_key
 from memadmin.core.access import COMMAND
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.insights.undo import rollbacks
 from memadmin.memories.models import Copy
 from memadmin.memories.transfer import uploads
@@ -227,7 +227,7 @@ def world(app, other_project, visitor):
     aliases.link_alias(COMMAND, get_subject_digest(first), "tg:2")
     Caller(app).add(f"{SECRET} or two", user_id="alice")
     return {
-        "item": Item.objects.get().pk,
+        "item": ReviewItem.objects.get().pk,
         "app": app.pk,
         "memory": first.handle,
         "seen": bulk.preview_draft(COMMAND, draft).sample[0].memory.fingerprint,

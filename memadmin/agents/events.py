@@ -17,7 +17,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import agent_memories
-from memadmin.memories.models import Pending
+from memadmin.memories.models import PendingChange
 from memadmin.memories.remote import pending, reconciliation
 from memadmin.memories.write.trash import DeleteCounts
 from memadmin.tenants.models import Tenant
@@ -61,7 +61,7 @@ def count_renewed(call: Call) -> int:
     return sum(_read_status(entry) is Status.RENEWED for entry in call.results)
 
 
-def record_pending(access: Access, row: Pending, *, started_at: datetime) -> CallEvent:
+def record_pending(access: Access, row: PendingChange, *, started_at: datetime) -> CallEvent:
     call = Call.objects.create(
         project_id=row.project_id, app_id=row.app_id, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at
     )
@@ -95,7 +95,7 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ca
     except (ValueError, Call.DoesNotExist):
         raise NotFound(_MISSING) from None
     # The worker reconciles the rest, and all of them if nobody asks.
-    unconfirmed = [row for row in call.pending_writes if row.state == Pending.State.PENDING]
+    unconfirmed = [row for row in call.pending_writes if row.state == PendingChange.State.PENDING]
     for row in unconfirmed[: limits.REMOTE_CHUNK]:
         reconciliation.reconcile(row)
     return _load_events(access, [call])[0]

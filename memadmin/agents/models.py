@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.core.limits import ID_LENGTH, ITEMS
-from memadmin.memories.models import Pending
+from memadmin.memories.models import PendingChange
 from memadmin.tenants.models import Tenant
 
 # The features' models, which are imported because Django looks for models only here.
@@ -192,9 +192,11 @@ class Call(models.Model):
     results = models.JSONField(default=list)
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
     skipped_suspended = models.BooleanField(default=False)  # A delete skipped a suspended app.
-    pending = models.ForeignKey(Pending, models.CASCADE, null=True, related_name="+")  # An add that is done later.
+    pending = models.ForeignKey(
+        PendingChange, models.CASCADE, null=True, related_name="+"
+    )  # An add that is done later.
     extraction = models.ForeignKey(Extraction, models.CASCADE, null=True, related_name="+")  # Or by our extractor.
-    deletes = models.ManyToManyField(Pending, related_name="+")  # Those that Mem0 had yet to confirm.
+    deletes = models.ManyToManyField(PendingChange, related_name="+")  # Those that Mem0 had yet to confirm.
     started_at = models.DateTimeField()
     completed_at = models.DateTimeField(default=timezone.now, db_index=True)
 
@@ -202,7 +204,7 @@ class Call(models.Model):
         indexes = [models.Index(fields=["project", "completed_at"])]
 
     @property
-    def pending_writes(self) -> list[Pending]:
+    def pending_writes(self) -> list[PendingChange]:
         if self.kind == self.Kind.ADD:
             return [self.pending] if self.pending else []
         return list(self.deletes.all())
@@ -210,10 +212,14 @@ class Call(models.Model):
     @property
     def status(self) -> str:
         if self.extraction and self.extraction.state != Extraction.State.DONE:
-            return Pending.State.FAILED if self.extraction.state == Extraction.State.FAILED else Pending.State.PENDING
+            return (
+                PendingChange.State.FAILED
+                if self.extraction.state == Extraction.State.FAILED
+                else PendingChange.State.PENDING
+            )
         states = {row.state for row in self.pending_writes}
-        unfinished = (state for state in (Pending.State.PENDING, Pending.State.FAILED) if state in states)
-        return next(unfinished, Pending.State.SUCCEEDED)
+        unfinished = (state for state in (PendingChange.State.PENDING, PendingChange.State.FAILED) if state in states)
+        return next(unfinished, PendingChange.State.SUCCEEDED)
 
     @property
     def handles(self) -> list[tuple[str, bool]]:

@@ -39,7 +39,7 @@ def _find_pinned_agents(subject: DataSubject) -> QuerySet[Agent]:
         if (
             (project_id, app_id or "", agent.user_id) in identities
             or (not app_id and in_project and not others.exists())
-            or any(scope.holds(project_id, app_id) for scope in subject.scopes)
+            or any(scope.contains(project_id, app_id) for scope in subject.scopes)
         ):
             agent_ids.append(agent.pk)
     return Agent.objects.filter(pk__in=agent_ids)
@@ -49,7 +49,7 @@ def _unpin(agents: QuerySet[Agent]) -> None:
     agents.update(user_id="")
 
 
-HOLDINGS = [
+DATA_SOURCES = [
     DataSource(
         "Messages that facts were drawn from",
         (SourceMessage, sources.FactLink),
@@ -68,7 +68,7 @@ HOLDINGS = [
         erase=_unpin,
     ),
 ]
-OTHERWISE = {
+EXEMPT_STORES = {
     "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
     "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
         *(Key, Refusal, Usage, BackendUsage, Call, Call.deletes.through, Extractor, Extraction),

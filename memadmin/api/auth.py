@@ -133,13 +133,13 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
         remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
         raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
     tenant = key.agent.tenant
-    if tenant.stopped:
+    if tenant.is_inactive:
         state = "being deleted" if tenant.deletion_started else "suspended"
         raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")
     rate_limits.enforce_rate_limit(key, request.started_at)
     counted = rate_limits.enforce_call_quota(tenant, request.started_at)
     activity.count_call(key, request.started_at, counted=counted)
-    request.access = TenantAccess.of(get_key_access(key), tenant, since=request.started_at)
+    request.access = TenantAccess.from_access(get_key_access(key), tenant, since=request.started_at)
     request.key = key
     request.tenant = tenant
     request.arguments = read_arguments(request, tenant)

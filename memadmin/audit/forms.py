@@ -24,7 +24,7 @@ class AuditFilters(FilterForm):
     since = day_filter("From")
     until = day_filter("To")
 
-    apart = narrowing = ("kind",)
+    chipless_fields = chipless_filters = ("kind",)
 
     def __init__(self, request: StaffRequest) -> None:
         super().__init__(request)

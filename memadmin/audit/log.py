@@ -19,12 +19,12 @@ from memadmin.core.times import EPOCH
 from memadmin.core.web.links import is_row_number
 from memadmin.core.web.pagination import make_cursor_error, take_page
 from memadmin.memories import audit_events
-from memadmin.memories.models import Forward
+from memadmin.memories.models import HandleRedirect
 from memadmin.memories.read.search import list_id_spellings
 from memadmin.memories.stores import ListingGap, Stores
 from memadmin.memories.write.trash import list_trashed
 from memadmin.people import directory
-from memadmin.people.models import Marker, Person, person_digests
+from memadmin.people.models import Person, Suppression, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail.actions import Action
@@ -204,7 +204,7 @@ def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
         refs.update(log.find_handles(equals(Field.ID, *ids)))
     refs.update(list_trashed(log).filter(public_id__in=ids).values_list("handle", flat=True))
     # Mem0 gives a memory a new key each time that it is restored, and its events are under them all.
-    forwards = Forward.objects.filter(in_scopes(log.scopes))
+    forwards = HandleRedirect.objects.filter(in_scopes(log.scopes))
     refs.update(forwards.filter(former__in=refs).values_list("handle", flat=True))
     return refs | set(forwards.filter(handle__in=refs).values_list("former", flat=True))
 
@@ -213,7 +213,7 @@ def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
     """Return each project and app that a hash could have been made in."""
     registered = {(tenant.project.pk, tenant.app_id) for tenant in log.tenants if tenant.parent}
     seen = directory.select_visible_people(log).order_by().values_list("project_id", "app_id").distinct()
-    suppressed = Marker.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
+    suppressed = Suppression.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
     return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *suppressed)}
 
 

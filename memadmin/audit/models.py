@@ -6,7 +6,7 @@ from django.utils import timezone
 from memadmin.trail.format import GENESIS
 
 
-class Inspection(models.Model):
+class ChainCheck(models.Model):
     """One pass along a chain. It goes on from where it stopped, so showing a chain's state reads no event."""
 
     chain = models.CharField(max_length=40, primary_key=True)
@@ -16,3 +16,6 @@ class Inspection(models.Model):
     stopped = models.BooleanField(default=False)  # This pass has met it.
     begun_at = models.DateTimeField(default=timezone.now)
     checked_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        db_table = "audit_inspection"

@@ -1,7 +1,7 @@
 """How erasure and the access export treat this package's tables. See `people.data_registry`."""
 
-from memadmin.audit.models import Inspection
+from memadmin.audit.models import ChainCheck
 from memadmin.people.data_registry import DataSource
 
-HOLDINGS: list[DataSource] = []
-OTHERWISE = {"It holds a place in a chain, and names nobody.": (Inspection,)}
+DATA_SOURCES: list[DataSource] = []
+EXEMPT_STORES = {"It holds a place in a chain, and names nobody.": (ChainCheck,)}

@@ -15,7 +15,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access
 from memadmin.memories import audit_events
 from memadmin.people import directory
-from memadmin.people.models import Marker, person_digests
+from memadmin.people.models import Suppression, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event, Mention
@@ -41,7 +41,7 @@ class ReaderDay:
 
 
 @dataclass(frozen=True, repr=False)
-class PersonMatch:
+class ReaderSubject:
     digest: str
     label: str  # Blank unless the reader may know it.
     home: Tenant
@@ -70,7 +70,7 @@ def list_readers(access: Access, digests: Collection[str], *, limit: int | None 
     return [ReaderDay(day, actor, names[actor], action, count) for day, actor, action, count in rows]
 
 
-def look_up_readers(access: Access, text: str, *, limit: int) -> tuple[list[PersonMatch], list[ReaderDay]]:
+def look_up_readers(access: Access, text: str, *, limit: int) -> tuple[list[ReaderSubject], list[ReaderDay]]:
     """Find people by an id or a hash, or by a name or address for those who may read. An erased person is found too.
 
     Readers come only with a single match, so that one person's are never shown as another's.
@@ -82,19 +82,19 @@ def look_up_readers(access: Access, text: str, *, limit: int) -> tuple[list[Pers
     if labels:
         audit_events.record(log, Action.AUDIT_VIEWED, (), labels)
     matches = [
-        PersonMatch(person.digest, labels.get(person, ""), log.home(person.project_id, person.app_id), person.app_id)
+        ReaderSubject(person.digest, labels.get(person, ""), log.home(person.project_id, person.app_id), person.app_id)
         for person in people
     ]
     matches += _find_unlisted_people(log, text, digests)
     return matches, list_readers(access, digests, limit=limit) if len(matches) < 2 else []
 
 
-def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) -> list[PersonMatch]:
+def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) -> list[ReaderSubject]:
     """Return those who were erased, and those whose data was read before the last of it was deleted."""
     gone = set(digests) - set(
         directory.select_visible_people(log).filter(digest__in=digests).values_list("digest", flat=True)
     )
-    suppressions = Marker.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
+    suppressions = Suppression.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
     erased = {row.digest: (row.project_id, row.app_id) for row in suppressions}
     mentions = Mention.objects.filter(ref__in=gone, event__chain__in=log.chains, event__action__in=READS)
     activity.flush()
@@ -105,6 +105,6 @@ def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) ->
     found = {digest: scope for digest, scope in scopes.items() if digest in read} | erased
     by_scope = {scope: digest for digest, scope in found.items()}  # The spellings of an id are one person.
     return [
-        PersonMatch(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
+        ReaderSubject(digest, "", log.home(pk, app_id), app_id, erased=digest in erased, listed=False)
         for (pk, app_id), digest in sorted(by_scope.items())
     ]

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.audit.log import AuditLog
-from memadmin.audit.models import Inspection
+from memadmin.audit.models import ChainCheck
 from memadmin.core.access import SYSTEM, Access
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
@@ -54,25 +54,25 @@ class ChainOverview:
 def get_overview(access: Access) -> ChainOverview:
     log = AuditLog(access)
     tips = Chain.objects.in_bulk(log.chains)
-    inspections = Inspection.objects.in_bulk(log.chains)
+    checks = ChainCheck.objects.in_bulk(log.chains)
     states = []
     for name, tenant in log.chains.items():
         tip = tips.get(name) or Chain()
-        last = inspections.get(name) or Inspection()
-        checked_at = last.checked_at if name in inspections else None
+        last = checks.get(name) or ChainCheck()
+        checked_at = last.checked_at if name in checks else None
         states.append(ChainState(name, tenant, tip.length, tip.head, last.whole, last.fault, checked_at))
     return ChainOverview(sorted(states, key=lambda state: not state.fault))
 
 
 def restart_verification(access: Access) -> None:
     """Check the reader's chains from their first events. What one request has no time for, the worker does."""
-    _rewind(Inspection.objects.filter(chain__in=AuditLog(access).chains))
+    _rewind(ChainCheck.objects.filter(chain__in=AuditLog(access).chains))
     _verify_next_events(access)
 
 
 def verify_due_chains() -> int:
     """Verify the next events that are due, and return how many."""
-    _rewind(Inspection.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
+    _rewind(ChainCheck.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
     return _verify_next_events(SYSTEM)
 
 
@@ -83,11 +83,11 @@ def save_verdict(verdict: chains.ChainVerdict, *, from_the_start: bool = False) 
         fields["fault"] = f"Event {verdict.whole + 1} {verdict.fault}." if verdict.fault else ""
     if from_the_start:
         fields["begun_at"] = timezone.now()
-    Inspection.objects.update_or_create(chain=verdict.chain, defaults=fields)
+    ChainCheck.objects.update_or_create(chain=verdict.chain, defaults=fields)
 
 
-def _rewind(inspections: QuerySet[Inspection]) -> None:
-    inspections.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
+def _rewind(checks: QuerySet[ChainCheck]) -> None:
+    checks.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
 
 
 def _verify_next_events(access: Access) -> int:
@@ -96,12 +96,12 @@ def _verify_next_events(access: Access) -> int:
     for state in sorted(get_overview(access).states, key=lambda state: state.unchecked):
         if state.whole and state.whole == state.length:
             continue
-        last = Inspection.objects.filter(chain=state.chain).first() or Inspection()
+        last = ChainCheck.objects.filter(chain=state.chain).first() or ChainCheck()
         if last.stopped:
             continue
         verdict = chains.verify_chain(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
         with transaction.atomic():
-            current = Inspection.objects.select_for_update().filter(chain=state.chain).first()
+            current = ChainCheck.objects.select_for_update().filter(chain=state.chain).first()
             if current is None or current.whole == last.whole:  # Else someone has started it over in the meantime.
                 save_verdict(verdict)
         done += max(verdict.whole - last.whole, 0)

@@ -55,7 +55,7 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
     stamp = f"{timezone.now():%Y-%m-%d-%H%M%S}"
     match request.POST.get("format"):
         case "csv":
-            rows = exports.export_csv(request.access, AuditFilters(request).required().to_query())
+            rows = exports.export_csv(request.access, AuditFilters(request).require_valid().to_query())
             return stream_download(f"audit-{stamp}.csv", "text/csv; charset=utf-8", chain([spreadsheets.BOM], rows))
         case "jsonl":
             return stream_download(f"audit-{stamp}.jsonl", "application/jsonl", exports.export_jsonl(request.access))

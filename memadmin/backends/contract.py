@@ -23,7 +23,7 @@ class Scope:
     apps: frozenset[str] | None = None
     without: frozenset[str] = frozenset()  # Only where `apps` is None.
 
-    def holds(self, project_id: int, app_id: str | None) -> bool:
+    def contains(self, project_id: int, app_id: str | None) -> bool:
         in_apps = app_id not in self.without if self.apps is None else app_id in self.apps
         return project_id == self.project_id and in_apps
 
@@ -183,7 +183,7 @@ def check_changes(scopes: Sequence[Scope], changes: Sequence[Change]) -> None:
     """Refuse a change that lies outside the scopes, or that would move a memory."""
     get_address = attrgetter("project_id", "app_id", "namespace", "id")
     for change in changes:
-        if not any(scope.holds(change.memory.project_id, change.memory.app_id) for scope in scopes):
+        if not any(scope.contains(change.memory.project_id, change.memory.app_id) for scope in scopes):
             raise ValueError("A change lies outside this store's scopes.")
         if isinstance(change, Replace) and get_address(change.after) != get_address(change.memory):
             raise ValueError("A replacement cannot move a memory.")

@@ -55,12 +55,12 @@ class Unavailable(Problem):
         code: str,
         status: int = 502,
         retry_after: int | None = None,
-        passing: bool = False,
+        is_transient: bool = False,
         in_doubt: bool = False,
     ) -> None:
         super().__init__(message, code=code)
         self.status = status
         self.retry_after = retry_after
-        self.passing = passing  # Whether trying again soon may help.
+        self.is_transient = is_transient  # Whether trying again soon may help.
         self.in_doubt = in_doubt  # Whether the service may have done what was asked, all the same.
         self.event = ""  # The id under which the service has queued it, if it gave one.

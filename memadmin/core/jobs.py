@@ -69,7 +69,7 @@ class Job(models.Model):
             # Caught here because django-tasks would store the message. The lease runs out, and the job is tried again.
             logger.exception("%s %s failed", self._meta.label, self.pk)
             cause = detect_outage(error)
-            if cause and not cause.passing:
+            if cause and not cause.is_transient:
                 self._save_if_leased(state=self.State.FAILED, error=str(cause))
             elif cause:  # An outage is not the job's fault, so the attempt does not count.
                 with suppress(DatabaseError):

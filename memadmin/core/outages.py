@@ -34,7 +34,7 @@ def detect_outage(error: BaseException | None) -> Unavailable | None:
     code = _find_code(error)
     if not code:
         return None
-    return Unavailable(_MESSAGES[code], code=code, status=503, retry_after=RETRY_SECONDS, passing=True)
+    return Unavailable(_MESSAGES[code], code=code, status=503, retry_after=RETRY_SECONDS, is_transient=True)
 
 
 def _find_code(error: BaseException | None) -> str | None:

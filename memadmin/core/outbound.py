@@ -93,7 +93,7 @@ class ExternalService:
                     in_doubt = failure.in_doubt
                     pause = failure.retry_after or BACKOFF_SECONDS * 2**retries * random.uniform(1, 1.5)
                     retries += 1
-                    repeatable = failure.passing and (safe or not in_doubt)
+                    repeatable = failure.is_transient and (safe or not in_doubt)
                     if not repeatable or retries == ATTEMPTS or pause > LONGEST_PAUSE_SECONDS:
                         raise
                     time.sleep(pause)
@@ -123,7 +123,7 @@ class ExternalService:
             sent = not isinstance(error, httpx.ConnectError)
             if sent:
                 self._notify_observers(request)
-            raise Unavailable(message, code="backend_down", status=503, passing=True, in_doubt=sent) from None
+            raise Unavailable(message, code="backend_down", status=503, is_transient=True, in_doubt=sent) from None
         if response.status_code == httpx.codes.PROXY_AUTHENTICATION_REQUIRED:
             raise self._make_proxy_error()
         self._notify_observers(request)
@@ -137,7 +137,7 @@ class ExternalService:
 
     def _make_proxy_error(self) -> Unavailable:
         message = f"{self.name} cannot be reached through the proxy. An operator must check HTTPS_PROXY and NO_PROXY."
-        return Unavailable(message, code="backend_down", status=503, passing=True)
+        return Unavailable(message, code="backend_down", status=503, is_transient=True)
 
     def _receive(self, client: httpx.Client, request: httpx.Request) -> httpx.Response:
         """Read the answer, and cut it off if it trickles or never ends. httpx limits only each single read."""
@@ -171,12 +171,12 @@ class ExternalService:
             message = (
                 f"{self.name} says that the rate limit is reached, or the quota is spent. {advice}, or check the plan."
             )
-            raise Unavailable(message, code="backend_quota", status=503, retry_after=wait, passing=True)
+            raise Unavailable(message, code="backend_quota", status=503, retry_after=wait, is_transient=True)
         if status >= 500 and not (self.is_refusal and self.is_refusal(response)):
             message = f"{self.name} is having an outage: it answered {status}."
             # Mem0's own server also answers 502 to input that it will never take.
             is_transient = status in (503, 504) or (status == 502 and "request_id" not in response.text)
-            raise Unavailable(message, code="backend_down", retry_after=wait, passing=is_transient, in_doubt=True)
+            raise Unavailable(message, code="backend_down", retry_after=wait, is_transient=is_transient, in_doubt=True)
         if 300 <= status < 400:
             raise Unavailable(f"{self.name} answered with a redirect. Give the URL that it leads to.", code="redirect")
 

@@ -95,7 +95,7 @@ def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
             "can look hosts up, an operator can allow this one in MEMADMIN_PRIVATE_HOSTS.",
             code="backend_down",
             status=503,
-            passing=True,
+            is_transient=True,
         ) from None
     if not all(map(is_public_address, addresses)):
         raise Unavailable(

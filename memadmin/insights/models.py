@@ -1,9 +1,19 @@
 """Django looks for models only here. Each lives with its feature."""
 
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.overview.models import Figure, Stocktake
-from memadmin.insights.review.models import Bookmark, Item, Scan
+from memadmin.insights.overview.models import Figure, OverviewCount
+from memadmin.insights.review.models import Bookmark, ReviewItem, Scan
 from memadmin.insights.surveys.models import Survey
-from memadmin.insights.undo.models import Entry, Rollback
+from memadmin.insights.undo.models import Rollback, RollbackEntry
 
-__all__ = ["Bookmark", "Entry", "Figure", "Item", "Retraction", "Rollback", "Scan", "Stocktake", "Survey"]
+__all__ = [
+    "Bookmark",
+    "Figure",
+    "OverviewCount",
+    "Retraction",
+    "ReviewItem",
+    "Rollback",
+    "RollbackEntry",
+    "Scan",
+    "Survey",
+]

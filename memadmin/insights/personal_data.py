@@ -10,11 +10,11 @@ from memadmin.core.times import to_iso
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.overview import rollups
-from memadmin.insights.overview.models import Stocktake
+from memadmin.insights.overview.models import OverviewCount
 from memadmin.insights.review import unlinks
-from memadmin.insights.review.models import HAS_WRITE, Bookmark, Item, Scan
+from memadmin.insights.review.models import HAS_WRITE, Bookmark, ReviewItem, Scan
 from memadmin.insights.surveys.models import Survey
-from memadmin.insights.undo.models import Entry, Rollback
+from memadmin.insights.undo.models import Rollback, RollbackEntry
 from memadmin.memories.models import Trashed
 from memadmin.memories.write.loose_text import rewrite_fields
 from memadmin.people.data_registry import DataSource, LooseText, Rewrite, TableOrStorage
@@ -25,7 +25,7 @@ def _export_retraction(row: Retraction) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor, **texts}
 
 
-def _export_item(row: Item) -> dict[str, Any]:
+def _export_item(row: ReviewItem) -> dict[str, Any]:
     fields = {"kind": row.detector or row.kind, "dismissed": row.dismissed, "held": row.snapshot}
     return {"memory_keys": row.handles, "at": to_iso(row.at), **fields}
 
@@ -35,22 +35,24 @@ def _purge(handles: Sequence[str]) -> None:
 
     When a retracted memory merely ages out of the trash, a write that repeats it keeps its own time to be decided.
     """
-    Item.objects.filter(Q(handle__in=handles) | Q(other__in=handles)).exclude(kind=Item.Kind.RELEARNED).delete()
+    ReviewItem.objects.filter(Q(handle__in=handles) | Q(other__in=handles)).exclude(
+        kind=ReviewItem.Kind.RELEARNED
+    ).delete()
     aged_out = Trashed.objects.filter(handle__in=handles, purge_at__lte=timezone.now()).values("handle")
     repeats = Q(handle__in=handles) & ~Q(handle__in=aged_out)
-    Item.objects.filter(HAS_WRITE, repeats | Q(other__in=handles)).delete()
+    ReviewItem.objects.filter(HAS_WRITE, repeats | Q(other__in=handles)).delete()
 
 
 def _redact(handle: str, rewrite: Rewrite) -> None:
-    for item in Item.objects.filter(Q(handle=handle) | Q(other=handle), HAS_WRITE):
-        Item.objects.filter(pk=item.pk).update(snapshot=rewrite_fields(item.snapshot or {}, rewrite))
+    for item in ReviewItem.objects.filter(Q(handle=handle) | Q(other=handle), HAS_WRITE):
+        ReviewItem.objects.filter(pk=item.pk).update(snapshot=rewrite_fields(item.snapshot or {}, rewrite))
 
 
-HOLDINGS: list[DataSource] = [
+DATA_SOURCES: list[DataSource] = [
     DataSource(
         "Review items and held writes",
-        (Item,),
-        lambda subject: subject.rows(Item),
+        (ReviewItem,),
+        lambda subject: subject.rows(ReviewItem),
         _export_item,
         purge=_purge,
         redact=_redact,
@@ -67,10 +69,10 @@ HOLDINGS: list[DataSource] = [
         redact=retractions.redact,
         outlives_memories=True,
     ),
-    rollups.HOLDING,
+    rollups.DATA_SOURCE,
 ]
-OTHERWISE: dict[str, tuple[TableOrStorage, ...]] = {
+EXEMPT_STORES: dict[str, tuple[TableOrStorage, ...]] = {
     "They only say how far the review queue has read.": (Bookmark, Scan),
-    "They hold only private keys, times and codes.": (Entry, Rollback),
-    "They only say when a project was counted.": (Stocktake, Survey),
+    "They hold only private keys, times and codes.": (RollbackEntry, Rollback),
+    "They only say when a project was counted.": (OverviewCount, Survey),
 }

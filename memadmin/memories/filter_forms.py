@@ -45,7 +45,7 @@ _RANGES = {">": Op.GT, ">=": Op.GTE, "<": Op.LT, "<=": Op.LTE}
 class SearchBoxForm(FilterForm):
     q = forms.CharField(label="Search", required=False, max_length=1000)
 
-    apart: tuple[str, ...] = ("q",)
+    chipless_fields: tuple[str, ...] = ("q",)
 
 
 class MemoryFilters(SearchBoxForm):
@@ -74,7 +74,7 @@ class MemoryFilters(SearchBoxForm):
         "Expiry", [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
     )
 
-    apart = ("q", "sort", "words", "exact", "utc")
+    chipless_fields = ("q", "sort", "words", "exact", "utc")
 
     def clean_metadata(self) -> Filter | None:
         match = _METADATA.fullmatch(self.cleaned_data["metadata"])
@@ -147,5 +147,5 @@ class TimelineFilters(FilterForm):
 class TrashFilters(SearchBoxForm):
     person = text_filter("Person")
 
-    apart = ("q", "person")
-    narrowing = ("person",)
+    chipless_fields = ("q", "person")
+    chipless_filters = ("person",)

@@ -12,7 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import load_row
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
-from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.transfer.models import Upload
 from memadmin.memories.write.reasons import ReasonCode
@@ -20,7 +20,7 @@ from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail.actions import Action, action_choices
 
 # The features' models, which are imported because Django looks for models only here.
-__all__ = ["DailyRecall", "Opening", "Trace", "TraceRef", "Upload"]
+__all__ = ["DailyRecall", "Trace", "TraceRef", "Unmasking", "Upload"]
 
 
 class AboutMemory(models.Model):
@@ -61,12 +61,22 @@ class Batch(Job):
     @cached_property
     def pending(self) -> int:
         """Return how many of its changes Mem0 has yet to confirm."""
-        return Pending.objects.filter(batch=self, state=Pending.State.PENDING).values("handle").distinct().count()
+        return (
+            PendingChange.objects.filter(batch=self, state=PendingChange.State.PENDING)
+            .values("handle")
+            .distinct()
+            .count()
+        )
 
     @cached_property
     def unconfirmed(self) -> int:
         """Return how many of its changes Mem0 was sent, and never carried out."""
-        return Pending.objects.filter(batch=self, state=Pending.State.FAILED).values("handle").distinct().count()
+        return (
+            PendingChange.objects.filter(batch=self, state=PendingChange.State.FAILED)
+            .values("handle")
+            .distinct()
+            .count()
+        )
 
     @property
     def stopped_short(self) -> bool:
@@ -141,7 +151,7 @@ class Lock(AboutMemory):
     handle = models.CharField(max_length=80, unique=True)
 
 
-class Forward(models.Model):
+class HandleRedirect(models.Model):
     """Leads from the key that a memory had, or would have had, to the one that Mem0 gave it."""
 
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
@@ -151,10 +161,11 @@ class Forward(models.Model):
     handle = models.CharField(max_length=80, db_index=True)
 
     class Meta:
+        db_table = "memories_forward"
         constraints = [models.UniqueConstraint(fields=["former", "app_id"], name="one_way_forward")]
 
 
-class Pending(AboutMemory):
+class PendingChange(AboutMemory):
     """A change that Mem0 was asked for, until its answer, its event or a fresh read says how it ended."""
 
     class State(models.TextChoices):
@@ -200,6 +211,9 @@ class Pending(AboutMemory):
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="+")
     marks = models.JSONField(default=list)
     with_copies = models.BooleanField(default=False)
+
+    class Meta:
+        db_table = "memories_pending"
 
     @property
     def memory(self) -> Memory:

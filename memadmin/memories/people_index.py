@@ -24,7 +24,7 @@ from memadmin.memories.models import PeopleScan, Redaction, Revision
 from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.people import data_registry, directory, discovery, legal_holds
-from memadmin.people.models import Marker, Person
+from memadmin.people.models import Person, Suppression
 from memadmin.tenants import connections, tree
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -180,7 +180,7 @@ def _is_kept(spellings: list[Person]) -> bool:
     if local_tables.has_memories_of(spellings[0].project_id, ids):  # They are unseen while the project is at Mem0.
         return True
     kept = [source.find(subject) for source in data_registry.list_data_sources() if Person not in source.stores]
-    kept.append(Marker.objects.filter(digest__in=subject.digests))
+    kept.append(Suppression.objects.filter(digest__in=subject.digests))
     return (
         any(rows.exists() for rows in kept)
         or bool(legal_holds.find_holds(spellings))

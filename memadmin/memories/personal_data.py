@@ -9,14 +9,14 @@ from django.db.models import Model, QuerySet
 
 from memadmin.backends import local_tables
 from memadmin.core.times import to_iso
-from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.models import (
     Batch,
     Copy,
     Feedback,
-    Forward,
+    HandleRedirect,
     Lock,
-    Pending,
+    PendingChange,
     PeopleScan,
     Redaction,
     Revision,
@@ -65,23 +65,23 @@ def _export_lock(row: Lock) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor}
 
 
-def _export_pending(row: Pending) -> dict[str, Any]:
+def _export_pending(row: PendingChange) -> dict[str, Any]:
     sent = {"at": to_iso(row.at), "action": row.action, "by": row.actor, "state": row.state.lower()}
     return sent | {"memory": row.snapshot, "before": row.before, "reason": row.reason, "note": row.note}
 
 
 def _purge_pending(handles: Sequence[str]) -> None:
     """Delete the open rows. One that has ended has no text, and stays for the agent's event that names it."""
-    rows = Pending.objects.filter(handle__in=handles)
-    rows.filter(state=Pending.State.PENDING).delete()
+    rows = PendingChange.objects.filter(handle__in=handles)
+    rows.filter(state=PendingChange.State.PENDING).delete()
     rows.update(notice_at=None)
 
 
-def _find_forwards(subject: DataSubject) -> QuerySet[Forward]:
-    return Forward.objects.filter(handle__in=subject.rows(Revision).values("handle"))
+def _find_forwards(subject: DataSubject) -> QuerySet[HandleRedirect]:
+    return HandleRedirect.objects.filter(handle__in=subject.rows(Revision).values("handle"))
 
 
-HOLDINGS = [
+DATA_SOURCES = [
     DataSource(  # This comes first, because it finds a memory's person through the revisions.
         "Traces of what agents asked",
         (Trace, TraceRef),
@@ -93,18 +93,20 @@ HOLDINGS = [
         redact=erasure.drop_checksums,
     ),
     _build_source("Memories in the trash", Trashed, _export_trashed, "snapshot"),
-    DataSource("Former ids of memories", (Forward,), _find_forwards, None, purge=partial(_purge_rows, Forward)),
+    DataSource(
+        "Former ids of memories", (HandleRedirect,), _find_forwards, None, purge=partial(_purge_rows, HandleRedirect)
+    ),
     _build_source("Revisions and notes", Revision, _export_revision, "before", "after", "note"),
     _build_source("Feedback", Feedback, _export_feedback, "reason"),
     _build_source("Locks", Lock, _export_lock),
     replace(
-        _build_source("Changes pending at Mem0", Pending, _export_pending, "snapshot", "before", "after", "note"),
+        _build_source("Changes pending at Mem0", PendingChange, _export_pending, "snapshot", "before", "after", "note"),
         purge=_purge_pending,
     ),
     DataSource("Uploaded files", (Upload, "uploads"), uploads.find_mentioning, None, erase=uploads.withdraw),
 ]
-OTHERWISE = {
+EXEMPT_STORES = {
     "It counts each agent's questions by day, and names nobody.": (DailyRecall,),
     "The memories themselves, with their vectors and indexes, are erased through their backend.": local_tables.MODELS,
-    "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, Opening, PeopleScan, Redaction),
+    "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, Unmasking, PeopleScan, Redaction),
 }

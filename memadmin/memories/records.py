@@ -89,7 +89,7 @@ def check_records(access: Access, records: Sequence[Memory]) -> None:
     records = aliases.use_main_ids(_respell(stores, records))
     suppression.require_storable(records)
     stores.require_fit_for_mem0(records)
-    stored = stores.get_many(stores.places(records))
+    stored = stores.get_many(stores.locate_handles(records))
     trashed = [row.memory for row in _find_trashed(stores, records)]
     known = {_get_identity(record): record for record in [*stored, *trashed]}
     for record in records:
@@ -135,7 +135,7 @@ def is_known(access: Access, record: Memory) -> bool:
     """Return whether `store_new` would skip a record, since its id is stored or in the trash."""
     stores = Stores(access)
     records = _respell(stores, [record])
-    return bool(_find_trashed(stores, records) or stores.get_many(stores.places(records)))
+    return bool(_find_trashed(stores, records) or stores.get_many(stores.locate_handles(records)))
 
 
 def get(access: Access, location: RecordNamespace, record_id: str) -> Memory:
@@ -246,7 +246,10 @@ def _respell(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
     for record in records:
         drafts = [replace(record, namespace=spelling) for spelling in list_spellings(record.namespace or "")]
         if len(drafts) > 1:
-            stored = [*stores.get_many(stores.places(drafts)), *(row.memory for row in _find_trashed(stores, drafts))]
+            stored = [
+                *stores.get_many(stores.locate_handles(drafts)),
+                *(row.memory for row in _find_trashed(stores, drafts)),
+            ]
             names = set(map(_get_identity, stored))
             respelled.append(next((draft for draft in drafts if _get_identity(draft) in names), record))
         else:
@@ -266,7 +269,9 @@ def _build_served_filter(stores: Stores, where: Filter) -> Filter:
 
 def _find_trashed(stores: Stores, records: Sequence[Memory]) -> list[Trashed]:
     return [
-        row for chunk in chunks(stores.places(records)) for row in trash.list_trashed(stores).filter(handle__in=chunk)
+        row
+        for chunk in chunks(stores.locate_handles(records))
+        for row in trash.list_trashed(stores).filter(handle__in=chunk)
     ]
 
 

@@ -22,7 +22,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, NotFound, Unavailable
 from memadmin.memories.masking.policy import MaskingPolicy, mask_memory
-from memadmin.memories.models import Forward, Pending
+from memadmin.memories.models import HandleRedirect, PendingChange
 from memadmin.people import directory, discovery
 from memadmin.people.models import Person
 from memadmin.tenants import suspension
@@ -191,16 +191,16 @@ class Stores(AccessibleTenants):
             memories += [memory for memory in found if memory.project_id == project_id]
         return memories
 
-    def places(self, memories: Sequence[Memory]) -> list[str]:
+    def locate_handles(self, memories: Sequence[Memory]) -> list[str]:
         """Return the handle under which each memory would be found if its id had been stored here before."""
         names = [(self.build_own_handle(memory), memory.app_id or "") for memory in memories]
-        rows = Forward.objects.filter(former__in=[handle for handle, _ in names if self.remotes])
+        rows = HandleRedirect.objects.filter(former__in=[handle for handle, _ in names if self.remotes])
         moved = {(row.former, row.app_id): row.handle for row in rows}
         return [moved.get((handle, app_id), handle) for handle, app_id in names]
 
     def find_forwards(self, handles: list[str]) -> dict[str, str]:
         """Return the new handle of each of these that has a new key at Mem0."""
-        rows = Forward.objects.filter(in_scopes(scope for remote in self.remotes for scope in remote.scopes))
+        rows = HandleRedirect.objects.filter(in_scopes(scope for remote in self.remotes for scope in remote.scopes))
         handle_chunks = chunks(handle for handle in handles if self.remotes and handle.isprintable())
         return {row.former: row.handle for chunk in handle_chunks for row in rows.filter(former__in=chunk)}
 
@@ -272,7 +272,7 @@ class Stores(AccessibleTenants):
         at_mem0 = [memory for memory in memories if self.projects[memory.project_id].remote]
         if at_mem0:
             discovery.discover_people(self, at_mem0)  # Whoever wrote them may have gone straight to Mem0.
-            deletes = Pending.objects.filter(kind=Pending.Kind.DELETE, state=Pending.State.PENDING)
+            deletes = PendingChange.objects.filter(kind=PendingChange.Kind.DELETE, state=PendingChange.State.PENDING)
             waiting = deletes.filter(handle__in=[memory.handle for memory in at_mem0])
             leaving.update(waiting.values_list("handle", flat=True))
         people = {digest: person.main for digest, person in directory.find_subjects(memories).items()}

@@ -81,7 +81,7 @@ class DataSource:
 @cache
 def list_data_sources() -> list[DataSource]:
     """Return every data source, those of higher packages first, so that a person's own row is erased last."""
-    return [source for module in _import_modules() for source in module.HOLDINGS]
+    return [source for module in _import_modules() for source in module.DATA_SOURCES]
 
 
 def must_stay_listed(person: Person) -> bool:
@@ -99,7 +99,10 @@ def drop_snapshots(subject: DataSubject) -> None:
 def list_exempt_stores() -> dict[TableOrStorage, str]:
     """Return the tables and file storages that are in no data source, each with the reason why erasure skips it."""
     return {
-        store: reason for module in _import_modules() for reason, stores in module.OTHERWISE.items() for store in stores
+        store: reason
+        for module in _import_modules()
+        for reason, stores in module.EXEMPT_STORES.items()
+        for store in stores
     }
 
 

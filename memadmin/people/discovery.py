@@ -5,7 +5,7 @@ from django.db import transaction
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.people import directory, legal_holds
-from memadmin.people.models import Marker, Person, person_digest
+from memadmin.people.models import Person, Suppression, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 
@@ -28,10 +28,10 @@ def _drop_erased(reach: AccessibleTenants, memories: list[Memory]) -> list[Memor
     homes = [reach.home(memory.project_id, memory.app_id) for memory in memories]
     lineages = {tenant.pk for home in set(homes) for tenant in home.lineage}
     deleted = set(Tenant.objects.filter(pk__in=lineages, closed_at__isnull=False).values_list("pk", flat=True))
-    erased = Marker.objects.filter(
+    erased = Suppression.objects.filter(
         digest__in=set(map(directory.get_subject_digest, memories)) - {None}, erased_at__isnull=False
     )
-    suppressions: dict[str | None, Marker] = {suppression.digest: suppression for suppression in erased}
+    suppressions: dict[str | None, Suppression] = {suppression.digest: suppression for suppression in erased}
     kept = []
     for memory, home in zip(memories, homes, strict=True):
         suppression = suppressions.get(directory.get_subject_digest(memory))

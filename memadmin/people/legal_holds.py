@@ -12,7 +12,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, NotFound
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
-from memadmin.people.models import Hold, Marker, Person, id_digest, person_digest
+from memadmin.people.models import Hold, Person, Suppression, id_digest, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail import chains
@@ -72,7 +72,7 @@ def require_no_hold(memories: Sequence[Memory]) -> None:
 
 def is_being_erased(people: Sequence[Person]) -> bool:
     """Return whether an erasure of any of these people is under way."""
-    return Marker.objects.filter(digest__in=[person.digest for person in people], erasing=True).exists()
+    return Suppression.objects.filter(digest__in=[person.digest for person in people], erasing=True).exists()
 
 
 def select_visible_holds(access: Access) -> QuerySet[Hold]:

@@ -107,7 +107,7 @@ class Hold(models.Model):
     released_at = models.DateTimeField(null=True, db_index=True)
 
 
-class Marker(models.Model):
+class Suppression(models.Model):
     """A suppression: what may no longer be stored about a person. It is all that is left of one who was erased."""
 
     digest = models.CharField(max_length=32, unique=True)
@@ -116,3 +116,6 @@ class Marker(models.Model):
     erased_at = models.DateTimeField(null=True)  # Refuses whatever is dated before this.
     erasing = models.BooleanField(default=False)  # Refuses everything for the moment.
     stopped_at = models.DateTimeField(null=True)  # Refuses everything, because they asked not to be remembered.
+
+    class Meta:
+        db_table = "people_marker"

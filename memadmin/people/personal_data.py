@@ -3,7 +3,7 @@
 from typing import Any
 
 from memadmin.people.data_registry import DataSource
-from memadmin.people.models import Hold, Marker, Person
+from memadmin.people.models import Hold, Person, Suppression
 
 
 def _export_person(person: Person) -> dict[str, Any]:
@@ -12,5 +12,5 @@ def _export_person(person: Person) -> dict[str, Any]:
 
 
 _LABEL = "Ids, aliases, names and addresses"
-HOLDINGS = [DataSource(_LABEL, (Person,), lambda subject: subject.rows(Person, "digest"), _export_person)]
-OTHERWISE = {"They name a person only by a keyed hash.": (Hold, Marker)}
+DATA_SOURCES = [DataSource(_LABEL, (Person,), lambda subject: subject.rows(Person, "digest"), _export_person)]
+EXEMPT_STORES = {"They name a person only by a keyed hash.": (Hold, Suppression)}

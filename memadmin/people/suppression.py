@@ -11,7 +11,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.secrets import keyed_hash
 from memadmin.people import legal_holds
-from memadmin.people.models import Marker, Person, person_digests
+from memadmin.people.models import Person, Suppression, person_digests
 
 ERASED = "erased"
 STOPPED = "not_remembered"
@@ -27,7 +27,7 @@ def find_refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> l
     ]
     blocks = [make_block_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
     wanted = set(chain(*digests, blocks)) - {""}
-    stored = {row.digest: row for chunk in chunks(wanted) for row in Marker.objects.filter(digest__in=chunk)}
+    stored = {row.digest: row for chunk in chunks(wanted) for row in Suppression.objects.filter(digest__in=chunk)}
     by_digest = {digest: _find_refusal(stored[digest]) for digest in stored.keys() & set(chain(*digests))}
     flags = iter(undated)
     problems: list[Problem | None] = []
@@ -60,25 +60,25 @@ def find_erased_handles(memories: Sequence[Memory]) -> set[str]:
 
 def require_not_suppressed(digests: Iterable[str]) -> None:
     """Refuse to store anything new about people who are being erased, or who asked not to be remembered."""
-    for problem in filter(None, map(_find_refusal, Marker.objects.filter(digest__in=digests))):
+    for problem in filter(None, map(_find_refusal, Suppression.objects.filter(digest__in=digests))):
         raise problem
 
 
 def require_not_erasing(digests: Iterable[str]) -> None:
     """Refuse to change which ids are a person's while those are being erased."""
-    if Marker.objects.filter(digest__in=digests, erasing=True).exists():
+    if Suppression.objects.filter(digest__in=digests, erasing=True).exists():
         raise _make_erasing_error()
 
 
 def is_stopped(person: Person) -> bool:
     digests = person_digests(person.project_id, person.app_id, person.user_id)
-    return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False).exists()
+    return Suppression.objects.filter(digest__in=digests, stopped_at__isnull=False).exists()
 
 
 def update_suppressions(people: Iterable[Person], **fields: object) -> None:
     for person in people:
         place = {"project_id": person.project_id, "app_id": person.app_id}
-        Marker.objects.update_or_create(digest=person.digest, defaults=place | fields)
+        Suppression.objects.update_or_create(digest=person.digest, defaults=place | fields)
 
 
 def make_block_digest(project_id: int, user_id: str) -> str:
@@ -89,14 +89,16 @@ def block_writes(project_ids: Iterable[int], user_id: str) -> None:
     """Keep writes under an id out of every app of these projects, while Mem0 deletes all that has the id."""
     for project_id in project_ids:
         fields = {"project_id": project_id, "erasing": True, "erased_at": timezone.now()}
-        Marker.objects.update_or_create(digest=make_block_digest(project_id, user_id), defaults=fields)
+        Suppression.objects.update_or_create(digest=make_block_digest(project_id, user_id), defaults=fields)
 
 
 def unblock_writes(project_ids: Iterable[int], user_id: str) -> None:
-    Marker.objects.filter(digest__in=[make_block_digest(project_id, user_id) for project_id in project_ids]).delete()
+    Suppression.objects.filter(
+        digest__in=[make_block_digest(project_id, user_id) for project_id in project_ids]
+    ).delete()
 
 
-def _find_block_refusal(block: Marker | None) -> Problem | None:
+def _find_block_refusal(block: Suppression | None) -> Problem | None:
     if block and block.erasing and block.erased_at and block.erased_at > timezone.now() - _BLOCK_LIFETIME:
         return _make_erasing_error("Nothing can be stored under this id for the moment.")
     return None
@@ -106,7 +108,7 @@ def _make_erasing_error(message: str = "This person is being erased.") -> Unavai
     return Unavailable(f"{message} Try again shortly.", code="erasing", status=503, retry_after=5)
 
 
-def _find_refusal(suppression: Marker) -> Problem | None:
+def _find_refusal(suppression: Suppression) -> Problem | None:
     if suppression.stopped_at:
         return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
     if suppression.erasing and not legal_holds.find_held_digests(

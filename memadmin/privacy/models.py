@@ -2,7 +2,16 @@
 
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
-from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
-__all__ = ["AccessExport", "ApprovalRule", "CleanUp", "Erasure", "Receipt", "Request", "RetentionRule", "RetentionRun"]
+__all__ = [
+    "AccessExport",
+    "ApprovalRule",
+    "CleanUp",
+    "Erasure",
+    "PrivacyRequest",
+    "Receipt",
+    "RetentionRule",
+    "RetentionRun",
+]

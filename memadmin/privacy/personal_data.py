@@ -7,11 +7,11 @@ from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
 from memadmin.privacy.requests import anonymization, subjects
-from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
 
-def _export_request(row: Request) -> dict[str, Any]:
+def _export_request(row: PrivacyRequest) -> dict[str, Any]:
     """Leave out a request that may be a namesake's, and the note of one whose person has yet to be confirmed."""
     if not anonymization.is_of_one_person(row):
         return {}
@@ -19,7 +19,7 @@ def _export_request(row: Request) -> dict[str, Any]:
     return details | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
 
 
-HOLDINGS = [
+DATA_SOURCES = [
     DataSource(
         "Access exports",
         (AccessExport, "exports"),
@@ -33,7 +33,7 @@ HOLDINGS = [
     ),
     DataSource(
         anonymization.LABEL,
-        (Request,),
+        (PrivacyRequest,),
         anonymization.find_own_requests,
         _export_request,
         erase=anonymization.blank_requests,
@@ -41,7 +41,7 @@ HOLDINGS = [
         unlink=subjects.follow_unlink,
     ),
 ]
-OTHERWISE = {
+EXEMPT_STORES = {
     "It is a setting of an org.": (ApprovalRule,),
     "They hold conditions and counts, and name nobody.": (RetentionRule, RetentionRun),
     "They hold counts, codes and keyed hashes. An erasure drops the ids that it needed when it ends.": (

@@ -3,9 +3,9 @@
 from django.db import models
 
 from memadmin.site.backup.models import Decision
-from memadmin.site.tenant_admin.models import Census
+from memadmin.site.tenant_admin.models import TenantCount
 
-__all__ = ["Census", "Decision", "TaskSchedule"]
+__all__ = ["Decision", "TaskSchedule", "TenantCount"]
 
 
 class TaskSchedule(models.Model):

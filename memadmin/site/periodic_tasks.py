@@ -39,7 +39,7 @@ from memadmin.privacy.retention.runs import start_due_runs
 from memadmin.site.backup.restores import drop_unfinished_restore
 from memadmin.site.models import TaskSchedule
 from memadmin.site.tenant_admin import deletion
-from memadmin.site.tenant_admin.counts import CensusCounter
+from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
 
@@ -75,7 +75,7 @@ PERIODIC_TASKS = {
     "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
     "repeat_erasures": PeriodicTask(start_due_rounds, timedelta(minutes=1)),
     "finish_deletions": PeriodicTask(deletion.finish_due_deletions, timedelta(seconds=TICK_SECONDS)),
-    "count_tenants": PeriodicTask(CensusCounter.count_due, timedelta(seconds=10), in_parts=True),
+    "count_tenants": PeriodicTask(TenantCounter.count_due, timedelta(seconds=10), in_parts=True),
     "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": PeriodicTask(start_due_runs, timedelta(minutes=10)),
     "drop_unfinished_restore": PeriodicTask(drop_unfinished_restore, timedelta(days=1), at_start=True),

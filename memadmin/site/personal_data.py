@@ -7,13 +7,13 @@ from memadmin.core.models import SecretMark
 from memadmin.people.data_registry import DataSource
 from memadmin.site.backup.models import Decision
 from memadmin.site.models import TaskSchedule
-from memadmin.site.tenant_admin.models import Census
+from memadmin.site.tenant_admin.models import TenantCount
 
 _STAFF_ONLY = ("auth", "contenttypes", "sessions")
 
-HOLDINGS: list[DataSource] = []
-OTHERWISE = {
-    "It holds counts for each app, and names nobody.": (Census,),
+DATA_SOURCES: list[DataSource] = []
+EXEMPT_STORES = {
+    "It holds counts for each app, and names nobody.": (TenantCount,),
     "It tells the installation's secrets from others.": (SecretMark,),
     "Like the audit log, it holds only private keys, codes and times.": (Decision,),
     "They serve staff's sign-in.": tuple(

@@ -147,7 +147,7 @@ class Tenant(models.Model):
         return any(tenant.closed_at for tenant in self.lineage)
 
     @property
-    def stopped(self) -> bool:
+    def is_inactive(self) -> bool:
         """Whether its keys and staff are refused, because of a suspension or a deletion here or above."""
         return any(tenant.suspended_at or tenant.closed_at for tenant in self.lineage)
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from django.db.models import Q
 
@@ -22,13 +23,13 @@ class TenantAccess(Access):
     tenant: Tenant
 
     @classmethod
-    def of(cls, access: Access, tenant: Tenant, *, since: datetime) -> "TenantAccess":
+    def from_access(cls, access: Access, tenant: Tenant, *, since: datetime) -> "TenantAccess":
         return cls(access.actor, access.grants, tenant, since=since)
 
 
 def get_access(staff: Staff) -> Access:
     memberships = staff.memberships.select_related("tenant__parent__parent") if staff.is_active else []
-    memberships = [role for role in memberships if not (role.tenant and role.tenant.stopped)]
+    memberships = [role for role in memberships if not (role.tenant and role.tenant.is_inactive)]
     grants = (Grant(get_parts(role.tenant), PERMISSIONS[role.role]) for role in memberships)
     return Access(staff.actor, tuple(grants))
 
@@ -68,7 +69,7 @@ def _load_subtrees(roots: list[TenantPath]) -> list[Tenant]:
         lineages = {"/".join(root[: depth + 1]) for root in roots for depth in range(len(root))}
         # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
         below = (Q(path__gt=f"{path}/", path__lt=f"{path}0") for path in map("/".join, roots))
-        rows = rows.filter(Q(Q(path__in=sorted(lineages)), *below, _connector=Q.OR))
+        rows = rows.filter(reduce(or_, below, Q(path__in=sorted(lineages))))
     tenants = {tenant.pk: tenant for tenant in rows}
     for tenant in tenants.values():
         if tenant.parent_id in tenants:
@@ -127,7 +128,7 @@ class AccessibleTenants:
         tenants = list_accessible_tenants(access, permission, deleted=True)
         self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
         self._inactive_apps: dict[str, suspension.InactiveState] = {}
-        if access.is_key and (not tenants or tenants[0].stopped):  # Its own project or app comes first.
+        if access.is_key and (not tenants or tenants[0].is_inactive):  # Its own project or app comes first.
             raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
         if access.is_key or access.previews_key:
             self._inactive_apps = suspension.find_inactive_apps(
@@ -148,7 +149,7 @@ class AccessibleTenants:
         ]
 
     def covers(self, project_id: int, app_id: str | None) -> bool:
-        return any(scope.holds(project_id, app_id) for scope in self.scopes)
+        return any(scope.contains(project_id, app_id) for scope in self.scopes)
 
     def require_active_app(self, app_id: str | None) -> None:
         """Tell a key that names an inactive app why it can no longer use it."""

@@ -8,8 +8,8 @@ from memadmin.tenants.signin.models import Attempts, SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Chain, Event, Mention
 
-HOLDINGS: list[Any] = []
-OTHERWISE = {
+DATA_SOURCES: list[Any] = []
+EXEMPT_STORES = {
     "They are about tenants and staff, and not about the people whom agents remember.": (
         *(Tenant, Connection, Staff, Membership, SignInLink),
         *(BrandImage, Invitation, Attempts),

@@ -59,7 +59,7 @@ def get_imposed_limit(
 
 
 def enforce_setting(access: Access, tenant: Tenant, name: str) -> bool:
-    """Check and record the value that `tenant` has just been given for one of `LABELS`, as `enforce_protection` does."""
+    """Check and record the new value of one of the tenant's `LABELS`, as `enforce_protection` does."""
     value = getattr(tenant, name)
     parent = Tenant.objects.get(pk=tenant.pk).parent
     binds_anew = enforce_protection(access, tenant, name, _get_leeway(name, value), label=LABELS[name])

@@ -77,7 +77,7 @@ def test_the_answer_and_the_agents_page_say_that_messages_were_stored_as_they_ar
     assert (added["status"], notice in added["message"], api.everything()) == ("SUCCEEDED", True, ["I have asthma"])
     page = sign_in("admin", project).get(url("agent", Agent.objects.get().pk))
     assert (notice in page.text, "<code>custom_instructions</code>" in page.text) == (True, True)
-    assert (page.context["refusals"], page.context["standing"].refused_lately) == ([], False)
+    assert (page.context["refusals"], page.context["summary"].refused_lately) == ([], False)
     assert (Usage.objects.get().errors, "Keep diets" in page.text) == (0, False)
 
 

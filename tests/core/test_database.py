@@ -12,15 +12,16 @@ from tests.live import Installation
 PURGE = """
 from django.conf import settings
 from memadmin.core.access import COMMAND
-from memadmin.memories import editing, trash
+from memadmin.memories.write import edits, trash
 from memadmin.site.periodic_tasks import run_periodic_task
 from memadmin.tenants.tree import add_tenant
 
 def on_disk():
     return any(b"quokka" in file.read_bytes() for file in settings.DATA_DIR.glob("memadmin.sqlite3*"))
 
-[added] = editing.add(COMMAND, add_tenant(COMMAND, "acme/bot"), [{"memory": "Keeps a quokka", "user_id": "alice"}])
-trash.purge(COMMAND, trash.delete(COMMAND, added.memory.handle).memory.handle)
+project = add_tenant(COMMAND, "acme/bot")
+[added] = edits.add_memories(COMMAND, project, [{"memory": "Keeps a quokka", "user_id": "alice"}])
+trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, added.memory.handle).memory.handle)
 print(on_disk())
 run_periodic_task.call("empty_write_ahead_log")
 print(on_disk())
@@ -42,5 +43,5 @@ def test_a_scrub_does_not_pass_for_done_while_an_older_reader_keeps_deleted_rows
         patch.setattr(vacuum, "SCRUB_SECONDS", 0.3)
         reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         reader.execute("SELECT 1")  # It locks no table, so nothing else would show it.
-        assert not vacuum.scrub_database(["local_row"])
-    assert vacuum.scrub_database(["local_row"])
+        assert not vacuum.rewrite_tables(["local_row"])
+    assert vacuum.rewrite_tables(["local_row"])

@@ -70,7 +70,8 @@ def test_no_hard_negative_of_the_tuning_set_is_flagged_as_sensitive():
 
 @pytest.mark.slow
 def test_the_libraries_are_not_loaded_until_a_text_needs_them():
-    code = "import sys; from memadmin.insights.detectors import sensitive as s; s.find('Likes tea', s.DETECTORS); "
+    code = "import sys; from memadmin.insights.detectors import sensitive as s; "
+    code += "s.find_sensitive_data('Likes tea', s.DETECTORS); "
     code += "print({'phonenumbers', 'stdnum', 'detect_secrets'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 

@@ -8,10 +8,10 @@ from django.utils import timezone
 from memadmin.agents.keys.rate_limits import OverQuota
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
-from memadmin.insights.overview.models import Figure, Stocktake
+from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.insights.review import scans
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories.write import trash
@@ -22,8 +22,8 @@ from memadmin.privacy.retention import rules
 from memadmin.privacy.retention import runs as retention_runs
 from memadmin.privacy.retention.models import RetentionRun
 from memadmin.site import backend_change
-from memadmin.site.tenant_admin.counts import CensusCounter
-from memadmin.site.tenant_admin.models import Census
+from memadmin.site.tenant_admin.counts import TenantCounter
+from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import tree
 from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from tests.api.caller import Caller
@@ -99,10 +99,10 @@ def test_a_change_of_backend_drops_the_counts_and_the_open_reviews(project, plat
         MemoryFactory(tenant=project, memory=text)
     platform.seed("Likes jam")
     Worker().tick()
-    assert (counts(operator), Item.objects.count()) == ((2, 2), 1)
+    assert (counts(operator), ReviewItem.objects.count()) == ((2, 2), 1)
 
     connect(project, platform)
-    assert (counts(operator), Item.objects.count()) == ((None, None), 0)
+    assert (counts(operator), ReviewItem.objects.count()) == ((None, None), 0)
     Worker().tick()
     assert counts(operator) == (1, 1)
 
@@ -113,10 +113,10 @@ def test_a_change_of_backend_drops_the_counts_and_the_open_reviews(project, plat
     assert counts(operator) == (None, None)
     Worker().tick()
     Worker().tick()
-    assert (counts(operator), Item.objects.count()) == ((2, 2), 1)
+    assert (counts(operator), ReviewItem.objects.count()) == ((2, 2), 1)
 
 
-@pytest.mark.parametrize(("count", "method"), [(FigureCounter.count, "shares"), (CensusCounter.count, "groups")])
+@pytest.mark.parametrize(("count", "method"), [(FigureCounter.count, "shares"), (TenantCounter.count, "groups")])
 def test_a_count_of_the_built_in_store_that_a_change_overtakes_is_dropped(
     project, platform, connect, operator, monkeypatch, count, method
 ):
@@ -141,7 +141,7 @@ def test_a_survey_that_a_change_overtakes_is_dropped(project, platform, mem0_ser
     next(steps)
     connect(project, mem0_server)
     list(steps)
-    assert not any(model.objects.exists() for model in (Figure, Stocktake, Census))
+    assert not any(model.objects.exists() for model in (Figure, OverviewCount, TenantCount))
     survey()
     assert counts(operator) == (0, 0)
 
@@ -169,7 +169,11 @@ def test_direct_writes_are_counted_listed_and_reviewed_within_a_day(project, pla
     survey(hours=23)
     assert counts(operator) == (0, 0)
     survey(hours=25)
-    assert (counts(operator), Person.objects.get().user_id, Item.objects.get().kind) == ((1, 1), "bea", "sensitive")
+    assert (counts(operator), Person.objects.get().user_id, ReviewItem.objects.get().kind) == (
+        (1, 1),
+        "bea",
+        "sensitive",
+    )
 
 
 @pytest.mark.parametrize(
@@ -278,7 +282,7 @@ def test_a_pair_that_mem0_has_settled_is_not_raised_by_every_survey(project, pla
     old = timezone.now() - timedelta(days=9)
     platform.seed("Lives in Lyon", created_at=old, lifecycle_state="superseded", replaced_by=turin["id"])
     survey()
-    assert Item.objects.filter(dismissed=False).count() == 1
+    assert ReviewItem.objects.filter(dismissed=False).count() == 1
     assert "Lyon" not in operator.get(url("review")).text
 
     survey(hours=25)
@@ -305,5 +309,5 @@ def test_a_survey_stores_nothing_of_what_is_destroyed_while_it_runs(app, project
     schedule.start_due()
     Survey.objects.get().run()
 
-    kept = (Person.objects.all(), Item.objects.all(), Figure.objects.filter(value="diabetes"))
+    kept = (Person.objects.all(), ReviewItem.objects.all(), Figure.objects.filter(value="diabetes"))
     assert (platform.texts(), [rows.count() for rows in kept]) == ([], [0, 0, 0])

@@ -8,7 +8,7 @@ from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.undo import rollbacks
-from memadmin.insights.undo.models import Entry, Rollback
+from memadmin.insights.undo.models import Rollback, RollbackEntry
 from memadmin.memories.models import Revision
 from memadmin.memories.write import edits, memory_locks, redaction, trash
 from memadmin.memories.write.reasons import UNTRUE, Reason
@@ -317,7 +317,7 @@ def test_old_previews_are_dropped(support, bot):
     preview(support, bot)
     Rollback.objects.update(created_at=timezone.now() - timedelta(days=2))
     rollbacks.drop_old()
-    assert not Entry.objects.exists()
+    assert not RollbackEntry.objects.exists()
 
 
 def test_a_fact_that_staff_have_since_called_wrong_is_not_brought_back(support, app, bot):

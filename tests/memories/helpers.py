@@ -2,7 +2,7 @@
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
-from memadmin.memories.models import Pending
+from memadmin.memories.models import PendingChange
 from memadmin.memories.read import search
 from memadmin.memories.remote import reconciliation
 from memadmin.memories.stores import Stores
@@ -39,5 +39,5 @@ def add_many(tenant, count, **fields):
 def settle():
     """Ask Mem0 after its pending changes, as the worker would."""
     for _ in range(5):
-        for row in Pending.objects.filter(state=Pending.State.PENDING):
+        for row in PendingChange.objects.filter(state=PendingChange.State.PENDING):
             reconciliation.reconcile(row)

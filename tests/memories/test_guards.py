@@ -20,7 +20,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 def staging(request, project, connect):
     """The last step of a write before its transaction."""
     if request.param == "built_in":
-        return writes, "stage"
+        return writes, "stage_changes"
     connect(project, request.getfixturevalue(request.param))
     return RemoteStore, "stage"
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 from memadmin.agents.extraction import configuration
 from memadmin.core.access import COMMAND
 from memadmin.memories.masking import unmask
-from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases
@@ -154,7 +154,7 @@ def test_an_opening_is_audited_is_one_persons_and_lapses(sign_in, support, app, 
     with time_machine.travel(timezone.now() + timedelta(minutes=31)):
         assert find(support) == ["Masked", "Masked"]
         unmask.delete_expired_unmaskings()
-    assert not Opening.objects.exists()
+    assert not Unmasking.objects.exists()
 
 
 def test_they_can_be_masked_again_early(support, memory):

@@ -163,7 +163,7 @@ def test_it_goes_on_after_a_kill_and_counts_each_memory_once(app):
 
 def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
     scrubs = []
-    monkeypatch.setattr(cleanup, "scrub", lambda tables: not scrubs.append(tables))
+    monkeypatch.setattr(cleanup, "rewrite_tables", lambda tables: not scrubs.append(tables))
     for user_id in "abc":
         MemoryFactory(tenant=app, user_id=user_id)
     erasures = [start(app, user_id) for user_id in "abc"]
@@ -177,7 +177,7 @@ def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
 def test_files_that_could_not_be_cleaned_are_not_called_clean(app, monkeypatch):
     MemoryFactory(tenant=app)
     with monkeypatch.context() as patch:
-        patch.setattr(cleanup, "scrub", lambda tables: False)
+        patch.setattr(cleanup, "rewrite_tables", lambda tables: False)
         first = jobs.run_to_receipt(start(app)).document
 
     assert (first["verified"], first["files"]["status"]) == (False, "not_clean")
@@ -194,7 +194,7 @@ def test_others_memories_that_mention_them_are_listed_and_then_deleted_or_redact
     doomed = MemoryFactory(**said, memory="Zoë Quokka's address")
     MemoryFactory(**said, memory="Likes quokkas")
 
-    found = targets.find_mentions(COMMAND, app, ["zoë quokka"], apart=find_people(app, "alice"))
+    found = targets.find_mentions(COMMAND, app, ["zoë quokka"], except_for=find_people(app, "alice"))
     assert {each.shown.memory.handle: (each.in_trash, each.in_history) for each in found} == {
         **{live.handle: (False, False), doomed.handle: (False, False)},
         **{past.handle: (False, True), trashed.handle: (True, False)},
@@ -225,7 +225,7 @@ def test_a_mention_is_found_however_the_database_spells_it(app, other_app, term,
     memory = MemoryFactory(tenant=app, **fields)
     MemoryFactory(tenant=other_app, **fields)
     MemoryFactory(tenant=app, memory="Likes a banana", metadata={"café": "line\nbreak"})
-    assert [each.shown.memory.handle for each in targets.find_mentions(COMMAND, app, [term], apart=[])] == [
+    assert [each.shown.memory.handle for each in targets.find_mentions(COMMAND, app, [term], except_for=[])] == [
         memory.handle
     ]
 
@@ -236,7 +236,7 @@ def test_a_mention_is_found_in_the_message_that_a_fact_came_from(app):
     SourceMessage.objects.create(**said).facts.set(Revision.objects.all())
     SourceMessage.objects.create(**said)  # No fact came of this one.
 
-    [found] = targets.find_mentions(COMMAND, app, ["zoë"], apart=[])
+    [found] = targets.find_mentions(COMMAND, app, ["zoë"], except_for=[])
 
     assert (found.shown.memory.handle, found.in_history) == (fact.handle, True)
 

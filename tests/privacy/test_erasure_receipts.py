@@ -10,7 +10,7 @@ from memadmin.core import signatures
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.people import directory
-from memadmin.people.models import Marker, Person
+from memadmin.people.models import Person, Suppression
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from tests.factories import MemoryFactory
@@ -31,7 +31,7 @@ def test_erasing_nobody_is_refused_unless_it_is_chosen(app):
         jobs.erase_people(COMMAND, app, nobody(app))
 
     assert refusal.value.code == "unknown_person"
-    assert [model.objects.count() for model in (Erasure, Marker, Person)] == [0, 0, 0]
+    assert [model.objects.count() for model in (Erasure, Suppression, Person)] == [0, 0, 0]
 
 
 def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tmp_path):

@@ -8,7 +8,7 @@ import time_machine
 
 from memadmin.audit.offline import verifier
 from memadmin.core.errors import Conflict, Problem
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory
@@ -49,7 +49,7 @@ def test_a_pack_holds_a_tenants_evidence_and_nothing_personal(run, sign_in, app,
         run("hold", "add", tenant.path, "--user", "bob-88", "--reference", "CASE-1", "--allow-unknown")
         receipt = json.loads(run("erase", tenant.path, "--user", "alice-77", "--yes"))
         days = {"received_on": date(2025, 1, 1), "due_on": date(2025, 2, 1)}
-        Request.objects.create(tenant=tenant, kind="access", law="gdpr", user_id="bob-88", note="quokka", **days)
+        PrivacyRequest.objects.create(tenant=tenant, kind="access", law="gdpr", user_id="bob-88", note="quokka", **days)
         RetentionRun.objects.create(rule=RetentionRule.objects.create(tenant=tenant, age_days=30), deleted=7)
 
     data = pack(sign_in("auditor", other_app), other_app)

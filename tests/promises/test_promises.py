@@ -33,7 +33,7 @@ from memadmin.people.models import Person, person_digest
 from memadmin.privacy.access.models import export_storage
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.requests import fulfilment, intake, plans
-from memadmin.privacy.requests.models import Request, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
 from memadmin.privacy.retention import rules, runs
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
@@ -343,7 +343,7 @@ class Promises(RuleBasedStateMachine):
             intake.deny_request(self.access, ask.pk, reason="withdrawn")
             return
         plans.save_plan(self.access, ask.pk, [person.digest for person in ticked])
-        request = Request.objects.get(pk=ask.pk)
+        request = PrivacyRequest.objects.get(pk=ask.pk)
         fulfilment.carry_out(self.access, ask.pk, seen=plans.compute_fingerprint(request), typed=request.confirmation)
         request.refresh_from_db()
         if ask.kind == "erasure":

@@ -19,14 +19,14 @@ from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.utils import timezone  # noqa: E402
+from memadmin.core.commands import migrate  # noqa: E402
+from memadmin.privacy.desk import intake, planning  # noqa: E402
 
 from memadmin.agents import activity  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.commands import migrate  # noqa: E402
 from memadmin.memories import trash  # noqa: E402
 from memadmin.people.directory import digest_of  # noqa: E402
 from memadmin.privacy.access import exports  # noqa: E402
-from memadmin.privacy.desk import intake, planning  # noqa: E402
 from memadmin.privacy.erasure import starting  # noqa: E402
 from memadmin.privacy.evidence import packing  # noqa: E402
 from memadmin.tenants import tree  # noqa: E402

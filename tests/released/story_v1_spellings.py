@@ -16,10 +16,10 @@ from django.core.management import call_command  # noqa: E402
 from django.db import connection  # noqa: E402
 from django.test.utils import setup_test_environment  # noqa: E402
 from django.utils import timezone  # noqa: E402
+from memadmin.core.commands import migrate  # noqa: E402
 
 from memadmin.agents import activity  # noqa: E402
 from memadmin.core.access import COMMAND  # noqa: E402
-from memadmin.core.commands import migrate  # noqa: E402
 from memadmin.memories import trash  # noqa: E402
 from memadmin.memories.traces import storing  # noqa: E402
 from memadmin.privacy.erasure import finding, starting  # noqa: E402

@@ -24,7 +24,7 @@ from memadmin.people.models import Person  # noqa: E402
 from memadmin.privacy.erasure import jobs  # noqa: E402
 from memadmin.privacy.erasure.models import Erasure  # noqa: E402
 from memadmin.privacy.requests import opt_outs, plans  # noqa: E402
-from memadmin.privacy.requests.models import Request  # noqa: E402
+from memadmin.privacy.requests.models import PrivacyRequest  # noqa: E402
 from memadmin.tenants.models import Tenant  # noqa: E402
 from tests.memories.helpers import stored, texts  # noqa: E402
 
@@ -54,7 +54,7 @@ def visit():
     seen["listed"] = sorted(memory["memory"] for memory in call("/v2/memories/", user_id="José"))
     seen["repeated"] = [add("Runs a café", user_id="José"), add("Opens at ten", agent_id="Hélène")]
     seen["retracted"] = add("Lives in Austin", user_id="José")
-    seen["planned"] = len(plans.get_planned_people(COMMAND, Request.objects.get()))
+    seen["planned"] = len(plans.get_planned_people(COMMAND, PrivacyRequest.objects.get()))
 
     matches, reads = readers.look_up_readers(COMMAND, "Zoë", limit=10)
     seen["who_saw"] = [[match.erased for match in matches], any(read.actor.startswith("key:") for read in reads)]

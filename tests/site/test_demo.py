@@ -12,7 +12,7 @@ from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
 from memadmin.core.base_url import remember_address
 from memadmin.core.errors import Conflict
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person
 from memadmin.site.demo import content, folder, incidents, seed
@@ -29,7 +29,7 @@ os.environ |= {"DJANGO_SETTINGS_MODULE": "memadmin.settings", "MEMADMIN_DEMO": "
 django.setup()
 from memadmin.__main__ import main
 from memadmin.memories.write import trash
-trash.delete = lambda *args, **kwargs: os.kill(os.getpid(), signal.SIGKILL)
+trash.delete_memory = lambda *args, **kwargs: os.kill(os.getpid(), signal.SIGKILL)
 main()
 """
 
@@ -53,7 +53,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     assert any(memory.namespace and memory.content for memory in memories)
     assert Trashed.objects.exists()
     assert Feedback.objects.exists()
-    assert set(Item.objects.values_list("kind", flat=True)) == set(Item.Kind)
+    assert set(ReviewItem.objects.values_list("kind", flat=True)) == set(ReviewItem.Kind)
     assert Lock.objects.exists()
 
     assert Tenant.objects.filter(parent=None).count() == 2

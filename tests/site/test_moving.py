@@ -22,13 +22,13 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import migrate
-from memadmin.memories import editing
-from memadmin.site.demo import seeding
+from memadmin.memories.write import edits
+from memadmin.site.demo import seed
 from memadmin.tenants import tree
 migrate()
-seeding.seed()
+seed.seed_demo()
 odd = {"memory": "Tab\\t, \\\\N and\\r\\n🦘", "user_id": "zoë", "metadata": {"zz": 1e22, "a": -0.0}}
-editing.add(COMMAND, tree.add_tenant(COMMAND, "acme/bot"), [odd, {"memory": "Soon gone", "user_id": "gone"}])
+edits.add_memories(COMMAND, tree.add_tenant(COMMAND, "acme/bot"), [odd, {"memory": "Soon gone", "user_id": "gone"}])
 storages["uploads"].save("waiting.csv", ContentFile(b"memory"))
 """
 FOR_EACH_DATABASE = {"core_secretmark", "trail_chain", "trail_event"}

@@ -180,8 +180,8 @@ from memadmin.tenants.roles import Role
 
 project = tree.add_tenant(COMMAND, "acme/bot")
 member = members.grant_role(COMMAND, "sam@example.com", role=Role.SUPPORT, tenant=project)
-added = edits.add(COMMAND, project, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(201)])
-bulk.start(COMMAND, bulk.draft(COMMAND, member, "delete", [outcome.memory.handle for outcome in added]))
+added = edits.add_memories(COMMAND, project, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(201)])
+bulk.start_batch(COMMAND, bulk.create_draft(COMMAND, member, "delete", [outcome.memory.handle for outcome in added]))
 Batch.objects.update(position=next(Batch.objects.get().steps()), attempts=1, leased_until=timezone.now())
 DBTaskResult.objects.get().claim("a worker that was then killed")
 """

@@ -84,7 +84,7 @@ def extract_facts(
 
 def is_temporary(failure: Unavailable) -> bool:
     """Say whether waiting may help. Gemini and Azure call a limit for one minute a quota, so every quota counts."""
-    return failure.passing or failure.code in ("backend_quota", "backend_down", "backend_timeout", "backend_busy")
+    return failure.is_transient or failure.code in ("backend_quota", "backend_down", "backend_timeout", "backend_busy")
 
 
 def _is_refusal(response: httpx.Response) -> bool:

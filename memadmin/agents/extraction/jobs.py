@@ -64,7 +64,7 @@ def start_extraction(
         return None
     # Facts are dated from the add, so that an erasure in between keeps them out.
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
-    access = TenantAccess.of(get_key_access(key), tenant, since=started_at)
+    access = TenantAccess.from_access(get_key_access(key), tenant, since=started_at)
     template, turns = _check_turns(access, turns, fields)
     with transaction.atomic():
         suspension.require_writable(access, (tenant, template.app_id))
@@ -134,7 +134,7 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
         if fields is None:
             break
         tenant = key.agent.tenant
-        access = TenantAccess.of(get_key_access(key), tenant, since=job.created_at)
+        access = TenantAccess.from_access(get_key_access(key), tenant, since=job.created_at)
         if facts is None:
             _record_outcomes(job, capture.store_turns(access, tenant, turns, fields, infer=True))
         else:

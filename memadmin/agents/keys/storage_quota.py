@@ -46,7 +46,7 @@ def _has_ample_room(tenant: Tenant, quota: int, arriving: int) -> bool:
 def _fits_in_room(stores: Stores, adds: list[Add], room: int) -> bool:
     """Return whether the adds that are new fit. A record that is replaced, or a repeated text, takes no more room."""
     by_id = [add.memory for add in adds if not add.once]
-    room -= len(by_id) - len(stores.get_many(stores.places(by_id)))
+    room -= len(by_id) - len(stores.get_many(stores.locate_handles(by_id)))
     for add in adds:
         if room >= 0 and add.once and not repeats.is_stored(stores, add.memory):
             room -= 1

@@ -31,7 +31,7 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
                 agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
                 token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
             return _render_new_key(request, agent, token)
-    return render(request, "agents/keys.html", {"agent": agent, "standing": summary, "form": form})
+    return render(request, "agents/keys.html", {"agent": agent, "summary": summary, "form": form})
 
 
 @form_view

@@ -9,7 +9,7 @@ from memadmin.backends.options import AddOptions
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid
-from memadmin.memories.models import Pending
+from memadmin.memories.models import PendingChange
 from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.memories.remote import pending
 from memadmin.memories.write import edits
@@ -25,7 +25,7 @@ def extract_at_mem0(
     options: AddOptions,
     *,
     wait: bool,
-) -> Pending | None:
+) -> PendingChange | None:
     """Have the project's Mem0 extract facts from a conversation. Return None if it cannot, or there is no content."""
     kept = _select_turns(_repair_context(turns, fields), fields, SPEAKERS)
     messages: list[dict[str, Any]] = []

@@ -126,7 +126,7 @@ def _explain_uncaptured(agent: Agent, signal: signal_capture.Signal) -> str:
 def _narrow_to_agent(access: Access, agent: Agent) -> Access:
     """Return as much of the viewer's access as the agent's keys have."""
     access.require(Permission.READ, agent.tenant.parts)
-    if agent.tenant.stopped:
+    if agent.tenant.is_inactive:
         state = "being deleted" if agent.tenant.deletion_started else "suspended"
         raise Invalid(f"This agent's {agent.tenant.level} is {state}, so each of its calls is refused.")
     return access.within(agent.tenant.parts).as_preview()

@@ -42,7 +42,7 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
     refusals = overview.list_refusals(request.access, agent)
     context = {
         "agent": agent,
-        "standing": summary,
+        "summary": summary,
         "refusals": [refusal for refusal in refusals if refusal.status != Refusal.NOTICE],
         "notices": [refusal for refusal in refusals if refusal.status == Refusal.NOTICE],
         "usage": monthly_usage.get_current_usage(request.access.within(agent.tenant.parts))[agent.tenant],
@@ -87,5 +87,5 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
             deletion.delete_agent(request.access, pk, **form.cleaned_data)
             show_toast(request, "The agent is deleted, and its keys are revoked. What it stored is still here.")
             return redirect(links.build_url(request, "agents:agents"))
-    context = {"agent": agent, "standing": summary, "unread": deletion.count_unfinished_adds(agent), "form": form}
+    context = {"agent": agent, "summary": summary, "unread": deletion.count_unfinished_adds(agent), "form": form}
     return render(request, "agents/delete.html", context)

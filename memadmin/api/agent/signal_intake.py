@@ -59,7 +59,7 @@ class SignalStep:
     call: Call | None
 
 
-# The body's type describes it in the OpenAPI page. `signal_capture.parse_signal` reads it, as it does for the dashboard.
+# The body's type is only for the OpenAPI page. `signal_capture.parse_signal` reads it, as for the dashboard.
 def take_signals(request: AgentRequest, body: Body[Annotated[SignalIn | list[SignalIn], SkipValidation]]) -> SignalsOut:
     """Take one signal, or a list in order. If any is bad, none is stored."""
     steps = list(_parse_list(request)) if isinstance(body, list) else [_parse_step(request, request.arguments)]

@@ -166,7 +166,7 @@ class Scorer:
         context = best_of_day[day_numbers]
         mix = (own + CONTEXT_WEIGHT * context) / (1 + CONTEXT_WEIGHT)
         threshold = np.where(coverage > 0, RELEVANT_COSINE_SHARING_A_WORD, RELEVANT_COSINE)
-        # The mix orders well, but depends on the scope. Plain measures decide on which side of `RELEVANT_SCORE` it falls.
+        # The mix orders well, but depends on the scope. Plain measures put it above or below `RELEVANT_SCORE`.
         above = np.interp(mix, [-0.5, 0.1, 1], [RELEVANT_SCORE, RELEVANT_SCORE + 0.02, 1])
         below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT_SCORE / 2, RELEVANT_SCORE - 0.01])
         values = np.where((closeness >= threshold) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)

@@ -167,7 +167,7 @@ class LocalStore:
         return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
 
     def _is_in_scope(self, item: StoredMemory | Memory) -> bool:
-        return any(scope.holds(item.project_id, item.app_id) for scope in self.scopes)
+        return any(scope.contains(item.project_id, item.app_id) for scope in self.scopes)
 
 
 def _build_cursor_condition(cursor: str, beyond: str) -> Q:

@@ -37,7 +37,8 @@ def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
     if not embedder:
         return
     hashes = {row.content_hash for _, row in drafts}
-    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({make_placeholders(hashes)})"
+    placeholders = make_placeholders(hashes)
+    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({placeholders})"
     vectors = {digest: vector for digest, model, vector in fetch_rows(sql, hashes) if model == embedder.name}
     for memory, row in drafts:
         if row.content_hash not in vectors:

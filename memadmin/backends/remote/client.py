@@ -83,7 +83,7 @@ class Mem0Client(ABC):
         """Yield the best `limit` hits of each call that the search takes."""
 
     @abstractmethod
-    def like(self, memory: Memory) -> list[Memory]:
+    def find_copies(self, memory: Memory) -> list[Memory]:
         """Return the memories that may be copies of this one.
 
         They include any with its origin or, if it has none, with its text and owners.
@@ -96,7 +96,7 @@ class Mem0Client(ABC):
     @abstractmethod
     def update(self, before: Memory, after: Memory) -> None: ...
 
-    def event(self, event_id: str) -> AddReceipt:
+    def poll_event(self, event_id: str) -> AddReceipt:
         return AddReceipt(failed=True)
 
     def find_outdated(self, memories: Sequence[Memory]) -> list[Memory]:

@@ -203,7 +203,7 @@ class PlatformClient(Mem0Client):
             suspects += [key for key in keys if key not in current]
         return [memory for memory in map(self.get, suspects) if memory and not memory.is_current]
 
-    def like(self, memory: Memory) -> list[Memory]:
+    def find_copies(self, memory: Memory) -> list[Memory]:
         lookup = wire.encode_owners(memory, self.dialect) | ({wire.ID: memory.origin} if memory.origin else {})
         text = memory.wording.strip()
         by_text = not memory.origin and len(list_spellings(text)) == 1
@@ -230,7 +230,7 @@ class PlatformClient(Mem0Client):
             answer = self.ask("POST", "/v3/memories/add/", body=body, safe=False)
         return self._parse_receipt(answer)
 
-    def event(self, event_id: str) -> AddReceipt:
+    def poll_event(self, event_id: str) -> AddReceipt:
         answer = self.ask("GET", f"/v1/event/{quote(event_id, safe='')}/", missing=True)
         return self._parse_receipt(answer, event_id) if answer else AddReceipt(event=event_id)
 

@@ -103,7 +103,7 @@ class ServerClient(Mem0Client):
         semantic = float(details["semantic_score"])
         return semantic + (1 - semantic) * (float(details["raw_score"]) - semantic)
 
-    def like(self, memory: Memory) -> list[Memory]:
+    def find_copies(self, memory: Memory) -> list[Memory]:
         copies = []
         for owners in spell_lookup(wire.encode_owners(memory, self.dialect)):
             listed = self._list_by_ids(owners)

@@ -223,7 +223,7 @@ class RemoteStore:
             )
 
     def _is_in_scope(self, memory: Memory) -> bool:
-        return self._scope.holds(memory.project_id, memory.app_id)
+        return self._scope.contains(memory.project_id, memory.app_id)
 
 
 def _boost_word_match(hit: Hit, text: str) -> Hit:

@@ -51,7 +51,7 @@ def is_key(text: str) -> bool:
 def derive_key(project_id: int, app_id: str | None, namespace: str | None, memory_id: str) -> str:
     """Return a memory's key, which is its id at Mem0.
 
-    Any other id gets a key that Mem0 never uses, so that a `Forward` can lead from it to the real one.
+    Any other id gets a key that Mem0 never uses, so that a `HandleRedirect` can lead from it to the real one.
     """
     return memory_id if is_key(memory_id) and not namespace else keyed_hash("remote", project_id, namespace, memory_id)
 

@@ -31,7 +31,7 @@ def wait_for_add(client: Mem0Client, receipt: AddReceipt) -> AddReceipt:
     deadline = time.monotonic() + settings.OUTBOUND_SECONDS
     while receipt.event and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-        receipt = client.event(receipt.event)
+        receipt = client.poll_event(receipt.event)
     return receipt
 
 
@@ -77,7 +77,7 @@ def _add(client: Mem0Client, change: Add) -> Outcome:
         return Outcome(Status.DONE, stored[0])
     # Mem0 Platform keeps the same text once in a scope, and does not document what it answers then.
     with mark_failures(in_doubt=True):
-        candidates = client.like(replace(memory, origin=None))
+        candidates = client.find_copies(replace(memory, origin=None))
     duplicate = _find_duplicate([*stored, *candidates], memory)
     if duplicate:
         return Outcome(Status.EXISTS, duplicate)
@@ -86,9 +86,9 @@ def _add(client: Mem0Client, change: Add) -> Outcome:
 
 def _find_existing(client: Mem0Client, memory: Memory) -> Memory | None:
     if not memory.origin:
-        current = [other for other in client.like(memory) if other.is_current and not other.expired]
+        current = [other for other in client.find_copies(memory) if other.is_current and not other.expired]
         return _find_duplicate(current, memory)
-    for other in filter(None, [client.get(memory.origin), *client.like(memory)]):
+    for other in filter(None, [client.get(memory.origin), *client.find_copies(memory)]):
         is_same_place = (other.app_id, other.namespace) == (memory.app_id, memory.namespace)
         if is_same_place and memory.origin in (other.origin, other.key):
             return other

@@ -44,7 +44,7 @@ def empty_write_ahead_log() -> bool:
     return not busy
 
 
-def scrub_database(tables: Iterable[str]) -> bool:
+def rewrite_tables(tables: Iterable[str]) -> bool:
     """Rewrite the files from the live rows while writers wait. Return False if a long reader kept the old files."""
     if connection.vendor == "postgresql":
         return _scrub_postgresql(tables)

@@ -50,14 +50,14 @@ def day_end(day: date, zone: tzinfo | None = None) -> datetime:
 
 class FilterForm(forms.Form):
     # Fields that have a control of their own on the page, and so no chip.
-    apart: tuple[str, ...] = ()
-    narrowing: tuple[str, ...] = ()  # Those of them that are filters all the same.
+    chipless_fields: tuple[str, ...] = ()
+    chipless_filters: tuple[str, ...] = ()  # Those of them that are filters all the same.
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.GET)
         self.request = request
 
-    def required(self) -> Self:
+    def require_valid(self) -> Self:
         """Raise if a filter is bad, so that it is never ignored. This is for pages with no control to show it on."""
         for field in self:
             if field.errors:
@@ -66,7 +66,7 @@ class FilterForm(forms.Form):
 
     @property
     def filters(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in self.apart]
+        return [field for field in self if field.name not in self.chipless_fields]
 
     @property
     def chips(self) -> list[Chip]:
@@ -89,4 +89,4 @@ class FilterForm(forms.Form):
     @property
     def hidden_params(self) -> list[tuple[str, str]]:
         """The parameters that the form must send along, so that the rest of the page's state stays."""
-        return [(name, self.data[name]) for name in ("at", *self.apart) if self.data.get(name)]
+        return [(name, self.data[name]) for name in ("at", *self.chipless_fields) if self.data.get(name)]

@@ -17,7 +17,7 @@ from memadmin.insights.corrections import fingerprints, retractions, withheld_wr
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import claims, pairs
 from memadmin.insights.detectors.restatements import RetractedText
-from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
@@ -36,14 +36,14 @@ _AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_CORRECTED, Action.MEMORY_REVERT
 
 def recheck_due() -> int:
     """Recheck a few writes of each project, and return their number. A suspended tenant's wait for its return."""
-    marked = Item.objects.filter(HAS_WRITE, recheck=True, dismissed=False)
+    marked = ReviewItem.objects.filter(HAS_WRITE, recheck=True, dismissed=False)
     unread = Retraction.objects.filter(reread=True).order_by("pk")
     count = 0
     for project in Tenant.objects.filter(Q(pk__in=marked.values("project")) | Q(pk__in=unread.values("project"))):
-        if project.stopped:
+        if project.is_inactive:
             continue
         stores = Stores(SYSTEM.within(project.parts))
-        inactive_apps = [app.app_id for app in stores.tenants if app.stopped]
+        inactive_apps = [app.app_id for app in stores.tenants if app.is_inactive]
         try:
             for row in unread.filter(project=project):
                 _reread(stores, row)
@@ -95,9 +95,9 @@ def _drops_a_stem(text: str, correction: str) -> bool:
     )
 
 
-def _recheck(stores: Stores, item: Item) -> None:
+def _recheck(stores: Stores, item: ReviewItem) -> None:
     written = item.withheld_memory
-    rows = Item.objects.filter(pk=item.pk, recheck=True)
+    rows = ReviewItem.objects.filter(pk=item.pk, recheck=True)
     if not rows.exists():
         return
     repeated = retractions.find_restated([written])
@@ -114,7 +114,7 @@ def _recheck(stores: Stores, item: Item) -> None:
             withheld_writes.record_decision(stores, [written], "released")
 
 
-def _may_be_deleted(stores: Stores, item: Item, written: Memory) -> bool:
+def _may_be_deleted(stores: Stores, item: ReviewItem, written: Memory) -> bool:
     """Return whether an agent has since deleted all the person's memories. Earlier releases kept withheld writes."""
     person = directory.find_subjects([written]).get(item.person)
     if not person:
@@ -128,9 +128,9 @@ def _may_be_deleted(stores: Stores, item: Item, written: Memory) -> bool:
     return not stores.page(older, limit=1).memories
 
 
-def _try_to_store(stores: Stores, item: Item, written: Memory) -> bool:
+def _try_to_store(stores: Stores, item: ReviewItem, written: Memory) -> bool:
     """Make the write as the agent meant it, unless that would overwrite something newer, or is refused."""
-    targets = stores.get_many(stores.places([written]) if written.namespace else filter(None, [item.other]))
+    targets = stores.get_many(stores.locate_handles([written]) if written.namespace else filter(None, [item.other]))
     is_locked = Lock.objects.filter(handle__in=[target.handle for target in targets]).exists()
     if is_locked or any(target.updated_at > item.at for target in targets) or (item.other and not targets):
         return False

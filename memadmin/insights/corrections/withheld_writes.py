@@ -15,7 +15,7 @@ from memadmin.backends.serialization import to_row
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories import audit_events, hooks, records
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
@@ -42,7 +42,7 @@ def store_write(stores: Stores, written: Memory, replaced: list[Memory]) -> Outc
 
 def drop_matching(stores: Stores, where: Filter, narrow: hooks.MemorySelector) -> None:
     """Drop the writes that a delete-all or a retention rule matches."""
-    for items in _load_in_chunks(Item.objects.filter(HAS_WRITE, in_scopes(stores.scopes), dismissed=False)):
+    for items in _load_in_chunks(ReviewItem.objects.filter(HAS_WRITE, in_scopes(stores.scopes), dismissed=False)):
         matching = [item.withheld_memory for item in items if matches(where, item.withheld_memory)]
         if matching:
             due = narrow(matching)
@@ -54,12 +54,12 @@ def drop_expired() -> None:
     stores = Stores(SYSTEM)
     now = timezone.now()
 
-    def is_due(item: Item) -> bool:
+    def is_due(item: ReviewItem) -> bool:
         return item.dismissed or (
             not item.recheck and item.at + stores.get_tenant_of(item.withheld_memory).undo_window <= now
         )
 
-    for items in _load_in_chunks(Item.objects.filter(HAS_WRITE, project__in=list(stores.projects))):
+    for items in _load_in_chunks(ReviewItem.objects.filter(HAS_WRITE, project__in=list(stores.projects))):
         due = list(filter(is_due, items))
         if due:
             _drop(stores, due, "expired")
@@ -67,16 +67,18 @@ def drop_expired() -> None:
 
 def replace_handle(former: str, handle: str) -> None:
     Retraction.objects.filter(handle=former).update(handle=handle)
-    withheld = Item.objects.filter(kind=Item.Kind.RELEARNED)
+    withheld = ReviewItem.objects.filter(kind=ReviewItem.Kind.RELEARNED)
     withheld.filter(handle=former).update(handle=handle)
     withheld.filter(other=former).update(other=handle)
 
 
 def record_decision(stores: Stores, memories: Sequence[Memory], decision: str) -> None:
-    audit_events.record(stores, Action.MEMORY_REVIEWED, memories, kind=Item.Kind.RELEARNED.value, decision=decision)
+    audit_events.record(
+        stores, Action.MEMORY_REVIEWED, memories, kind=ReviewItem.Kind.RELEARNED.value, decision=decision
+    )
 
 
-def _load_in_chunks(rows: QuerySet[Item]) -> Iterator[list[Item]]:
+def _load_in_chunks(rows: QuerySet[ReviewItem]) -> Iterator[list[ReviewItem]]:
     after = 0
     while items := list(rows.filter(pk__gt=after).order_by("pk")[: limits.CHUNK]):
         yield items
@@ -84,15 +86,17 @@ def _load_in_chunks(rows: QuerySet[Item]) -> Iterator[list[Item]]:
 
 
 @transaction.atomic
-def _drop(stores: Stores, items: list[Item], decision: str) -> None:
+def _drop(stores: Stores, items: list[ReviewItem], decision: str) -> None:
     """Delete the writes. Under a legal hold, an agent's delete-all only dismisses one, for `drop_expired` to delete."""
-    existing = set(Item.objects.filter(HAS_WRITE, pk__in=[item.pk for item in items]).values_list("pk", flat=True))
+    existing = set(
+        ReviewItem.objects.filter(HAS_WRITE, pk__in=[item.pk for item in items]).values_list("pk", flat=True)
+    )
     items = [item for item in items if item.pk in existing]
     free = set(map(directory.get_subject_digest, legal_holds.exclude_held([item.withheld_memory for item in items])))
     dropped = [item for item in items if directory.get_subject_digest(item.withheld_memory) in free]
-    Item.objects.filter(pk__in=[item.pk for item in dropped]).delete()
+    ReviewItem.objects.filter(pk__in=[item.pk for item in dropped]).delete()
     if stores.access.actor.is_agent:
-        Item.objects.filter(pk__in=existing).update(dismissed=True, recheck=False)
+        ReviewItem.objects.filter(pk__in=existing).update(dismissed=True, recheck=False)
         dropped = items
     if dropped:
         record_decision(stores, [item.withheld_memory for item in dropped], decision)

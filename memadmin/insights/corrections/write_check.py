@@ -14,7 +14,7 @@ from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors.claims import list_content_stems
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, repeats
@@ -60,7 +60,7 @@ def _find_restated(memories: dict[int, Memory]) -> dict[int, int]:
     return {readings[position][0]: pks[0] for position, pks in sorted(found.items(), reverse=True)}
 
 
-def _merge_repeat(item: Item, repeat: Memory) -> None:
+def _merge_repeat(item: ReviewItem, repeat: Memory) -> None:
     """Merge a repeat into a withheld add. No revision keeps the old values, so a legal hold prevents it."""
     if not item.snapshot or item.other or repeat.namespace or not legal_holds.exclude_held([repeat]):
         return
@@ -68,15 +68,15 @@ def _merge_repeat(item: Item, repeat: Memory) -> None:
     if (withheld.user_id, withheld.agent_id, withheld.run_id) == (repeat.user_id, repeat.agent_id, repeat.run_id):
         merged, _ = repeats.merge_repeat(withheld, repeat, is_backdated=repeat.created_at < withheld.created_at)
         renewed = replace(merged, created_at=max(withheld.created_at, repeat.created_at))
-        Item.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
+        ReviewItem.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
 
 
 def _withhold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
     """Queue the write. A repeat is only counted, so an agent that insists neither floods the queue nor reopens it."""
-    item, is_new = Item.objects.get_or_create(
+    item, is_new = ReviewItem.objects.get_or_create(
         key=keyed_hash("relearned", retraction.pk, *list_content_stems(memory.wording)),
         defaults={
-            "kind": Item.Kind.RELEARNED,
+            "kind": ReviewItem.Kind.RELEARNED,
             "project_id": memory.project_id,
             "app_id": memory.app_id or "",
             "person": directory.get_subject_digest(memory) or "",
@@ -88,7 +88,7 @@ def _withhold(stores: Stores, retraction: Retraction, change: Change, memory: Me
         },
     )
     if not is_new:
-        Item.objects.filter(pk=item.pk).update(times=F("times") + 1)
+        ReviewItem.objects.filter(pk=item.pk).update(times=F("times") + 1)
         if isinstance(change, Add):
             _merge_repeat(item, memory)
     audit_events.record(stores, Action.MEMORY_WITHHELD, [memory])

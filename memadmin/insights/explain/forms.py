@@ -25,7 +25,7 @@ class TraceFilters(FilterForm):
     since = day_filter("From (UTC)")
     until = day_filter("To (UTC)")
 
-    apart = narrowing = ("person", "memory")
+    chipless_fields = chipless_filters = ("person", "memory")
 
     def build_criteria(self) -> TraceCriteria:
         data = self.cleaned_data

@@ -51,7 +51,7 @@ def traces(request: StaffRequest) -> HttpResponse:
 @require_safe
 @requires_permission(Permission.READ)
 def explain(request: StaffRequest) -> HttpResponse:
-    chosen = ReplayStartForm(request).required().cleaned_data
+    chosen = ReplayStartForm(request).require_valid().cleaned_data
     form = ReplayForm(request.GET)
     context: dict[str, Any] = {"form": form, "suggested": chosen["suggested"]}
     try:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from memadmin.backends.contract import By, Count
 from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
-from memadmin.insights.overview.models import Figure, Stocktake
+from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.review import queue
 from memadmin.insights.surveys import schedule
 from memadmin.memories.stores import Stores
@@ -67,8 +67,8 @@ class OverviewFigures:
         self.classes = _rank(counts[By.CLASS])
         self.categories = _rank(counts[By.CATEGORY])
 
-        self.stocktakes = list(Stocktake.objects.filter(project__in=stores.projects).select_related("project"))
-        self.uncounted = sum(row.counted_at is not None for row in self.stocktakes) < len(stores.projects)
+        self.project_counts = list(OverviewCount.objects.filter(project__in=stores.projects).select_related("project"))
+        self.uncounted = sum(row.counted_at is not None for row in self.project_counts) < len(stores.projects)
         self.at_mem0 = stores.uses_mem0
         self.surveys = schedule.list_running(stores.projects.values())
         self.reviews = count_up_to(queue.get_open_items(stores))
@@ -77,7 +77,9 @@ class OverviewFigures:
 
     def to_memory_count(self, count: int) -> Count:
         """Return a count of memories, which is exact only if every project was counted in full."""
-        return Count(count, exact=not self.uncounted and all(stocktake.whole for stocktake in self.stocktakes))
+        return Count(
+            count, exact=not self.uncounted and all(project_count.whole for project_count in self.project_counts)
+        )
 
 
 def _list_spans(days: int, count: int) -> list[DateRange]:

@@ -7,14 +7,17 @@ from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.models import Tenant
 
 
-class Stocktake(models.Model):
+class OverviewCount(models.Model):
     """When a project's memories were last counted."""
 
-    project = models.OneToOneField(Tenant, models.CASCADE, related_name="stocktake")
+    project = models.OneToOneField(Tenant, models.CASCADE)
     counted_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(default=timezone.now)
     whole = models.BooleanField(default=True)  # False where Mem0's listing was cut short.
     fault = models.TextField(blank=True)  # Why the last try failed. The counts are then those from before it.
+
+    class Meta:
+        db_table = "insights_stocktake"
 
 
 class Figure(models.Model):

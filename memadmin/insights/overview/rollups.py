@@ -11,7 +11,7 @@ from memadmin.backends.contract import By, Share
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.web.filter_forms import day_start
-from memadmin.insights.overview.models import Figure, Stocktake
+from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories import hooks
 from memadmin.memories.counters import ProjectCounter
@@ -19,7 +19,7 @@ from memadmin.memories.models import Redaction
 from memadmin.memories.stores import Stores
 from memadmin.people.data_registry import DataSource
 from memadmin.people.directory import get_subject_digest
-from memadmin.people.models import Marker
+from memadmin.people.models import Suppression
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
 
@@ -30,7 +30,7 @@ CATEGORIES_KEPT = 25  # The commonest of the project, and of each app.
 class FigureCounter(ProjectCounter):
     """Adds up shares, with one figure for each app and value."""
 
-    model = Stocktake
+    model = OverviewCount
     interval = timedelta(seconds=30)
     large = 20_000
     scheduled = Q(connection=None)
@@ -56,7 +56,7 @@ class FigureCounter(ProjectCounter):
         _drop_outdated(self.project, self.started)
         self.update_row(counted_at=self.started, whole=whole, fault="")
 
-    def adjust(self, row: Stocktake, left: list[Memory], arrived: list[Memory]) -> None:
+    def adjust(self, row: OverviewCount, left: list[Memory], arrived: list[Memory]) -> None:
         self._add(_list_shares(arrived))
         self._add(_list_shares(left, -1))
         for change in self.figures.values():
@@ -104,7 +104,7 @@ def _apply_change(change: Figure) -> None:
 
 
 def _estimate_count(tenant: Tenant) -> int | None:
-    if not Stocktake.objects.filter(project=tenant.project, whole=True).exclude(counted_at=None).exists():
+    if not OverviewCount.objects.filter(project=tenant.project, whole=True).exclude(counted_at=None).exists():
         return None
     figures = Figure.objects.filter(project=tenant.project, app_id=tenant.app_id or "", by=By.CLASS)
     return sum(figures.values_list("count", flat=True))
@@ -125,7 +125,7 @@ def _find_commonest(categories: list[Figure]) -> set[str]:
 
 def _drop_outdated(project: Tenant, started: datetime) -> None:
     """Drop the figures of what was erased or redacted while the count ran."""
-    erased = Marker.objects.filter(Q(erasing=True) | Q(erased_at__gte=started), project=project).values("digest")
+    erased = Suppression.objects.filter(Q(erasing=True) | Q(erased_at__gte=started), project=project).values("digest")
     redacted = Redaction.objects.filter(at__gte=started).values("handle")
     _drop(Figure.objects.filter(Q(person__in=erased) | Q(handle__in=redacted), project=project))
 
@@ -147,7 +147,7 @@ hooks.COUNT_HOOKS.append(_outdate_surveys)
 hooks.ESTIMATE_HOOKS.append(_estimate_count)
 connections.RESET_HOOKS.append(_reset)
 
-HOLDING = DataSource(
+DATA_SOURCE = DataSource(
     "Category names in the overview",
     (Figure,),
     lambda subject: subject.rows(Figure),

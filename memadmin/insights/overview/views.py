@@ -25,7 +25,7 @@ from memadmin.tenants.middleware import StaffRequest, requires_permission
 @require_safe
 @requires_permission(Permission.READ)
 def overview(request: StaffRequest) -> HttpResponse:
-    weekly = bool(PeriodForm(request).required().cleaned_data["by"])
+    weekly = bool(PeriodForm(request).require_valid().cleaned_data["by"])
     data = OverviewFigures(request.access, weekly=weekly)
     if is_htmx_target(request, "surveys"):
         return render_progress(request, data.surveys)
@@ -65,7 +65,7 @@ def overview(request: StaffRequest) -> HttpResponse:
         "agents": charts.scale_bars([build_agent_bar(row) for row in data.agents], 1),
         "classes": charts.scale_bars(classes),
         "categories": charts.scale_bars([build_bar(name, count, category=name) for name, count in data.categories]),
-        "counted_at": min((row.counted_at for row in data.stocktakes if row.counted_at), default=None),
+        "counted_at": min((row.counted_at for row in data.project_counts if row.counted_at), default=None),
     }
     return render(request, "insights/overview.html", context)
 
@@ -74,7 +74,7 @@ def overview(request: StaffRequest) -> HttpResponse:
 @requires_permission(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     schedule.start_now(request.access)
-    by = PeriodForm(request).required().cleaned_data["by"]
+    by = PeriodForm(request).require_valid().cleaned_data["by"]
     return redirect(links.build_url(request, "overview:overview", by=by or None))
 
 

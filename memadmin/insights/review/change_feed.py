@@ -12,7 +12,7 @@ from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem
 from memadmin.insights.review import detection, queue
-from memadmin.insights.review.models import Bookmark, Item, Scan
+from memadmin.insights.review.models import Bookmark, ReviewItem, Scan
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
@@ -63,7 +63,7 @@ def _examine_changes(project: Tenant, handles: list[str]) -> bool:
     """Examine changed memories. Return False if the backend failed, which must not delay other projects."""
     stores = Stores(SYSTEM.within(project.parts))
     touched = Q(handle__in=handles) | Q(other__in=handles)
-    items = list(Item.objects.filter(touched, dismissed=False).exclude(kind=Item.Kind.RELEARNED))
+    items = list(ReviewItem.objects.filter(touched, dismissed=False).exclude(kind=ReviewItem.Kind.RELEARNED))
     try:
         # A memory that has lost its partner may have another.
         memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])

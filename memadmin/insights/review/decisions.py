@@ -13,7 +13,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailab
 from memadmin.insights.corrections import withheld_writes
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import queue, remainders, unlinks
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, merges, redaction, repeats, transactions
@@ -23,7 +23,7 @@ from memadmin.memories.write.revisions import Act
 from memadmin.people import directory, legal_holds
 from memadmin.trail.actions import Action
 
-Kind = Item.Kind
+Kind = ReviewItem.Kind
 
 _CHANGED = "Its memory has changed since this was shown, so nothing was done. Reload the queue."
 
@@ -141,7 +141,7 @@ def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Rev
     if not cases:
         raise Conflict(_CHANGED)
     if unlinks.find_cross_person_pairs([item], cases[0].memories):
-        Item.objects.filter(pk=pk).delete()
+        ReviewItem.objects.filter(pk=pk).delete()
         raise Conflict("These memories now belong to two different people, so nothing was done. Reload the queue.")
     for memory in cases[0].memories:
         stores.masking_policy.require_unmasked(memory)
@@ -179,7 +179,7 @@ def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
 @transaction.atomic
 def _close(stores: Stores, case: queue.ReviewCase, decision: str) -> None:
     """Record the decision. A dismissed item stays, without its text, so that it is not raised again."""
-    rows = Item.objects.filter(pk=case.item.pk)
+    rows = ReviewItem.objects.filter(pk=case.item.pk)
     if decision == "dismissed":
         rows.update(dismissed=True, snapshot=None)
     else:

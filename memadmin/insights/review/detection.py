@@ -15,12 +15,12 @@ from memadmin.core.unicode import compose
 from memadmin.insights.corrections import retractions
 from memadmin.insights.detectors import pairs, sensitive
 from memadmin.insights.review import rules, unlinks
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, suppression
 
-Kind = Item.Kind
+Kind = ReviewItem.Kind
 
 EVENT_CLASSES = ("episodic", "working")  # Records of what happened, which may well happen twice.
 
@@ -78,10 +78,10 @@ def examine_memories(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
             erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}
             unlinked = {item.key for item in unlinks.find_cross_person_pairs(items, [*fresh, *others])}
             wanted = (item for item in items if erased.isdisjoint(item.handles) and item.key not in unlinked)
-            Item.objects.bulk_create(wanted, ignore_conflicts=True)
+            ReviewItem.objects.bulk_create(wanted, ignore_conflicts=True)
 
 
-def _find_single_items(stores: Stores, memories: Sequence[Memory], enabled: list[str]) -> Iterator[Item]:
+def _find_single_items(stores: Stores, memories: Sequence[Memory], enabled: list[str]) -> Iterator[ReviewItem]:
     histories = MemoryHistories(memories)
     kinds = [name for name in enabled if name in rules.SENSITIVE]
     for memory in memories:
@@ -91,7 +91,7 @@ def _find_single_items(stores: Stores, memories: Sequence[Memory], enabled: list
             yield _build_item(Kind.FEEDBACK, [memory])
 
 
-def _find_pair_items(stores: Stores, fresh: Sequence[Memory], others: Sequence[Memory]) -> Iterator[Item]:
+def _find_pair_items(stores: Stores, fresh: Sequence[Memory], others: Sequence[Memory]) -> Iterator[ReviewItem]:
     groups = defaultdict(list)
     for memory in {memory.handle: memory for memory in (*others, *fresh)}.values():
         if memory.text and not memory.expired and memory.is_current and memory.memory_class not in EVENT_CLASSES:
@@ -109,13 +109,13 @@ def _find_pair_items(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
             if kind == Kind.DUPLICATE and len(retractions.find_restated(pair)) == 1:
                 continue
             # A dismissal stands when the two change places.
-            if not Item.objects.filter(key=hash_finding(kind, pair[::-1]), dismissed=True).exists():
+            if not ReviewItem.objects.filter(key=hash_finding(kind, pair[::-1]), dismissed=True).exists():
                 yield _build_item(kind, pair)
 
 
-def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> Item:
+def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> ReviewItem:
     first, *second = memories
-    return Item(
+    return ReviewItem(
         key=hash_finding(kind, memories, found),
         kind=kind,
         detector=detector,

@@ -5,12 +5,12 @@ from django.http import QueryDict
 
 from memadmin.core.access import Access
 from memadmin.insights.review import rules
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.tenants.models import Tenant
 
 
 class QueueFilterForm(forms.Form):
-    kind = forms.ChoiceField(choices=Item.Kind.choices, required=False)
+    kind = forms.ChoiceField(choices=ReviewItem.Kind.choices, required=False)
     person = forms.SlugField(required=False)
 
 

@@ -16,7 +16,7 @@ _OPEN = models.Q(dismissed=False)
 HAS_WRITE = models.Q(snapshot__isnull=False)
 
 
-class Item(models.Model):
+class ReviewItem(models.Model):
     """Something for staff to decide. Only a withheld write keeps text here; the rest point to memories."""
 
     class Kind(models.TextChoices):
@@ -45,6 +45,7 @@ class Item(models.Model):
     recheck = models.BooleanField(default=False)
 
     class Meta:
+        db_table = "insights_item"
         indexes = [
             models.Index(fields=["project", "kind"], condition=_OPEN, name="open_review_by_project"),
             models.Index(fields=["project", "app_id", "kind"], condition=_OPEN, name="open_review_by_app"),

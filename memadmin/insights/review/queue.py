@@ -15,7 +15,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
 from memadmin.insights.review import rules, unlinks
 from memadmin.insights.review.detection import MemoryHistories, age_order, hash_finding
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events
 from memadmin.memories.models import Feedback
 from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
@@ -24,7 +24,7 @@ from memadmin.people.models import Person
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
-Kind = Item.Kind
+Kind = ReviewItem.Kind
 PAGE_SIZE = 20
 MOST_COUNTED = 1_000  # Of each kind, on the queue's page.
 
@@ -33,7 +33,7 @@ MOST_COUNTED = 1_000  # Of each kind, on the queue's page.
 class ReviewCase:
     """An item with what it takes to decide it."""
 
-    item: Item
+    item: ReviewItem
     memories: list[Memory]  # A pair, older first; or one memory; or the withheld write.
     found: set[str] = field(default_factory=set)
     feedback: Feedback | None = None
@@ -72,8 +72,8 @@ class QueuePage:
         return Count(sum(count.value for _, count in self.counts), all(count.exact for _, count in self.counts))
 
 
-def get_open_items(reach: AccessibleTenants) -> QuerySet[Item]:
-    return Item.objects.filter(in_scopes(reach.scopes), dismissed=False)
+def get_open_items(reach: AccessibleTenants) -> QuerySet[ReviewItem]:
+    return ReviewItem.objects.filter(in_scopes(reach.scopes), dismissed=False)
 
 
 def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
@@ -100,12 +100,12 @@ def get_page(access: Access, *, kind: str = "", person: str = "", before: int | 
     return QueuePage(list(_build_entries(stores, cases, memories)), counts, next_cursor, gaps)
 
 
-def load_cases(stores: Stores, items: Sequence[Item]) -> list[ReviewCase]:
+def load_cases(stores: Stores, items: Sequence[ReviewItem]) -> list[ReviewCase]:
     handles = (handle for item in items if item.kind != Kind.RELEARNED for handle in item.handles)
     return validate_items(stores, items, stores.get_many(handles))
 
 
-def validate_items(stores: Stores, items: Sequence[Item], memories: Sequence[Memory]) -> list[ReviewCase]:
+def validate_items(stores: Stores, items: Sequence[ReviewItem], memories: Sequence[Memory]) -> list[ReviewCase]:
     """Return the cases of these items, and drop from the queue those whose memories have changed or gone since."""
     by_handle = {memory.handle: memory for memory in memories}
     histories = MemoryHistories(memories)
@@ -115,30 +115,30 @@ def validate_items(stores: Stores, items: Sequence[Item], memories: Sequence[Mem
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
     resolved = [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]
     if resolved:
-        Item.objects.filter(pk__in=resolved).update(dismissed=True)
+        ReviewItem.objects.filter(pk__in=resolved).update(dismissed=True)
     outdated = [item.pk for item in items if not cases.get(item.pk)]
     if outdated:
-        Item.objects.filter(pk__in=outdated, dismissed=False).delete()
+        ReviewItem.objects.filter(pk__in=outdated, dismissed=False).delete()
     return list(filter(None, cases.values()))
 
 
-def _filter_by_person(rows: QuerySet[Item], digest: str) -> QuerySet[Item]:
+def _filter_by_person(rows: QuerySet[ReviewItem], digest: str) -> QuerySet[ReviewItem]:
     """Narrow items to a person's, if any. It goes by key, or SQLite would read all of the tenant's items."""
     if not digest:
         return rows
-    own_items = Item.objects.filter(person__in=directory.select_digests(Person.objects.filter(digest=digest)))
+    own_items = ReviewItem.objects.filter(person__in=directory.select_digests(Person.objects.filter(digest=digest)))
     return rows.filter(pk__in=own_items.values("pk"))
 
 
-def _take_newest(rows: QuerySet[Item], kinds: list[str]) -> tuple[list[Item], str]:
+def _take_newest(rows: QuerySet[ReviewItem], kinds: list[str]) -> tuple[list[ReviewItem], str]:
     """Return a page and the next cursor. An index gives each kind in order, so a long queue is not sorted."""
     latest = (rows.filter(kind=kind).order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1] for kind in kinds)
     pks, next_cursor = take_page(sorted((pk for of_kind in latest for pk in of_kind), reverse=True), size=PAGE_SIZE)
-    return list(Item.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
+    return list(ReviewItem.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
 
 
 def _build_case(
-    stores: Stores, item: Item, by_handle: dict[str, Memory], histories: MemoryHistories
+    stores: Stores, item: ReviewItem, by_handle: dict[str, Memory], histories: MemoryHistories
 ) -> ReviewCase | None:
     if item.kind == Kind.RELEARNED:
         return ReviewCase(item, [item.withheld_memory])

@@ -13,7 +13,7 @@ from memadmin.backends.serialization import ATTRIBUTES
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.insights.detectors import sensitive
-from memadmin.insights.review.models import Item, Scan
+from memadmin.insights.review.models import ReviewItem, Scan
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.memories.write import checks
@@ -86,7 +86,9 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
     off = [detector for detector, rule in changed.items() if rule == ReviewRule.OFF]
-    Item.objects.filter(models.Q(kind__in=off) | models.Q(detector__in=off), project=project, dismissed=False).delete()
+    ReviewItem.objects.filter(
+        models.Q(kind__in=off) | models.Q(detector__in=off), project=project, dismissed=False
+    ).delete()
     if any(before[detector] == ReviewRule.OFF for detector in changed):
         Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
     rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]

@@ -14,7 +14,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.jobs import job_handler
 from memadmin.insights.review import detection
 from memadmin.insights.review.change_feed import WINDOW, group_by_owner
-from memadmin.insights.review.models import HAS_WRITE, Item, Scan
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem, Scan
 from memadmin.insights.surveys.jobs import list_pages
 from memadmin.memories.models import PeopleScan
 from memadmin.memories.read import search
@@ -155,8 +155,8 @@ def _is_due(project: Tenant, scans: list[Scan]) -> bool:
 
 def _reset(project: Tenant) -> None:
     """Drop the open items about the former backend's memories, and have the new one scanned."""
-    items = Item.objects.filter(project=project, dismissed=False)
-    items.exclude(HAS_WRITE).exclude(kind=Item.Kind.RELEARNED).delete()
+    items = ReviewItem.objects.filter(project=project, dismissed=False)
+    items.exclude(HAS_WRITE).exclude(kind=ReviewItem.Kind.RELEARNED).delete()
     Scan.objects.filter(project=project).delete()
 
 

@@ -8,15 +8,15 @@ from django.db.models.functions import Coalesce
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Revision
 from memadmin.people import directory
 from memadmin.people.models import Person
 
-_PAIRS = (Item.Kind.DUPLICATE, Item.Kind.CONFLICT)
+_PAIRS = (ReviewItem.Kind.DUPLICATE, ReviewItem.Kind.CONFLICT)
 
 
-def find_cross_person_pairs(items: Iterable[Item], memories: Iterable[Memory]) -> list[Item]:
+def find_cross_person_pairs(items: Iterable[ReviewItem], memories: Iterable[Memory]) -> list[ReviewItem]:
     """Return those of the items that pair one person's memory with another's."""
     owners = {memory.handle: directory.get_subject_digest(memory) or "" for memory in memories}
     pairs = [item for item in items if item.kind in _PAIRS and item.handle in owners and item.other in owners]
@@ -28,16 +28,16 @@ def find_cross_person_pairs(items: Iterable[Item], memories: Iterable[Memory]) -
 def separate_people(digests: Sequence[str]) -> None:
     """Cut every tie between ids that were one person until now. Call it in the transaction that unlinks them."""
     mains = _get_main_pks(digests)
-    items = Item.objects.filter(person__in=digests)
+    items = ReviewItem.objects.filter(person__in=digests)
     pairs = list(items.filter(kind__in=_PAIRS))
     owners = _get_owners(item.other for item in pairs)
     # A memory that only ever reached Mem0 directly has no known owner here. The next scan raises a true pair again.
     for pks in chunks(item.pk for item in pairs if mains[item.person] != mains.get(owners[item.other])):
-        Item.objects.filter(pk__in=pks).delete()
+        ReviewItem.objects.filter(pk__in=pks).delete()
     # A withheld write stays for its own person to be decided, and no longer shows or ends the other's retraction.
     for item in items.exclude(retraction=None).select_related("retraction"):
         if item.retraction and mains[item.person] != mains.get(item.retraction.person):
-            Item.objects.filter(pk=item.pk).update(retraction=None, handle="")
+            ReviewItem.objects.filter(pk=item.pk).update(retraction=None, handle="")
     for row in Retraction.objects.filter(person__in=digests):
         if row.copies:
             owners = _get_owners(row.copies)

@@ -14,7 +14,7 @@ from django.db.models import Q, QuerySet
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.db.chunks import chunks
 from memadmin.insights.corrections.retractions import get_live_or_trashed
-from memadmin.insights.undo.models import Entry, Rollback, UndoVerdict
+from memadmin.insights.undo.models import Rollback, RollbackEntry, UndoVerdict
 from memadmin.insights.undo.plans import match_keys
 from memadmin.memories.models import Revision
 from memadmin.memories.stores import Stores
@@ -27,7 +27,7 @@ PAUSE = timedelta(minutes=10)  # A run that has added nothing for this long is t
 Conversation = tuple[str, str]  # A key, and the digest of a person's main id.
 
 
-def attribute_changes(stores: Stores, rollback: Rollback, in_run: Collection[str]) -> list[Entry]:
+def attribute_changes(stores: Stores, rollback: Rollback, in_run: Collection[str]) -> list[RollbackEntry]:
     """Return an unsaved entry for each memory outside `in_run` that the run may have changed in the rollback's time."""
     revisions = Revision.objects.filter(in_scopes(stores.scopes), match_keys(rollback)).order_by("pk")
     adds = revisions.filter(action=Action.MEMORY_ADDED)
@@ -43,12 +43,12 @@ def attribute_changes(stores: Stores, rollback: Rollback, in_run: Collection[str
     by_keys = Q(actor__in={row.actor for row in own_adds})
     other_runs = _find_other_runs(stores, adds.filter(by_keys, at__range=(start, end + PAUSE)), mains, in_run)
 
-    entries: dict[str, Entry] = {}
+    entries: dict[str, RollbackEntry] = {}
     changes = revisions.filter(by_keys, at__gte=rollback.since, at__lt=rollback.before)
     for pk, handle, actor, person, at in _read_rows(changes.exclude(action=Action.MEMORY_ADDED)):
         if handle in in_run or not (person in mains or start <= at <= end):
             continue
-        entry = entries.setdefault(handle, Entry(handle=handle, revisions=[], verdict=UndoVerdict.DOUBTFUL))
+        entry = entries.setdefault(handle, RollbackEntry(handle=handle, revisions=[], verdict=UndoVerdict.DOUBTFUL))
         conversation = actor, mains.get(person, "")
         if person in mains and _belongs_to_run(at, own_times.get(conversation, []), other_runs[conversation].values()):
             entry.revisions = [*(entry.revisions or []), pk]

@@ -35,7 +35,7 @@ class Rollback(Job):
     retract = models.BooleanField(default=False)
 
 
-class Entry(models.Model):
+class RollbackEntry(models.Model):
     rollback = models.ForeignKey(Rollback, models.CASCADE, related_name="entries", db_index=False)
     place = models.PositiveIntegerField()
     handle = models.CharField(max_length=80)
@@ -45,4 +45,5 @@ class Entry(models.Model):
     doubtful = models.BooleanField(default=False)
 
     class Meta:
+        db_table = "insights_entry"
         constraints = [models.UniqueConstraint(fields=["rollback", "place"], name="one_entry_per_place")]

@@ -12,7 +12,7 @@ from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import to_row
 from memadmin.insights.corrections import retractions
-from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, UndoVerdict
+from memadmin.insights.undo.models import UNDOABLE, Rollback, RollbackEntry, UndoVerdict
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
@@ -45,7 +45,7 @@ def match_bad_revisions(rollback: Rollback) -> Q:
     return match_keys(rollback) & Q(at__gte=rollback.since, at__lt=rollback.before)
 
 
-def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[Entry]) -> dict[str, UndoPlan]:
+def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[RollbackEntry]) -> dict[str, UndoPlan]:
     """Return the plans by their entries' handles. A memory that is gone, or not accessible, has none."""
     handles = [entry.handle for entry in entries]
     moved = stores.find_forwards(handles)

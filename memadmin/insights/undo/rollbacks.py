@@ -23,10 +23,10 @@ from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import PAGE_SIZE, take_page
 from memadmin.insights.undo import attribution
-from memadmin.insights.undo.models import UNDOABLE, Entry, Rollback, UndoVerdict
+from memadmin.insights.undo.models import UNDOABLE, Rollback, RollbackEntry, UndoVerdict
 from memadmin.insights.undo.plans import UndoPlan, build_plans, find_locked_and_held, match_bad_revisions
 from memadmin.memories import audit_events
-from memadmin.memories.models import Forward, Pending, Revision, Trashed
+from memadmin.memories.models import HandleRedirect, PendingChange, Revision, Trashed
 from memadmin.memories.read import search
 from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import edits, transactions, trash
@@ -87,7 +87,7 @@ def draft_rollback(
         for place, entry in enumerate(entries):
             entry.rollback = rollback
             entry.place = place
-        Entry.objects.bulk_create(entries, batch_size=limits.ITEMS)
+        RollbackEntry.objects.bulk_create(entries, batch_size=limits.ITEMS)
     _launch(stores, rollback)
     return rollback
 
@@ -111,7 +111,7 @@ def count_verdicts(rollback: Rollback) -> dict[UndoVerdict, int]:
 def count_changed(rollback: Rollback) -> int:
     """Return how many memories it has changed so far. Mem0 gives one that it restored a new handle."""
     handles = rollback.entries.values("handle")
-    own = Q(handle__in=handles) | Q(handle__in=Forward.objects.filter(former__in=handles).values("handle"))
+    own = Q(handle__in=handles) | Q(handle__in=HandleRedirect.objects.filter(former__in=handles).values("handle"))
     revisions = Revision.objects.filter(own, actor=rollback.staff.actor.ref, note=NOTE, at__gte=rollback.created_at)
     return revisions.values("handle").distinct().count()
 
@@ -119,8 +119,10 @@ def count_changed(rollback: Rollback) -> int:
 def count_unconfirmed(rollback: Rollback) -> dict[str, int]:
     """Return how many of its deletes Mem0 has not carried out, by their state."""
     removed = rollback.entries.filter(verdict=UndoVerdict.REMOVE).values("handle")
-    deletes = Pending.objects.filter(handle__in=removed, at__gte=rollback.created_at, action=Action.MEMORY_DELETED)
-    waiting = deletes.exclude(state=Pending.State.SUCCEEDED).exclude(handle__in=Trashed.objects.values("handle"))
+    deletes = PendingChange.objects.filter(
+        handle__in=removed, at__gte=rollback.created_at, action=Action.MEMORY_DELETED
+    )
+    waiting = deletes.exclude(state=PendingChange.State.SUCCEEDED).exclude(handle__in=Trashed.objects.values("handle"))
     return dict(waiting.values_list("state").annotate(Count("handle", distinct=True)))
 
 
@@ -187,7 +189,7 @@ def drop_old() -> None:
     Rollback.objects.filter(unwanted).delete()
 
 
-def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Entry]:
+def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[RollbackEntry]:
     """Return an unsaved entry for each memory that the rollback has something to say about."""
     revisions = Revision.objects.filter(in_scopes(stores.scopes), match_bad_revisions(rollback)).order_by("pk")
     in_run = _find_run_handles(stores, run_id) if run_id else None
@@ -197,7 +199,7 @@ def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Entr
             handles[handle] = None
         if len(handles) > limits.BULK_MEMORIES:
             break
-    entries = [Entry(handle=handle) for handle in handles]
+    entries = [RollbackEntry(handle=handle) for handle in handles]
     if in_run:
         entries += attribution.attribute_changes(stores, rollback, in_run)
     if len(entries) > limits.BULK_MEMORIES:
@@ -223,11 +225,11 @@ def _launch(stores: Stores, rollback: Rollback) -> None:
         rollback.refresh_from_db()
 
 
-def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None:
+def _carry_out(stores: Stores, rollback: Rollback, entries: list[RollbackEntry]) -> None:
     """Undo the entries. Each memory is judged again, since it may have changed after the preview."""
     plans = build_plans(stores, rollback, entries)
-    wanted: dict[Entry, UndoPlan] = {}
-    skipped: dict[Entry, UndoVerdict] = {}
+    wanted: dict[RollbackEntry, UndoPlan] = {}
+    skipped: dict[RollbackEntry, UndoVerdict] = {}
     for entry in entries:
         plan = plans.get(entry.handle)
         if not plan:
@@ -239,7 +241,7 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
     reason = Reason(ReasonCode.OTHER, rollback.ticket, NOTE, retract=rollback.retract)
     memories = {entry: plan.memory for entry, plan in wanted.items()}
     for act in (Act(Action.MEMORY_RESTORED, replace(reason, retract=False)), Act(Action.MEMORY_REVERTED, reason)):
-        changes: dict[Entry, Add | Replace] = {}
+        changes: dict[RollbackEntry, Add | Replace] = {}
         for entry, memory in memories.items():
             if act.action is Action.MEMORY_RESTORED and wanted[entry].in_trash:
                 changes[entry] = Add(memory)
@@ -251,7 +253,7 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
                 skipped[entry] = UndoVerdict.OVERTAKEN
                 del memories[entry]
     _save_verdicts(skipped)
-    removals: dict[int, dict[Entry, Memory]] = defaultdict(dict)
+    removals: dict[int, dict[RollbackEntry, Memory]] = defaultdict(dict)
     for entry, memory in memories.items():
         if wanted[entry].verdict is UndoVerdict.REMOVE:
             removals[memory.project_id][entry] = memory
@@ -260,14 +262,14 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[Entry]) -> None
             _remove(stores, in_project, reason)
 
 
-def _remove(stores: Stores, removals: dict[Entry, Memory], reason: Reason) -> None:
+def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reason) -> None:
     """Trash memories after a last look for an edit, a lock or a hold, since a delete names no revision."""
     memories = list(removals.values())
     if transactions.is_local(stores, memories):
         memories = stores.get_many(memory.handle for memory in memories)
     fingerprints = {memory.handle: memory.fingerprint for memory in memories}
     locked, held = find_locked_and_held(stores, memories)
-    skipped: dict[Entry, UndoVerdict] = {}
+    skipped: dict[RollbackEntry, UndoVerdict] = {}
     for entry, memory in removals.items():
         if fingerprints.get(memory.handle) != memory.fingerprint:
             skipped[entry] = UndoVerdict.OVERTAKEN
@@ -281,7 +283,7 @@ def _remove(stores: Stores, removals: dict[Entry, Memory], reason: Reason) -> No
 
 
 @transaction.atomic
-def _save_verdicts(verdicts: dict[Entry, UndoVerdict]) -> None:
+def _save_verdicts(verdicts: dict[RollbackEntry, UndoVerdict]) -> None:
     for verdict in set(verdicts.values()):
         pks = [entry.pk for entry in verdicts if verdicts[entry] is verdict]
-        Entry.objects.filter(pk__in=pks).update(verdict=verdict)
+        RollbackEntry.objects.filter(pk__in=pks).update(verdict=verdict)

@@ -12,7 +12,7 @@ from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, equals
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Permission
 from memadmin.core.errors import Forbidden
-from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.models import Unmasking
 from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Person
 from memadmin.tenants.permissions import AccessibleTenants
@@ -45,7 +45,7 @@ class MaskingPolicy:
 
     @cached_property
     def unmasked_until(self) -> dict[str, datetime]:
-        live = Opening.objects.filter(actor=self._accessible.access.actor.ref, lapses_at__gt=timezone.now())
+        live = Unmasking.objects.filter(actor=self._accessible.access.actor.ref, lapses_at__gt=timezone.now())
         return dict(live.values_list("target", "lapses_at"))
 
     def applies_to(self, item: Memory | Person) -> bool:

@@ -10,7 +10,7 @@ from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.validation import REFERENCE
 from memadmin.memories import audit_events
-from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.masking.policy import get_unmask_target
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
@@ -48,13 +48,13 @@ def mask_person(access: Access, digest: str) -> None:
     stores = Stores(access)
     family = directory.include_aliases([directory.get_person(stores, digest)])
     digests = [person.digest for person in family]
-    deleted, _ = Opening.objects.filter(actor=access.actor.ref, target__in=digests).delete()
+    deleted, _ = Unmasking.objects.filter(actor=access.actor.ref, target__in=digests).delete()
     if deleted:
         audit_events.record(stores, Action.PERSON_MASKED, (), family)
 
 
 def delete_expired_unmaskings() -> None:
-    Opening.objects.filter(lapses_at__lte=timezone.now()).delete()
+    Unmasking.objects.filter(lapses_at__lte=timezone.now()).delete()
 
 
 @transaction.atomic
@@ -68,5 +68,7 @@ def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason
         raise Conflict("Nothing here is masked from you.")
     until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
     for item in items:
-        Opening.objects.update_or_create(actor=stores.access.actor.ref, target=get_unmask_target(item), defaults=until)
+        Unmasking.objects.update_or_create(
+            actor=stores.access.actor.ref, target=get_unmask_target(item), defaults=until
+        )
     audit_events.record(stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES)

@@ -36,7 +36,7 @@ RankedHit = tuple[int, Hit]
 
 
 class MissCause(StrEnum):
-    """Why a search does not return a memory. The first that applies is reported."""
+    """Why a search does not return a memory. The first that applies is the one named."""
 
     DELETED = auto()
     EXPIRED = auto()
@@ -100,7 +100,7 @@ def explain_search(access: Access, question: Question, memory: Memory, *, trashe
     stores = Stores(access)
     hits = run_search(access, question, memory)
     is_accessible = stores.covers(memory.project_id, memory.app_id)
-    if is_accessible and stores.get_tenant_of(memory).stopped:
+    if is_accessible and stores.get_tenant_of(memory).is_inactive:
         return Explanation(MissCause.SCOPE, "Its tenant is suspended, or is being deleted, so no key reaches it.", hits)
     ranked = _find_hit(hits, memory)
     if ranked:

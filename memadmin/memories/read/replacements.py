@@ -10,7 +10,7 @@ from memadmin.memories.stores import Stores
 def find_handles(stores: Stores, memories: Sequence[Memory]) -> dict[str, str]:
     """Map the handle of each memory that names a replacement to the handle that the replacement has now."""
     named = {memory.handle: replace(memory, id=memory.replaced_by) for memory in memories if memory.replaced_by}
-    return dict(zip(named, stores.places(list(named.values())), strict=True))
+    return dict(zip(named, stores.locate_handles(list(named.values())), strict=True))
 
 
 def update_links(stores: Stores, memories: Sequence[Memory]) -> list[Memory]:

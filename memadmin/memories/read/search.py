@@ -106,7 +106,7 @@ def count_matches(access: Access, query: SearchQuery) -> Count:
 
 
 def find_handles(stores: Stores, query: SearchQuery, *, limit: int) -> list[str]:
-    """Return the handles of all that `find_memories` would page through and that `stores` has access to, up to `limit`."""
+    """Return up to `limit` handles of what `find_memories` would list and `stores` has access to."""
     # What the text means, and which memories are relevant, depend on all that the actor can read.
     readable = Stores(stores.access)
     kind, where = _interpret_query(readable, query)

@@ -51,7 +51,7 @@ def wait_for_adds(stores: Stores) -> Unavailable | None:
     adds = RemoteAdd.objects.filter(in_scopes(backend.scopes), until__gt=timezone.now())
     for _ in range(_POLLS):
         for add in adds.exclude(event=""):
-            if backend.client.event(add.event).event:
+            if backend.client.poll_event(add.event).event:
                 break  # The others are checked in the next poll.
             add.delete()
         if not adds.exists():

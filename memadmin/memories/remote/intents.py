@@ -1,4 +1,4 @@
-"""Keeps each change as a `Pending` row while it is on its way to Mem0, and recognises it in what Mem0 shows later."""
+"""Stores a `PendingChange` while a change is on its way to Mem0, and recognises it in what Mem0 shows later."""
 
 import uuid
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import ATTRIBUTES, load_row, to_row
 from memadmin.core.access import on_behalf_of
 from memadmin.core.unicode import compose
-from memadmin.memories.models import Pending, Revision
+from memadmin.memories.models import PendingChange, Revision
 from memadmin.memories.remote import in_flight
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.reasons import Reason
@@ -24,7 +24,7 @@ from memadmin.memories.write.revisions import Act, build_row_fields, diff_fields
 from memadmin.people import directory
 from memadmin.trail.actions import Action
 
-Kind, State = Pending.Kind, Pending.State
+Kind, State = PendingChange.Kind, PendingChange.State
 
 LEASE = timedelta(minutes=5)  # After this, a process that has not said how its change went is taken for dead.
 INTERRUPTED = "interrupted"  # A row's code until its process says how the call went.
@@ -34,10 +34,10 @@ WILL_RESEND = "The delete is pending. memadmin will send it again, and show the 
 CLOCK_SKEW = timedelta(minutes=1)
 
 
-def build_intent(stores: Stores, act: Act, change: Change) -> Pending:
+def build_intent(stores: Stores, act: Act, change: Change) -> PendingChange:
     """Return an unsaved row with all that is needed to record the change, should this process not live to do so."""
     connection = stores.projects[change.memory.project_id].remote
-    row = Pending(
+    row = PendingChange(
         **build_row_fields(stores, change.memory),
         kind=Kind.DELETE,
         action=act.action,
@@ -68,29 +68,29 @@ def build_intent(stores: Stores, act: Act, change: Change) -> Pending:
     return row
 
 
-def open_stores(row: Pending) -> Stores:
+def open_stores(row: PendingChange) -> Stores:
     """Open the row's project in the name of whoever asked for the change."""
     return Stores(on_behalf_of(row.actor, row.actor_label).within(row.project.parts))
 
 
-def load_act(row: Pending, partner: Memory | None = None) -> Act:
+def load_act(row: PendingChange, partner: Memory | None = None) -> Act:
     reason = Reason(row.reason, row.ticket, row.note, retract=row.retract)
     return Act(
         Action(row.action), reason, row.batch, wholesale=row.wholesale, forgets=row.forgets, partner=partner, at=row.at
     )
 
 
-def load_change(row: Pending) -> Change:
+def load_change(row: PendingChange) -> Change:
     if row.kind == Kind.EDIT:
         return Replace(row.memory, row.memory)
     return Remove(row.memory) if row.kind == Kind.DELETE else Add(row.memory, once=row.once)
 
 
-def read_outcome(stores: Stores, row: Pending) -> Outcome | None:
+def read_outcome(stores: Stores, row: PendingChange) -> Outcome | None:
     """Ask Mem0 whether the change has landed. Return None if it has not, and a stale outcome if it never can."""
     remote = stores.get_remote(row.project_id)
     if row.kind == Kind.ADD:
-        candidates = remote.client.like(replace(row.memory, key="", origin=_get_origin(row)))
+        candidates = remote.client.find_copies(replace(row.memory, key="", origin=_get_origin(row)))
         outcomes = list(filter(None, (match_outcome(row, candidate) for candidate in candidates)))
         recorded = find_recorded(outcome.memory for outcome in outcomes)
         return min(outcomes, key=lambda outcome: outcome.memory.handle in recorded, default=None)
@@ -100,7 +100,7 @@ def read_outcome(stores: Stores, row: Pending) -> Outcome | None:
     return match_outcome(row, found[0]) if found else Outcome(Status.STALE, row.memory)
 
 
-def match_outcome(row: Pending, memory: Memory) -> Outcome | None:
+def match_outcome(row: PendingChange, memory: Memory) -> Outcome | None:
     """Return the outcome of an add or an edit, if this memory is what it would have made."""
     if row.kind == Kind.ADD:
         return Outcome(Status.DONE, memory) if _is_added(row, memory) else None
@@ -111,12 +111,12 @@ def match_outcome(row: Pending, memory: Memory) -> Outcome | None:
     return Outcome(Status.DONE, memory, before=before)
 
 
-def find_open(memories: Sequence[Memory]) -> list[Pending]:
+def find_open(memories: Sequence[Memory]) -> list[PendingChange]:
     """Return the open adds and edits that these memories may be the outcome of, oldest first."""
     edits = Q(kind=Kind.EDIT, handle__in=[memory.handle for memory in memories])
     people = {directory.get_subject_digest(memory) or "" for memory in memories}
     adds = Q(kind=Kind.ADD, person__in=people, project__in={memory.project_id for memory in memories})
-    return list(Pending.objects.filter(edits | adds, state=State.PENDING).order_by("pk"))
+    return list(PendingChange.objects.filter(edits | adds, state=State.PENDING).order_by("pk"))
 
 
 def find_recorded(memories: Iterable[Memory]) -> set[str]:
@@ -125,26 +125,28 @@ def find_recorded(memories: Iterable[Memory]) -> set[str]:
     return set(revisions.exclude(action=Action.MEMORY_REDACTED).values_list("handle", flat=True))
 
 
-def end_intent(row: Pending, state: str, **fields: Any) -> bool:
+def end_intent(row: PendingChange, state: str, **fields: Any) -> bool:
     """End the wait and drop its text. Return whether this call did so, since several processes may try."""
-    ended = Pending.objects.filter(pk=row.pk, state=State.PENDING).update(state=state, **Pending.BLANK, **fields)
+    ended = PendingChange.objects.filter(pk=row.pk, state=State.PENDING).update(
+        state=state, **PendingChange.BLANK, **fields
+    )
     in_flight.end_event(row.project_id, row.event)
-    with suppress(Pending.DoesNotExist):  # An erasure has removed it.
+    with suppress(PendingChange.DoesNotExist):  # An erasure has removed it.
         row.refresh_from_db()
     return bool(ended)
 
 
 def abandon_adds(digests: Iterable[str]) -> None:
     """Stop waiting for these people's adds, so that one which lands late is never taken for a new memory."""
-    adds = Pending.objects.filter(person__in=digests, kind__in=[Kind.ADD, Kind.EXTRACT], state=State.PENDING)
-    adds.update(state=State.FAILED, **Pending.BLANK)
+    adds = PendingChange.objects.filter(person__in=digests, kind__in=[Kind.ADD, Kind.EXTRACT], state=State.PENDING)
+    adds.update(state=State.FAILED, **PendingChange.BLANK)
 
 
-def _get_origin(row: Pending) -> str | None:
+def _get_origin(row: PendingChange) -> str | None:
     return row.memory.id if row.memory.namespace or not row.once else None
 
 
-def _is_added(row: Pending, memory: Memory) -> bool:
+def _is_added(row: PendingChange, memory: Memory) -> bool:
     sent = row.memory
     if (memory.project_id, memory.app_id, memory.origin) != (sent.project_id, sent.app_id, _get_origin(row)):
         return False
@@ -160,7 +162,7 @@ def _list_owners_and_text(memory: Memory) -> list[str]:
     return [compose(part or "") for part in (memory.user_id, memory.agent_id, memory.run_id, memory.wording.strip())]
 
 
-def _is_edited(row: Pending, memory: Memory) -> bool:
+def _is_edited(row: PendingChange, memory: Memory) -> bool:
     stored = to_row(memory, EDITABLE_FIELDS)
     if row.before and all(
         to_canonical_json(stored[name]) == to_canonical_json(old) for name, old in row.before.items()

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
-from memadmin.memories.models import Pending
+from memadmin.memories.models import PendingChange
 from memadmin.memories.traces import erasure
 from memadmin.memories.write.reasons import ReasonCode
 from memadmin.tenants.permissions import AccessibleTenants
@@ -44,24 +44,24 @@ _NOT_ALLOWED = "It is no longer allowed: the tenant was suspended or deleted, or
 
 @dataclass(frozen=True)
 class Notice:
-    row: Pending
+    row: PendingChange
 
     @property
     def failed(self) -> bool:
-        return self.row.state == Pending.State.FAILED or self.row.code == "unfinished"
+        return self.row.state == PendingChange.State.FAILED or self.row.code == "unfinished"
 
     @property
     def is_half_a_merge(self) -> bool:
         """Return whether the kept memory has gained its duplicate's details, but the duplicate was never deleted."""
         is_merge = bool(self.row.partner) and self.row.reason == ReasonCode.DUPLICATE
-        return is_merge and self.row.kind == Pending.Kind.EDIT and self.row.state == Pending.State.SUCCEEDED
+        return is_merge and self.row.kind == PendingChange.Kind.EDIT and self.row.state == PendingChange.State.SUCCEEDED
 
     @property
     def headline(self) -> str:
         if self.is_half_a_merge:
             return "Only the first step of the merge went through."
         noun = _NOUNS.get(self.row.action, "edit")
-        if self.row.state == Pending.State.SUCCEEDED:
+        if self.row.state == PendingChange.State.SUCCEEDED:
             return f"The {noun} went through after all."
         return f"The outcome of the {noun} is unknown." if self.row.code in _UNKNOWN else f"The {noun} failed."
 
@@ -69,12 +69,12 @@ class Notice:
     def explanation(self) -> str:
         if self.is_half_a_merge:
             return "It did not delete the duplicate. If the pair is still in the review queue, merge it again."
-        if self.row.state == Pending.State.SUCCEEDED:
+        if self.row.state == PendingChange.State.SUCCEEDED:
             return _UNFINISHED if self.failed else ""
         if self.row.code in _UNKNOWN:
             return _UNKNOWN[self.row.code]
         cause = _CAUSES.get(self.row.code, _NOT_ALLOWED)
-        return f"{cause} Agents still get the memory." if self.row.kind == Pending.Kind.DELETE else cause
+        return f"{cause} Agents still get the memory." if self.row.kind == PendingChange.Kind.DELETE else cause
 
     @property
     def handle(self) -> str:
@@ -92,7 +92,7 @@ class Notices:
 def find_notices(access: Access, *, person: str = "", handle: str = "") -> Notices:
     """Return the notices of the accessible tenants, or of one person or memory. None contains a memory's text."""
     read_at = timezone.now()
-    if not Pending.objects.filter(notice_at__isnull=False).exists():  # Most pages need only this query.
+    if not PendingChange.objects.filter(notice_at__isnull=False).exists():  # Most pages need only this query.
         return Notices([], 0, read_at)
     rows = _list_undismissed(access, Permission.READ, person)
     if handle:
@@ -109,8 +109,10 @@ def dismiss_notices(access: Access, *, until: datetime, pk: int | None = None, p
     rows.update(notice_at=None)
 
 
-def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[Pending]:
-    rows = Pending.objects.filter(in_scopes(AccessibleTenants(access, permission).scopes), notice_at__isnull=False)
+def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[PendingChange]:
+    rows = PendingChange.objects.filter(
+        in_scopes(AccessibleTenants(access, permission).scopes), notice_at__isnull=False
+    )
     if not person:
         return rows
     return rows.filter(person__in=erasure.list_alias_digests(person))

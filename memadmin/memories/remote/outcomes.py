@@ -11,7 +11,7 @@ from memadmin.backends.contract import Add, Change, Outcome, Remove, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.errors import Unavailable
 from memadmin.memories import audit_events
-from memadmin.memories.models import Forward, Pending, Trashed
+from memadmin.memories.models import HandleRedirect, PendingChange, Trashed
 from memadmin.memories.remote import intents, pending
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.revisions import Act, move_related_data, record_changes
@@ -19,7 +19,7 @@ from memadmin.tenants import suspension
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-State = Pending.State
+State = PendingChange.State
 
 
 def record_outcomes(
@@ -59,14 +59,14 @@ def record_outcomes(
 
 
 @transaction.atomic
-def record_late(stores: Stores, row: Pending, outcome: Outcome, partner: Memory | None = None) -> list[Memory]:
+def record_late(stores: Stores, row: PendingChange, outcome: Outcome, partner: Memory | None = None) -> list[Memory]:
     """Record a change that a later read has found, as of when it was sent. Return any orphans."""
-    current = Pending.objects.filter(pk=row.pk, state=State.PENDING).first()
+    current = PendingChange.objects.filter(pk=row.pk, state=State.PENDING).first()
     if not current:
         return []
     act = intents.load_act(current, partner)
     change = intents.load_change(current)
-    if current.kind == Pending.Kind.ADD and intents.find_recorded([outcome.memory]):  # Another add made it.
+    if current.kind == PendingChange.Kind.ADD and intents.find_recorded([outcome.memory]):  # Another add made it.
         outcome = replace(outcome, status=Status.EXISTS)
     needs_notice = current.was_in_doubt and outcome.status is Status.DONE
     handle = outcome.memory.handle
@@ -119,7 +119,7 @@ def _link_new_id(stores: Stores, act: Act, change: Change, outcome: Outcome) -> 
     sent, stored = change.memory, outcome.memory
     if isinstance(change, Remove) and stored.origin:  # An older forward lacks the id, and the trash would not keep it.
         former = stores.build_own_handle(replace(stored, id=stored.origin))
-        Forward.objects.filter(former=former, handle=stored.handle, former_id="").update(former_id=stored.origin)
+        HandleRedirect.objects.filter(former=former, handle=stored.handle, former_id="").update(former_id=stored.origin)
     if not isinstance(change, Add) or stored.origin != sent.id:
         return outcome
     if outcome.status is Status.EXISTS and intents.find_recorded([stored]):
@@ -131,6 +131,6 @@ def _link_new_id(stores: Stores, act: Act, change: Change, outcome: Outcome) -> 
         former_handles.add(sent.handle)
     for former in former_handles:
         fields = {"project_id": stored.project_id, "handle": stored.handle, "former_id": sent.id}
-        Forward.objects.update_or_create(former=former, app_id=stored.app_id or "", defaults=fields)
+        HandleRedirect.objects.update_or_create(former=former, app_id=stored.app_id or "", defaults=fields)
     # If it was already there with no revision, an earlier try added it and was cut off before it could say so.
     return replace(outcome, status=Status.DONE)

@@ -19,7 +19,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories import audit_events
-from memadmin.memories.models import Pending, Revision, Trashed
+from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.remote import in_flight, intents
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks
@@ -31,12 +31,12 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-Kind, State = Pending.Kind, Pending.State
+Kind, State = PendingChange.Kind, PendingChange.State
 
 
 def extract_facts(
     access: Access, template: Memory, messages: Messages, *, wait: bool, options: AddOptions | None = None
-) -> Pending | None:
+) -> PendingChange | None:
     """Have Mem0 extract facts from messages, with `template`'s other fields. Return None if it cannot do so safely."""
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [template])
@@ -80,13 +80,13 @@ def extract_facts(
         tree.require_not_deleted(
             stores.get_tenant_of(template)
         )  # If its deletion began meanwhile, that removes the new facts.
-        Pending.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
+        PendingChange.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
         refusal = suppression.find_erasures([template])[0]
         if refusal:
             _append_event(stores, intent, Event.Outcome.FAILED, refusal.code)
         else:
             sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account, "at": sent_at}
-            row = Pending.objects.create(
+            row = PendingChange.objects.create(
                 **build_row_fields(stores, template), **sent, event=receipt.event, added=receipt.added
             )
     if refusal:
@@ -99,7 +99,7 @@ def extract_facts(
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
         _reconcile_receipt(stores, row, writes.wait_for_add(remote.client, receipt) if wait else receipt)
     if row.state == State.FAILED:
-        Pending.objects.filter(pk=row.pk).update(notice_at=None)  # The caller is told now.
+        PendingChange.objects.filter(pk=row.pk).update(notice_at=None)  # The caller is told now.
         raise Unavailable(f"{remote.capabilities.title} failed to store the memory.", code="backend_failed")
     return row
 
@@ -107,30 +107,30 @@ def extract_facts(
 def count_pending(stores: Stores, **lookups: str) -> int:
     if not stores.remotes:
         return 0
-    return Pending.objects.filter(in_scopes(stores.scopes), state=State.PENDING, **lookups).count()
+    return PendingChange.objects.filter(in_scopes(stores.scopes), state=State.PENDING, **lookups).count()
 
 
-def find_pending_deletes(handles: Iterable[str]) -> list[Pending]:
-    rows = Pending.objects.filter(action=Action.MEMORY_DELETED, state=State.PENDING).defer("snapshot")
+def find_pending_deletes(handles: Iterable[str]) -> list[PendingChange]:
+    rows = PendingChange.objects.filter(action=Action.MEMORY_DELETED, state=State.PENDING).defer("snapshot")
     return [row for chunk in chunks(handles) for row in rows.filter(handle__in=chunk)]
 
 
 def find_pending_restores(handles: Iterable[str]) -> set[str]:
     """Return those of the handles whose restore may yet land at Mem0."""
-    rows = Pending.objects.filter(action=Action.MEMORY_RESTORED, state=State.PENDING, handle__in=handles)
+    rows = PendingChange.objects.filter(action=Action.MEMORY_RESTORED, state=State.PENDING, handle__in=handles)
     return set(rows.values_list("handle", flat=True))
 
 
 def prune_ended(lifetime: timedelta) -> None:
-    Pending.objects.filter(at__lt=timezone.now() - lifetime, notice_at=None).exclude(state=State.PENDING).delete()
+    PendingChange.objects.filter(at__lt=timezone.now() - lifetime, notice_at=None).exclude(state=State.PENDING).delete()
 
 
 def confirm_deletes(deleted: list[Outcome]) -> list[Outcome]:
     """End every wait for these deletes, and return those not yet in the trash. Two can delete one memory at once."""
     handles = [outcome.memory.handle for outcome in deleted]
-    deletes = Pending.objects.filter(handle__in=handles, kind=Kind.DELETE)
+    deletes = PendingChange.objects.filter(handle__in=handles, kind=Kind.DELETE)
     # A second wait left open would put its snapshot back in the trash, even after a delete for good.
-    deletes.filter(state=State.PENDING).update(state=State.SUCCEEDED, **Pending.BLANK)
+    deletes.filter(state=State.PENDING).update(state=State.SUCCEEDED, **PendingChange.BLANK)
     deletes.filter(state=State.FAILED).update(notice_at=None)
     trashed = set(Trashed.objects.filter(handle__in=handles).values_list("handle", flat=True))
     unrecorded = {outcome.memory.handle: outcome for outcome in deleted if outcome.memory.handle not in trashed}
@@ -138,7 +138,7 @@ def confirm_deletes(deleted: list[Outcome]) -> list[Outcome]:
 
 
 @transaction.atomic
-def mark_failed(stores: Stores, row: Pending, code: str) -> bool:
+def mark_failed(stores: Stores, row: PendingChange, code: str) -> bool:
     """End a change as failed, with an audit event and a notice. Return whether it was still open."""
     has_ended = intents.end_intent(row, State.FAILED, code=code, added=[], notice_at=timezone.now())
     if has_ended:
@@ -146,10 +146,10 @@ def mark_failed(stores: Stores, row: Pending, code: str) -> bool:
     return has_ended
 
 
-def reconcile_extraction(stores: Stores, row: Pending) -> None:
+def reconcile_extraction(stores: Stores, row: PendingChange) -> None:
     """Record the facts that Mem0 has extracted from an add's messages, if it has finished."""
     if row.event:
-        _reconcile_receipt(stores, row, stores.remotes[0].client.event(row.event))
+        _reconcile_receipt(stores, row, stores.remotes[0].client.poll_event(row.event))
     elif not row.code:
         _reconcile_receipt(stores, row, AddReceipt(tuple(row.added)))
     elif suspension.find_deleted_tenants([stores.get_tenant_of(row.memory)]):
@@ -158,9 +158,9 @@ def reconcile_extraction(stores: Stores, row: Pending) -> None:
         _record_facts(stores, row, facts)
 
 
-def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
+def _recover(stores: Stores, intent: PendingChange, problem: Problem) -> bool:
     """Return whether an add whose call failed has landed all the same. One still in doubt is left to the worker."""
-    row = Pending.objects.filter(pk=intent.pk)
+    row = PendingChange.objects.filter(pk=intent.pk)
     if not (isinstance(problem, Unavailable) and problem.in_doubt):
         with transaction.atomic():
             row.delete()
@@ -175,7 +175,7 @@ def _recover(stores: Stores, intent: Pending, problem: Problem) -> bool:
     return False
 
 
-def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
+def _find_facts(stores: Stores, row: PendingChange) -> list[Memory]:
     """Return the facts of an unanswered add: its owners' new memories that carry the time when it was sent."""
     sent = row.memory
     owner = equals_or_absent(Field.USER_ID, sent.user_id)
@@ -194,7 +194,7 @@ def _find_facts(stores: Stores, row: Pending) -> list[Memory]:
     ]
 
 
-def _reconcile_receipt(stores: Stores, row: Pending, receipt: AddReceipt) -> None:
+def _reconcile_receipt(stores: Stores, row: PendingChange, receipt: AddReceipt) -> None:
     if receipt.failed:
         mark_failed(stores, row, "backend_failed")
     elif not receipt.event:
@@ -202,7 +202,7 @@ def _reconcile_receipt(stores: Stores, row: Pending, receipt: AddReceipt) -> Non
         _record_facts(stores, row, [memory for memory in found if (memory.app_id or "") == row.app_id])
 
 
-def _record_facts(stores: Stores, row: Pending, extracted: list[Memory]) -> None:
+def _record_facts(stores: Stores, row: PendingChange, extracted: list[Memory]) -> None:
     # Mem0's facts are seen only once it has stored them, so one that is withheld has to be deleted there.
     withheld = checks.find_withheld(stores, Act(Action.MEMORY_ADDED), [Add(memory) for memory in extracted])
     remove_unrecorded(stores, [extracted[index] for index in withheld])
@@ -226,7 +226,7 @@ def remove_unrecorded(stores: Stores, memories: Iterable[Memory]) -> None:
         list(stores.get_backend(memory.project_id).stage([Remove(memory)])())
 
 
-def _append_event(stores: Stores, row: Pending, outcome: Event.Outcome, code: str) -> None:
+def _append_event(stores: Stores, row: PendingChange, outcome: Event.Outcome, code: str) -> None:
     chains.append_event(
         stores.home(row.project_id, row.app_id).chain,
         stores.access.actor,

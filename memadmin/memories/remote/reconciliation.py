@@ -11,7 +11,7 @@ from memadmin.backends.contract import Outcome, Remove, Status
 from memadmin.core import limits
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound, Problem
-from memadmin.memories.models import Pending, Revision
+from memadmin.memories.models import PendingChange, Revision
 from memadmin.memories.remote import intents, outcomes, pending
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure
@@ -22,7 +22,7 @@ from memadmin.tenants.permissions import get_access, get_acting_staff
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
-Kind, State = Pending.Kind, Pending.State
+Kind, State = PendingChange.Kind, PendingChange.State
 
 FIRST_WAIT = timedelta(seconds=5)
 CONFIRM_TIMEOUT = timedelta(minutes=15)  # A change that Mem0 does not show by then has failed.
@@ -35,7 +35,7 @@ def reconcile_due() -> int:
     """Reconcile a few changes and return how many. Each wait is as long as all before it, so a row costs few calls."""
     now = timezone.now()
     failing = set()
-    waiting = Pending.objects.filter(state=State.PENDING)
+    waiting = PendingChange.objects.filter(state=State.PENDING)
     due = list(waiting.filter(check_at__lte=now).order_by("check_at")[: limits.REMOTE_CHUNK])
     for row in due:
         wait = max(row.age, FIRST_WAIT)
@@ -51,7 +51,7 @@ def reconcile_due() -> int:
     return len(due)
 
 
-def reconcile(row: Pending, *, resend: bool = False) -> None:
+def reconcile(row: PendingChange, *, resend: bool = False) -> None:
     """Ask Mem0 how a change went. What is found is recorded in the name of whoever asked for it."""
     stores = intents.open_stores(row)
     connection = stores.projects[row.project_id].remote if stores.remotes else None
@@ -63,7 +63,7 @@ def reconcile(row: Pending, *, resend: bool = False) -> None:
         pending.reconcile_extraction(stores, row)
         if row.state == State.PENDING and row.age > (QUEUE_TIMEOUT if row.event else CONFIRM_TIMEOUT):
             pending.mark_failed(stores, row, "unconfirmed")
-    elif row.event and (receipt := stores.remotes[0].client.event(row.event)).event:
+    elif row.event and (receipt := stores.remotes[0].client.poll_event(row.event)).event:
         if row.age > QUEUE_TIMEOUT:
             pending.mark_failed(stores, row, "unconfirmed")
     elif row.event and receipt.failed:
@@ -77,16 +77,16 @@ def reconcile(row: Pending, *, resend: bool = False) -> None:
         pending.mark_failed(stores, row, "unconfirmed")
 
 
-def _read_outcome(stores: Stores, row: Pending) -> Outcome | None:
+def _read_outcome(stores: Stores, row: PendingChange) -> Outcome | None:
     """Read the outcome. A redaction rewrites the row too, so what landed is recognised only once it is redacted."""
     if row.kind != Kind.DELETE and row.age > CONFIRM_TIMEOUT:  # This is its last chance.
-        repeats = Pending.objects.filter(kind=Kind.REDACT, state=State.PENDING, project=row.project_id)
+        repeats = PendingChange.objects.filter(kind=Kind.REDACT, state=State.PENDING, project=row.project_id)
         for repeat in repeats.filter(app_id=row.app_id, person__in=erasure.list_alias_digests(row.person)):
             _repeat_redaction(intents.open_stores(repeat), repeat)
     return intents.read_outcome(stores, row)
 
 
-def _repeat_redaction(stores: Stores, row: Pending) -> None:
+def _repeat_redaction(stores: Stores, row: PendingChange) -> None:
     is_last = not redaction.awaits_writes(row)  # Asked first, so that what has landed by then is read.
     try:
         redaction.redact_late_writes(stores, row)
@@ -97,7 +97,7 @@ def _repeat_redaction(stores: Stores, row: Pending) -> None:
         intents.end_intent(row, State.SUCCEEDED)
 
 
-def _complete_act(stores: Stores, row: Pending, outcome: Outcome) -> None:
+def _complete_act(stores: Stores, row: PendingChange, outcome: Outcome) -> None:
     """Record the outcome, and do the rest of the act that the change was a part of."""
     if outcome.status is Status.STALE:
         pending.mark_failed(stores, row, "gone")
@@ -108,7 +108,7 @@ def _complete_act(stores: Stores, row: Pending, outcome: Outcome) -> None:
                 stores, row.handle, row.marks, intents.load_act(row).reason, copies=row.with_copies
             )
         except Conflict:
-            Pending.objects.filter(pk=row.pk).update(code="unfinished")
+            PendingChange.objects.filter(pk=row.pk).update(code="unfinished")
     former = row.handle
     merged_into = merges.find_merge_target(former) if row.action == Action.MEMORY_RESTORED else ""
     partner = None
@@ -121,7 +121,7 @@ def _complete_act(stores: Stores, row: Pending, outcome: Outcome) -> None:
         merges.undo_merge(stores, outcome.memory, former=former, into=merged_into)
 
 
-def _resend_delete(stores: Stores, row: Pending) -> None:
+def _resend_delete(stores: Stores, row: PendingChange) -> None:
     """Send a delete again whose memory Mem0 still shows, or give it up."""
     was_resent = row.resent
     # A delete that Mem0 has taken gets some minutes to be carried out.
@@ -130,7 +130,7 @@ def _resend_delete(stores: Stores, row: Pending) -> None:
     with transaction.atomic():
         refusal = _find_refusal(stores, row)
         is_over = row.age > CONFIRM_TIMEOUT and bool(refusal or was_resent)
-        waiting = Pending.objects.filter(pk=row.pk, state=State.PENDING)
+        waiting = PendingChange.objects.filter(pk=row.pk, state=State.PENDING)
         may_send = not (refusal or is_over) and waiting.update(resent=True)
     if is_over:
         _give_up(stores, row, refusal or "unconfirmed")
@@ -142,7 +142,7 @@ def _resend_delete(stores: Stores, row: Pending) -> None:
             _complete_act(stores, row, outcome)
 
 
-def _find_refusal(stores: Stores, row: Pending) -> str:
+def _find_refusal(stores: Stores, row: PendingChange) -> str:
     """Return the code of what now forbids the delete, or a blank. Call it inside a transaction."""
     memory = row.memory
     home = stores.get_tenant_of(row.memory)
@@ -162,7 +162,7 @@ def _find_refusal(stores: Stores, row: Pending) -> str:
     return "unconfirmed" if row.age > TOO_OLD_TO_RESEND else ""
 
 
-def _give_up(stores: Stores, row: Pending, code: str) -> None:
+def _give_up(stores: Stores, row: PendingChange, code: str) -> None:
     if row.kind != Kind.DELETE:
         pending.mark_failed(stores, row, code)
         return

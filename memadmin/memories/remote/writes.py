@@ -12,7 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
-from memadmin.memories.models import Pending, Trashed
+from memadmin.memories.models import PendingChange, Trashed
 from memadmin.memories.remote import in_flight, intents, outcomes
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import guards
@@ -78,7 +78,7 @@ def _find_existing(stores: Stores, act: Act, change: Change) -> Outcome | None:
     memory = change.memory
     if not isinstance(change, Add) or (change.once and not memory.namespace) or act.action is Action.MEMORY_RESTORED:
         return None
-    [handle] = stores.places([memory])
+    [handle] = stores.locate_handles([memory])
     if Trashed.objects.filter(handle=handle, app_id=memory.app_id or "").exists():
         raise Conflict(IN_TRASH, code="in_trash")
     found = stores.get_many([handle]) if handle != stores.build_own_handle(memory) else []
@@ -86,15 +86,15 @@ def _find_existing(stores: Stores, act: Act, change: Change) -> Outcome | None:
 
 
 @transaction.atomic
-def _record_intents(stores: Stores, act: Act, changes: list[Change]) -> tuple[list[Pending], list[RemoteAdd]]:
+def _record_intents(stores: Stores, act: Act, changes: list[Change]) -> tuple[list[PendingChange], list[RemoteAdd]]:
     """Store each change before Mem0 is asked, so that no crash can lose its revision or what undo needs."""
     guards.require_allowed(stores, act, changes)
     outcomes.audit_unapplied(stores, act, changes, Event.Outcome.INTENDED)
-    rows = Pending.objects.bulk_create(intents.build_intent(stores, act, change) for change in changes)
+    rows = PendingChange.objects.bulk_create(intents.build_intent(stores, act, change) for change in changes)
     return rows, in_flight.begin_adds(change.memory for change in changes if isinstance(change, Add))
 
 
-def _send_change(stores: Stores, backend: Backend, change: Change, row: Pending) -> Outcome:
+def _send_change(stores: Stores, backend: Backend, change: Change, row: PendingChange) -> Outcome:
     """Send one change. If the answer leaves it in doubt, read again at once."""
     try:
         [outcome] = backend.stage([change])()
@@ -109,20 +109,22 @@ def _send_change(stores: Stores, backend: Backend, change: Change, row: Pending)
     return outcome
 
 
-def _record_failure(stores: Stores, act: Act, changes: list[Change], rows: list[Pending], problem: Problem) -> None:
+def _record_failure(
+    stores: Stores, act: Act, changes: list[Change], rows: list[PendingChange], problem: Problem
+) -> None:
     """Record the change that failed, and the rest, which were never sent. One in doubt is left to the worker."""
     if isinstance(problem, Unavailable) and problem.in_doubt:
         doubt = {"code": problem.code, "event": problem.event, "check_at": timezone.now()}
-        Pending.objects.filter(pk=rows[0].pk).update(**doubt)
+        PendingChange.objects.filter(pk=rows[0].pk).update(**doubt)
         problem.extend_message(intents.WILL_RESEND if isinstance(changes[0], Remove) else intents.WILL_CHECK)
         changes = changes[1:]
         rows = rows[1:]
     if changes:
-        Pending.objects.filter(pk__in=[row.pk for row in rows]).delete()
+        PendingChange.objects.filter(pk__in=[row.pk for row in rows]).delete()
         outcomes.audit_unapplied(stores, act, changes, Event.Outcome.FAILED, code=problem.code)
 
 
-def _find_erased(changes: list[Change], rows: list[Pending], written: list[Outcome]) -> dict[int, Problem]:
+def _find_erased(changes: list[Change], rows: list[PendingChange], written: list[Outcome]) -> dict[int, Problem]:
     """Return, by index, the refusal of each add whose person's erasure began while it was on its way."""
     sent = {
         index: replace(changes[index].memory, sent_at=rows[index].at)
@@ -137,14 +139,14 @@ def _record_written(
     stores: Stores,
     act: Act,
     changes: list[Change],
-    rows: list[Pending],
+    rows: list[PendingChange],
     written: list[Outcome],
     erased: Collection[int],
 ) -> tuple[list[Outcome], list[Memory]]:
     """Record the changes that Mem0 answered, as `record_outcomes` does. A delete that it only took stays pending."""
-    stored = Pending.objects.filter(pk__in=[row.pk for row in rows[: len(written)]])
+    stored = PendingChange.objects.filter(pk__in=[row.pk for row in rows[: len(written)]])
     # Another process may have read the outcome first, and recorded it.
-    recorded = dict(stored.filter(state=Pending.State.SUCCEEDED).values_list("pk", "added"))
+    recorded = dict(stored.filter(state=PendingChange.State.SUCCEEDED).values_list("pk", "added"))
     queued = [row.pk for row, outcome in zip(rows, written, strict=False) if outcome.status is Status.PENDING]
     stored.exclude(pk__in=queued).delete()
     stored.update(code="", check_at=timezone.now())

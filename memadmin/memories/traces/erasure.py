@@ -143,7 +143,7 @@ def _delete_unheld(pks: Sequence[int]) -> int:
 
 def _find_people_in(trace: Trace, scopes: Sequence[Scope]) -> set[str]:
     people = trace.people.items()
-    return {digest for digest, app_id in people if any(scope.holds(trace.project_id, app_id) for scope in scopes)}
+    return {digest for digest, app_id in people if any(scope.contains(trace.project_id, app_id) for scope in scopes)}
 
 
 def _may_be_saved(trace: Trace, refs: set[str]) -> bool:

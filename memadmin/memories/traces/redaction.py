@@ -48,7 +48,7 @@ class TenantTraces:
 
     def includes(self, trace: Trace, refs: set[str]) -> bool:
         apps = [trace.app_id] if trace.app_id else ["", *trace.people.values()]
-        return any(scope.holds(trace.project_id, app_id) for scope in self.scopes for app_id in apps)
+        return any(scope.contains(trace.project_id, app_id) for scope in self.scopes for app_id in apps)
 
 
 TraceSelection = PersonTraces | TenantTraces

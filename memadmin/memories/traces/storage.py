@@ -19,7 +19,7 @@ from memadmin.memories.traces.queries import list_free_text
 from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
 from memadmin.memories.traces.redaction import rewrite_question
 from memadmin.memories.write import checks, loose_text
-from memadmin.people.models import Marker, Person, fold_text, person_digest
+from memadmin.people.models import Person, Suppression, fold_text, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.suspension import DeletedApps
 
@@ -63,13 +63,17 @@ class _TraceDrafter:
         self.tenants = tenants
         self.digest = cache(person_digest)
         self.deletions = DeletedApps()
-        self.suppressed_apps = cache(lambda pk: set(Marker.objects.filter(project=pk).values_list("app_id").distinct()))
+        self.suppressed_apps = cache(
+            lambda pk: set(Suppression.objects.filter(project=pk).values_list("app_id").distinct())
+        )
 
     def build_allowed(self) -> Iterator[TraceDraft]:
         """Yield the traces without the people who may not be traced, as their erasure would have left them."""
         drafts = [(pending, *self._draft(pending)) for pending in self.traces]
         digests = {digest for _, trace, _, namesakes in drafts for digest in (*trace.people, *namesakes)}
-        suppressions = {row.digest: row for chunk in chunks(digests) for row in Marker.objects.filter(digest__in=chunk)}
+        suppressions = {
+            row.digest: row for chunk in chunks(digests) for row in Suppression.objects.filter(digest__in=chunk)
+        }
         returned_at = _find_first_revisions([row.digest for row in suppressions.values() if row.erased_at])
         held = participants.find_held([trace for _, trace, _, _ in drafts]) if suppressions else set()
         for pending, trace, unplaced, namesakes in drafts:
@@ -157,7 +161,7 @@ def _apply_censors(batch: TraceBatch) -> Iterator[PendingTrace]:
         yield pending
 
 
-def _is_suppressed(suppression: Marker, at: datetime, returned_at: datetime | None, *, is_meant: bool) -> bool:
+def _is_suppressed(suppression: Suppression, at: datetime, returned_at: datetime | None, *, is_meant: bool) -> bool:
     if suppression.stopped_at or suppression.erasing:
         return True
     if not suppression.erased_at:

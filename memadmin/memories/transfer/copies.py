@@ -13,7 +13,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.validation import clean_id
 from memadmin.memories import audit_events
-from memadmin.memories.models import Forward
+from memadmin.memories.models import HandleRedirect
 from memadmin.memories.read import replacements
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
@@ -97,7 +97,7 @@ class CopyRoute:
         return found
 
     def _look_up(self, memories: list[Memory]) -> list[Memory | bool]:
-        handles = self.target.places(memories)
+        handles = self.target.locate_handles(memories)
         live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles)}
         trashed = set(trash.list_trashed(self.target).filter(handle__in=handles).values_list("handle", "app_id"))
         return [
@@ -109,7 +109,7 @@ class CopyRoute:
 def _list_ids(memories: list[Memory]) -> list[list[str]]:
     """Return every id that each memory has had, with its present one first."""
     earlier = defaultdict(list)
-    for forward in Forward.objects.filter(handle__in=[memory.handle for memory in memories]).order_by("-pk"):
+    for forward in HandleRedirect.objects.filter(handle__in=[memory.handle for memory in memories]).order_by("-pk"):
         # An older forward has only a key, which is the id itself if that was a UUID.
         earlier[forward.handle].append(forward.former_id or forward.former.partition(".")[2])
     ids = ([memory.id, memory.origin or memory.id, *earlier[memory.handle]] for memory in memories)

@@ -157,7 +157,7 @@ def _split_suppressed(lines: Iterable[NumberedRow]) -> tuple[list[GoodRow], list
 
 
 def _store_chunk(stores: Stores, lines: list[GoodRow], counts: ImportCounts) -> None:
-    handles = stores.places([parsed.memory for _, parsed in lines])
+    handles = stores.locate_handles([parsed.memory for _, parsed in lines])
     trashed = set(trash.list_trashed(stores).filter(handle__in=handles).values_list("handle", flat=True))
     to_add = [line for line, handle in zip(lines, handles, strict=True) if handle not in trashed]
     counts.in_trash += len(lines) - len(to_add)

@@ -191,8 +191,8 @@ def find_mentioning(subject: DataSubject) -> QuerySet[Upload]:
     found = []
     for upload in Upload.objects.exclude(file="").select_related("tenant__parent__parent"):
         target = upload.tenant.scope
-        ids = [person.user_id for person in subject.people if target.holds(person.project_id, person.app_id)]
-        in_scope = any(scope.holds(target.project_id, upload.tenant.app_id) for scope in subject.scopes)
+        ids = [person.user_id for person in subject.people if target.contains(person.project_id, person.app_id)]
+        in_scope = any(scope.contains(target.project_id, upload.tenant.app_id) for scope in subject.scopes)
         if in_scope or _contains_ids(upload, ids):
             found.append(upload.pk)
     return Upload.objects.filter(pk__in=found)

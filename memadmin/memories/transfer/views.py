@@ -92,7 +92,7 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
     if request.POST.get("format") not in _CONTENT_TYPES:
         raise Invalid("Choose JSON Lines or CSV.")
     format = ExportFormat(request.POST["format"])
-    query = MemoryFilters(request).required().build_query()
+    query = MemoryFilters(request).require_valid().build_query()
     lines = exports.format_lines(exports.export_rows(request.access, query), format)
     if format is ExportFormat.CSV:
         lines = chain([spreadsheets.BOM], lines)

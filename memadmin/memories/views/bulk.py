@@ -20,7 +20,7 @@ from memadmin.tenants.middleware import StaffRequest, requires_permission
 @requires_permission(Permission.WRITE)
 def draft(request: StaffRequest) -> HttpResponse:
     """Draft a batch. The list's query string stays with the batch's pages, to describe it and to lead back."""
-    filters = MemoryFilters(request).required()
+    filters = MemoryFilters(request).require_valid()
     everything = "all" in request.POST
     selection = filters.build_query() if everything else request.POST.getlist("memory")
     batch = bulk.create_draft(request.access, request.user, request.POST.get("kind", ""), selection)

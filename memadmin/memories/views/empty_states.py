@@ -48,7 +48,7 @@ def suggest_remedies(
                 label, links.get_current_url(request, after=None, open=None, **change), count(request.access, changed)
             )
 
-    filters = (field for field in form if field.name not in form.apart or field.name in form.narrowing)
+    filters = (field for field in form if field.name not in form.chipless_fields or field.name in form.chipless_filters)
     removals = ((f"Remove the filter “{field.label}”", {field.name: ""}) for field in filters if field.data)
     clearing = [("Clear the search", {"q": ""})] if form.cleaned_data.get("q") else []
     everywhere = suggest_all_tenants(request, lambda access: count(access, form))

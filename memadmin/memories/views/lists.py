@@ -65,7 +65,7 @@ def memories(request: StaffRequest) -> HttpResponse:
 @requires_permission(Permission.READ)
 def trash(request: StaffRequest) -> HttpResponse:
     def listing() -> dict[str, Any]:
-        form = TrashFilters(request).required()
+        form = TrashFilters(request).require_valid()
         data = form.cleaned_data
         before = get_number_cursor(request)
         page = staff_reads.list_trash(request.access, text=data["q"], person=data["person"], before=before)

@@ -29,7 +29,7 @@ from memadmin.tenants.permissions import list_accessible_tenants
 @require_safe
 @requires_permission(Permission.READ)
 def people(request: StaffRequest) -> HttpResponse:
-    form = SearchBoxForm(request).required()
+    form = SearchBoxForm(request).require_valid()
     page = staff_reads.list_people(request.access, text=form.cleaned_data["q"], after=get_cursor(request))
     context = {"form": form, "page": page, "pager": build_pager(request, page.next_cursor)}
     if not (page.rows or page.gaps):
@@ -46,7 +46,7 @@ def people(request: StaffRequest) -> HttpResponse:
 @requires_permission(Permission.READ)
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
-        form = TimelineFilters(request).required()
+        form = TimelineFilters(request).require_valid()
         dossier = staff_reads.get_dossier(request.access, digest, where=form.build_filter(), cursor=get_cursor(request))
         pager = build_pager(request, dossier.timeline.next_cursor)
         remedies = [] if dossier.moments or dossier.timeline.gaps else _suggest_for_timeline(request, form, dossier)

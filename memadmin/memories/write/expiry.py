@@ -14,7 +14,7 @@ from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
-from memadmin.memories.models import Forward
+from memadmin.memories.models import HandleRedirect
 from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import transactions, trash
@@ -58,7 +58,7 @@ class ExpiryReader(ListingReader):
 
 def may_have_records(project: Tenant) -> bool:
     """Return whether a record may have been written to a project at Mem0."""
-    return Forward.objects.filter(project=project).exists()
+    return HandleRedirect.objects.filter(project=project).exists()
 
 
 READER_FACTORIES.append(lambda stores, project: [ExpiryReader(stores, project)] if may_have_records(project) else [])

@@ -72,16 +72,21 @@ class LooseTextScan:
     """Searches for terms outside any transaction, so that `rewrite` need only read the rows that came since."""
 
     def __init__(
-        self, extent: redaction.TraceSelection, subject: DataSubject, terms: TermFinder, *, apart: DataSubject = _NOBODY
+        self,
+        extent: redaction.TraceSelection,
+        subject: DataSubject,
+        terms: TermFinder,
+        *,
+        except_for: DataSubject = _NOBODY,
     ) -> None:
         """Run the search. In a whole tenant it skips memories' histories, since staff choose for each memory."""
         self._terms = terms
-        self._excluded = participants.find_digests(apart)
+        self._excluded = participants.find_digests(except_for)
         self._traces = extent.rows()
         self._sources: list[tuple[DataSource, tuple[str, ...], QuerySet[Any]]] = []
         for source in data_registry.list_data_sources():
             if source.loose:
-                rows = source.find(subject).exclude(person__in=apart.digests)
+                rows = source.find(subject).exclude(person__in=except_for.digests)
                 rows = rows.filter(source.loose.unattached) if subject.scopes else rows
                 self._sources.append((source, source.loose.columns, rows))
         self._keys: dict[str, set[int]] = {}
@@ -163,14 +168,16 @@ def find_extent(handle: str) -> redaction.TraceSelection | None:
     )
 
 
-def scan_tenant(scopes: Sequence[Scope], terms: TermFinder, *, apart: DataSubject = _NOBODY) -> LooseTextScan:
-    """Search a whole tenant, except for what is removed anyway when the people in `apart` are erased."""
-    return LooseTextScan(redaction.TenantTraces(scopes), DataSubject(scopes=scopes), terms, apart=apart)
+def scan_tenant(scopes: Sequence[Scope], terms: TermFinder, *, except_for: DataSubject = _NOBODY) -> LooseTextScan:
+    """Search a whole tenant, except for what is removed anyway when the people in `except_for` are erased."""
+    return LooseTextScan(redaction.TenantTraces(scopes), DataSubject(scopes=scopes), terms, except_for=except_for)
 
 
-def redact_tenant(stores: Stores, tenant: Tenant, terms: Terms, *, apart: DataSubject = _NOBODY) -> LooseTextMatches:
+def redact_tenant(
+    stores: Stores, tenant: Tenant, terms: Terms, *, except_for: DataSubject = _NOBODY
+) -> LooseTextMatches:
     """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
-    scan = scan_tenant(stores.scopes, terms, apart=apart)
+    scan = scan_tenant(stores.scopes, terms, except_for=except_for)
     with transaction.atomic():
         found = scan.rewrite(terms.redact)
         # It is recorded even if nothing was found, since a trace may still wait in another process.

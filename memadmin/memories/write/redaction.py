@@ -15,7 +15,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.unicode import compose
 from memadmin.memories import audit_events, people_index
-from memadmin.memories.models import Pending, Redaction
+from memadmin.memories.models import PendingChange, Redaction
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import HashedTerms, TermFinder, Terms
@@ -98,7 +98,7 @@ def resume_redaction(
         _record_redaction(stores, targets, marks, copies=copies)
 
 
-def redact_late_writes(stores: Stores, row: Pending) -> None:
+def redact_late_writes(stores: Stores, row: PendingChange) -> None:
     """Take a redaction's terms out of what has reached Mem0 since."""
     marked = HashedTerms(row.marks)
     if row.handle:
@@ -115,9 +115,9 @@ def redact_late_writes(stores: Stores, row: Pending) -> None:
         _redact_targets(stores, targets, Terms(marked.found), NO_REASON, copies=row.with_copies)
 
 
-def awaits_writes(row: Pending) -> bool:
+def awaits_writes(row: PendingChange) -> bool:
     """Return whether a write that was sent before this redaction may still bring its terms back."""
-    writes = Pending.objects.filter(project=row.project_id, app_id=row.app_id, state=Pending.State.PENDING)
+    writes = PendingChange.objects.filter(project=row.project_id, app_id=row.app_id, state=PendingChange.State.PENDING)
     writes = writes.filter(at__lte=row.at).exclude(action__in=[Action.MEMORY_DELETED, Action.MEMORY_REDACTED])
     if not row.with_copies:
         return writes.filter(handle=row.handle).exists()
@@ -272,7 +272,7 @@ def _schedule_repeat(
     stores: Stores, targets: _RedactionTargets, marks: Sequence[Sequence[Any]], *, copies: bool
 ) -> None:
     """Have the worker repeat the redaction, if writes that may contain its terms are on their way to Mem0."""
-    row = Pending(kind=Pending.Kind.REDACT, action=Action.MEMORY_REDACTED, marks=marks, with_copies=copies)
+    row = PendingChange(kind=PendingChange.Kind.REDACT, action=Action.MEMORY_REDACTED, marks=marks, with_copies=copies)
     if copies and targets.family:
         person = targets.family[0]
         row.project_id = person.project_id

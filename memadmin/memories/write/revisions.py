@@ -13,7 +13,7 @@ from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import to_row
 from memadmin.memories import audit_events, hooks
-from memadmin.memories.models import Batch, Feedback, Forward, Lock, Revision, Trashed
+from memadmin.memories.models import Batch, Feedback, HandleRedirect, Lock, Revision, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure
 from memadmin.memories.write.reasons import NO_REASON, Reason
@@ -107,7 +107,7 @@ def move_related_data(former: str, handle: str) -> None:
     if former != handle:
         erasure.replace_handle(former, handle)
         hooks.move_to_handle(former, handle)
-        for model in (Revision, Feedback, Forward, Lock):
+        for model in (Revision, Feedback, HandleRedirect, Lock):
             model.objects.filter(handle=former).update(handle=handle)
 
 

@@ -16,7 +16,7 @@ from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
 from memadmin.memories import audit_events, hooks, people_index
-from memadmin.memories.models import Forward, Trashed
+from memadmin.memories.models import HandleRedirect, Trashed
 from memadmin.memories.read import scopes
 from memadmin.memories.remote import pending
 from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
@@ -201,7 +201,7 @@ def purge_rows(stores: Stores, trashed: list[Trashed]) -> int:
             handles = [memory.handle for memory in memories]
             # Mem0 gives a restored memory a new key, and a backup may still have it under the old one. Staff purge
             # one at a time. With several, one tenant's chain would name another's handles.
-            former = Forward.objects.filter(handle__in=handles).values_list("former", flat=True)
+            former = HandleRedirect.objects.filter(handle__in=handles).values_list("former", flat=True)
             formerly = sorted(former) if len(handles) == 1 else []
             purge_related_data(handles)
             people_index.remove_details(stores, memories)

@@ -18,21 +18,21 @@ from memadmin.memories.models import Trashed
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.data_registry import DataSubject
-from memadmin.people.models import Marker, Person
+from memadmin.people.models import Person, Suppression
 from memadmin.privacy.access import contents
 from memadmin.privacy.access.files import ExportWriter
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
 from memadmin.privacy.requests import anonymization, records
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.brands import appearance
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 
-def start_export(access: Access, request: Request) -> None:
+def start_export(access: Access, request: PrivacyRequest) -> None:
     """Start an export, which replaces the request's earlier one. Call it inside a transaction."""
     access.require(Permission.EXPORT, request.tenant.parts)
-    if Marker.objects.filter(digest__in=request.people, erasing=True).exists():
+    if Suppression.objects.filter(digest__in=request.people, erasing=True).exists():
         raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
     _delete(request.exports.all())
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
@@ -125,7 +125,7 @@ def delete_expired() -> None:
         export_storage().delete(name)
 
 
-def _get_chosen_digests(request: Request) -> list[str]:
+def _get_chosen_digests(request: PrivacyRequest) -> list[str]:
     """Return the ids that were ticked, less any that has since been unlinked and is now someone else's."""
     mains = [person.main for person in Person.objects.filter(digest__in=request.chosen).select_related("alias_of")]
     ticked = directory.include_spellings(request.people)

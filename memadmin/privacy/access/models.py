@@ -10,7 +10,7 @@ from django.utils import timezone
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.core.storage.locations import Placed
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 
 LIFETIME = timedelta(days=7)
 FORMATS = {"json": "application/json", "html": "text/html; charset=utf-8"}
@@ -21,7 +21,7 @@ def export_storage() -> Storage:
 
 
 class AccessExport(Job, Placed):
-    request = models.ForeignKey(Request, models.PROTECT, related_name="exports")
+    request = models.ForeignKey(PrivacyRequest, models.PROTECT, related_name="exports")
     actor = models.CharField(max_length=40)
     actor_label = models.CharField(max_length=ID_LENGTH)
     people = models.JSONField(default=list)  # Digests, aliases included.

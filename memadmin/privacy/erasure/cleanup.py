@@ -10,8 +10,7 @@ from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM
-from memadmin.core.db.vacuum import TablesNotRewritten
-from memadmin.core.db.vacuum import scrub_database as scrub
+from memadmin.core.db.vacuum import TablesNotRewritten, rewrite_tables
 from memadmin.core.jobs import job_handler
 from memadmin.core.outages import detect_outage
 from memadmin.memories import maintenance
@@ -56,7 +55,7 @@ def scrub_database() -> dict[str, str]:
     stores = [Erasure, *(store for source in data_registry.list_data_sources() for store in source.stores)]
     try:
         stores = [*maintenance.prepare_scrub(), *stores]
-        if scrub(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
+        if rewrite_tables(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
             return {"status": CLEAN}
     except TablesNotRewritten as skipped:
         return {

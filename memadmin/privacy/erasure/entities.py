@@ -13,7 +13,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memadmin.core.unicode import compose
-from memadmin.memories.models import Pending
+from memadmin.memories.models import PendingChange
 from memadmin.memories.write import hard_delete
 from memadmin.memories.write.hard_delete import EntityOutcome
 from memadmin.people import suppression
@@ -92,8 +92,8 @@ def _find_reason_to_keep(erasure: Erasure, subject: DataSubject, project_ids: li
     homes = Tenant.objects.filter(Q(pk__in=project_ids) | Q(parent__in=project_ids))
     digests = {person_digest(home.project.pk, home.app_id, user_id) for home in homes}
     digests.update(people.values_list("digest", flat=True))
-    adds = Pending.objects.filter(person__in=digests, action=Action.MEMORY_ADDED)
-    if adds.exclude(state=Pending.State.SUCCEEDED).exists():
+    adds = PendingChange.objects.filter(person__in=digests, action=Action.MEMORY_ADDED)
+    if adds.exclude(state=PendingChange.State.SUCCEEDED).exists():
         return UNCONFIRMED
     # A write that passed its guard before the fence went up may not have reached Mem0 yet.
     recent_from = timezone.now() - timedelta(seconds=_CALLS_OF_A_WRITE * settings.OUTBOUND_SECONDS)

@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db import transaction
 
 from memadmin.people import legal_holds
-from memadmin.people.models import Hold, Marker, id_digest
+from memadmin.people.models import Hold, Suppression, id_digest
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.tenants.models import Tenant
 
@@ -28,7 +28,7 @@ def get_unblock_time(erasure: Erasure) -> datetime | None:
 
 
 def block_writes(erasure: Erasure) -> None:
-    Marker.objects.filter(digest__in=erasure.people).update(erasing=True)
+    Suppression.objects.filter(digest__in=erasure.people).update(erasing=True)
 
 
 @transaction.atomic
@@ -36,7 +36,7 @@ def unblock_writes(erasure: Erasure) -> None:
     """Accept writes for the erasure's people again, except for those whom another erasure is still removing."""
     others = Erasure.objects.filter(rounds=0).exclude(pk=erasure.pk).exclude(state=Erasure.State.DONE)
     still_erasing = {digest for other in others if not other.waiting for digest in other.people}
-    Marker.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
+    Suppression.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
 
 
 def _applies_to(hold: Hold, erasure: Erasure) -> bool:

@@ -28,21 +28,21 @@ class LooseTextPreview:
 
 
 def preview_loose_text(
-    access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
+    access: Access, tenant: Tenant, terms: Sequence[str], *, except_for: Sequence[Person]
 ) -> LooseTextPreview:
-    """Find the terms in loose text, except in what is erased anyway with the people in `apart`."""
+    """Find the terms in loose text, except in what is erased anyway with the people in `except_for`."""
     stores = _flush_and_open(access, tenant)
-    found = loose_text.scan_tenant(stores.scopes, Terms(terms), apart=_make_subject(apart)).found()
+    found = loose_text.scan_tenant(stores.scopes, Terms(terms), except_for=_make_subject(except_for)).found()
     entries = staff_reads.list_entries(stores, sorted(found.traces)[-TRACES_SHOWN:])
     return LooseTextPreview(found, [(entry, found.traces[entry.trace.pk]) for entry in entries])
 
 
 def scrub_loose_text(
-    access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
+    access: Access, tenant: Tenant, terms: Sequence[str], *, except_for: Sequence[Person]
 ) -> loose_text.LooseTextMatches:
     """Redact the terms in what `preview_loose_text` finds, unless a legal hold keeps it. It is safe to repeat."""
     stores = _flush_and_open(access, tenant)
-    return loose_text.redact_tenant(stores, tenant, Terms(terms), apart=_make_subject(apart))
+    return loose_text.redact_tenant(stores, tenant, Terms(terms), except_for=_make_subject(except_for))
 
 
 def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
@@ -86,7 +86,7 @@ def _scrub_if_due(erasure: Erasure, stores: Stores, terms: Sequence[str]) -> Non
     if not (terms and is_due):
         return
     people = list(Person.objects.filter(digest__in=erasure.people))
-    found = scrub_loose_text(stores.access, erasure.tenant, terms, apart=people)
+    found = scrub_loose_text(stores.access, erasure.tenant, terms, except_for=people)
     erasure.count(ELSEWHERE, found.count - found.held)
     erasure.save_finding(ELSEWHERE, {"status": HELD if found.held else CLEAN, "held": found.held, "releases": releases})
 

@@ -13,7 +13,7 @@ from memadmin.core import signatures
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
-from memadmin.people.models import Marker
+from memadmin.people.models import Suppression
 from memadmin.privacy.erasure import entities
 from memadmin.privacy.erasure.models import (
     CLEAN,
@@ -94,7 +94,7 @@ def issue_receipt(
         "nobody_held": erasure.unknown and all(store["status"] == CLEAN and not store["removed"] for store in stores),
         "whole_tenant": erasure.everyone,
         "people": erasure.people,
-        "not_remembered": Marker.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
+        "not_remembered": Suppression.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
         "stores": stores,
         "mem0_entities": entity_counts if ENTITIES in erasure.findings else None,
         "other_data": list(_describe_other_data(erasure)),

@@ -12,7 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict
 from memadmin.memories import people_index
-from memadmin.memories.models import AboutMemory, Forward, Pending, Revision
+from memadmin.memories.models import AboutMemory, HandleRedirect, PendingChange, Revision
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure, participants
 from memadmin.memories.write import trash
@@ -86,11 +86,11 @@ def exclude_spared(rows: QuerySet[Any], spared: SparedData, staying: Sequence[st
     """Narrow a data source's rows to those that must be erased. `staying` are the people who remain listed."""
     if rows.model is Person:
         return rows.exclude(digest__in=staying)
-    if rows.model is Pending and spared.since:
+    if rows.model is PendingChange and spared.since:
         rows = rows.exclude(action=Action.MEMORY_ADDED, at__gte=spared.since)
     if rows.model is SourceMessage:
         return rows.exclude(facts__handle__in=spared.handles) if spared.handles else rows
-    if spared.handles and issubclass(rows.model, (AboutMemory, Forward)):
+    if spared.handles and issubclass(rows.model, (AboutMemory, HandleRedirect)):
         return rows.exclude(handle__in=spared.handles)
     return rows
 

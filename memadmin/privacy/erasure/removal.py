@@ -15,7 +15,7 @@ from memadmin.core import limits
 from memadmin.core.access import Permission, on_behalf_of
 from memadmin.core.errors import Conflict, Problem
 from memadmin.core.jobs import job_handler
-from memadmin.memories.models import Pending, Revision, Trashed
+from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.read import search
 from memadmin.memories.remote import in_flight
 from memadmin.memories.stores import Stores
@@ -75,7 +75,9 @@ def find_new_writes(erasure: Erasure) -> tuple[set[str], datetime]:
     if not erasure.rounds:  # Their old revisions are still there.
         reopened_at = hold_waits.get_unblock_time(erasure)
         added = added.filter(at__gte=reopened_at) if reopened_at else added.none()
-    adding = Pending.objects.filter(person__in=erasure.people, action=Action.MEMORY_ADDED, state=Pending.State.PENDING)
+    adding = PendingChange.objects.filter(
+        person__in=erasure.people, action=Action.MEMORY_ADDED, state=PendingChange.State.PENDING
+    )
     since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
     return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
 

@@ -18,9 +18,9 @@ from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.terms import Terms
 from memadmin.people import data_registry, directory, discovery, legal_holds, lookup
 from memadmin.people.data_registry import DataSubject
-from memadmin.people.models import Hold, Marker, Person
+from memadmin.people.models import Hold, Person, Suppression
 from memadmin.privacy.erasure import term_scan
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -97,14 +97,16 @@ def clean_terms(terms: Sequence[str]) -> list[str]:
 
 
 def find_mentions(
-    access: Access, tenant: Tenant, terms: Sequence[str], *, apart: Sequence[Person]
+    access: Access, tenant: Tenant, terms: Sequence[str], *, except_for: Sequence[Person]
 ) -> list[MentioningMemory]:
     """Return others' memories that contain a term, now or in their history. This reads every memory."""
     stores = open_stores(access, tenant)
     terms = clean_terms(terms)
     if not terms:
         return []
-    own_digests = {person.digest for person in directory.include_aliases([person for person in apart if person.pk])}
+    own_digests = {
+        person.digest for person in directory.include_aliases([person for person in except_for if person.pk])
+    }
     found: dict[str, tuple[Memory, bool, bool]] = {}
     for memory, in_trash, in_history in term_scan.scan_for_terms(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
@@ -127,14 +129,14 @@ def open_stores(access: Access, tenant: Tenant) -> Stores:
 @transaction.atomic
 def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -> None:
     """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
-    suppressions = Marker.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
+    suppressions = Suppression.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
     known = {*suppressions.values_list("digest", flat=True), *(person.digest for person in listed)}
     subject = DataSubject(
         sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id)
     )
     for source in data_registry.list_data_sources():
         # A request names an id whether or not anybody has it.
-        if source.get_exporter(subject) and Request not in source.stores and source.find(subject).exists():
+        if source.get_exporter(subject) and PrivacyRequest not in source.stores and source.find(subject).exists():
             # What names an id in no app is found under every app, and must not make a person in each.
             owners = list(listed)
             for draft in subject.people:

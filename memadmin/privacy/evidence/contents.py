@@ -12,7 +12,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.people.models import Hold
 from memadmin.privacy.erasure.models import Receipt
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRun
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -60,7 +60,7 @@ def read_receipts(log_spans: list[ChainSpan]) -> Iterator[Receipt]:
 def read_requests(scope: PackScope) -> Iterator[dict[str, Any]]:
     """Yield the requests that were open at any time in the period, as they are now."""
     was_open = Q(closed_at=None) | Q(closed_at__gte=scope.since)
-    found = Request.objects.filter(was_open, received_on__lte=scope.until.date(), tenant__in=scope.tenants)
+    found = PrivacyRequest.objects.filter(was_open, received_on__lte=scope.until.date(), tenant__in=scope.tenants)
     for request in _read_in_chunks(found.select_related("tenant").prefetch_related("erasure__receipts")):
         issued = request.erasure.receipts.all() if request.erasure else []
         receipt_ids = [str(receipt.pk) for receipt in sorted(issued, key=lambda receipt: receipt.issued_at)]

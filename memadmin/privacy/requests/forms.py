@@ -11,7 +11,7 @@ from memadmin.core.web.forms import get_post_data
 from memadmin.memories.read import staff_reads
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import targets
-from memadmin.privacy.requests.models import Law, Request
+from memadmin.privacy.requests.models import Law, PrivacyRequest
 from memadmin.tenants.forms import label_tenants
 from memadmin.tenants.middleware import StaffRequest
 from memadmin.tenants.permissions import list_accessible_tenants
@@ -45,7 +45,7 @@ class PersonLookupForm(forms.Form):
 
 
 class RequestForm(PersonLookupForm):
-    kind = forms.ChoiceField(label="They ask for", choices=Request.Kind.choices)
+    kind = forms.ChoiceField(label="They ask for", choices=PrivacyRequest.Kind.choices)
     law = forms.ChoiceField(choices=Law.choices, help_text="GDPR allows one month, and CCPA 45 days.")
     received_on = forms.DateField(initial=timezone.localdate, widget=forms.DateInput({"type": "date"}))
     note = forms.CharField(

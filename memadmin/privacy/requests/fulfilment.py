@@ -13,11 +13,11 @@ from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import jobs, targets
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import opt_outs, plans, records, subjects
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.trail.actions import Action
 
-Kind = Request.Kind
-State = Request.State
+Kind = PrivacyRequest.Kind
+State = PrivacyRequest.State
 
 _CHANGED = "The matches have changed since they were ticked. Tick them again."
 
@@ -63,7 +63,7 @@ def export_again(access: Access, pk: int) -> None:
     exports.start_export(access, request)
 
 
-def is_closable(access: Access, request: Request) -> bool:
+def is_closable(access: Access, request: PrivacyRequest) -> bool:
     if request.state in (State.RECEIVED, State.VERIFIED):  # Another erasure may have removed them first.
         return subjects.get_options(access, request).nobody_is_left
     if request.erasure:  # One that cannot be verified may be closed on the receipt that says so.
@@ -76,7 +76,9 @@ def close_request(access: Access, pk: int) -> None:
     request = records.get_request(access, pk)
     # With nobody left there is no identity to check, unless closing it would refuse their memories.
     needs_no_check = request.kind != Kind.STOP and is_closable(access, request)
-    request = records.lock_request(access, pk, *(Request.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)))
+    request = records.lock_request(
+        access, pk, *(PrivacyRequest.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING))
+    )
     if not is_closable(access, request):
         raise Conflict("This request has yet to be carried out in full.", code="not_done")
     if request.state != State.RUNNING:
@@ -87,7 +89,7 @@ def close_request(access: Access, pk: int) -> None:
     records.end_request(access.actor, request)
 
 
-def _lock_approved(access: Access, pk: int, seen: str) -> Request:
+def _lock_approved(access: Access, pk: int, seen: str) -> PrivacyRequest:
     request = records.lock_request(access, pk, State.VERIFIED)
     plans.require_unchanged(request, seen)
     if plans.needs_approval(request):
@@ -95,7 +97,7 @@ def _lock_approved(access: Access, pk: int, seen: str) -> Request:
     return request
 
 
-def _begin_without_erasure(access: Access, request: Request, people: list[Person]) -> None:
+def _begin_without_erasure(access: Access, request: PrivacyRequest, people: list[Person]) -> None:
     _mark_running(access, request)
     if request.kind == Kind.ACCESS:
         exports.start_export(access, request)
@@ -122,7 +124,7 @@ def _attach_erasure(access: Access, pk: int, seen: str, erasure: Erasure) -> Non
     _mark_running(access, request)
 
 
-def _mark_running(access: Access, request: Request) -> None:
+def _mark_running(access: Access, request: PrivacyRequest) -> None:
     request.state = State.RUNNING
     nobody = request.matched_nobody or None
     records.save_request(access.actor, request, Action.PRIVACY_STARTED, kind=request.kind, nobody=nobody)

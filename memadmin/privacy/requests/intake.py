@@ -10,13 +10,13 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.people import directory
 from memadmin.privacy.requests import records, subjects
-from memadmin.privacy.requests.models import Request, calculate_due_date, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, calculate_due_date, get_utc_today
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
-State = Request.State
+State = PrivacyRequest.State
 
 
 @transaction.atomic
@@ -30,7 +30,7 @@ def raise_request(
     received_on: date,
     note: str = "",
     person: str = "",
-) -> Request:
+) -> PrivacyRequest:
     """Raise a request under an id or an email address or, given a `person`'s digest, about that person alone.
 
     Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
@@ -41,15 +41,15 @@ def raise_request(
     note = validation.clean_text(note, "note") if note.strip() else ""
     if received_on > max(get_utc_today(), timezone.localdate()):
         raise Invalid("A request cannot be received in the future.", field="received_on")
-    if kind == Request.Kind.CORRECTION and not note:
+    if kind == PrivacyRequest.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
     accessible = AccessibleTenants(access.within(tenant.parts), Permission.REQUEST)
     chosen = directory.get_person(accessible, person) if person else None
     officers = records.list_officers(tenant)
     owners = [staff for staff in officers if staff.actor == access.actor] or officers
-    request = Request(
+    request = PrivacyRequest(
         tenant=tenant,
-        kind=Request.Kind(kind),
+        kind=PrivacyRequest.Kind(kind),
         law=law,
         user_id=user_id,
         note=note,
@@ -67,7 +67,7 @@ def raise_request(
 
 @transaction.atomic
 def assign_owner(access: Access, pk: int, *, owner: str) -> None:
-    request = records.lock_request(access, pk, *Request.OPEN)
+    request = records.lock_request(access, pk, *PrivacyRequest.OPEN)
     staff = next((officer for officer in records.list_officers(request.tenant) if officer.email == owner), None)
     if not staff:
         raise Invalid("The owner must be a privacy officer or an admin of this tenant.", field="owner")
@@ -88,7 +88,7 @@ def verify_identity(access: Access, pk: int) -> None:
 
 @transaction.atomic
 def extend_deadline(access: Access, pk: int) -> None:
-    request = records.lock_request(access, pk, *Request.OPEN)
+    request = records.lock_request(access, pk, *PrivacyRequest.OPEN)
     if not request.extendable:
         raise Conflict("A request can be extended once, and only until its first due date.", code="not_extendable")
     request.due_on = request.extended_due_on
@@ -99,6 +99,6 @@ def extend_deadline(access: Access, pk: int) -> None:
 @transaction.atomic
 def deny_request(access: Access, pk: int, *, reason: str) -> None:
     request = records.lock_request(access, pk, State.RECEIVED, State.VERIFIED)
-    if reason not in Request.Denial.values:
+    if reason not in PrivacyRequest.Denial.values:
         raise Invalid("Choose the reason for the denial.", field="reason")
     records.end_request(access.actor, request, reason)

@@ -25,7 +25,7 @@ _PERIODS: dict[str, tuple[relativedelta, relativedelta]] = {
 }
 
 
-class Request(models.Model):
+class PrivacyRequest(models.Model):
     """One person's request to a tenant.
 
     Only the fields in `PERSONAL` store an id or text, and any erasure of the person blanks them. The rest is codes,
@@ -88,6 +88,9 @@ class Request(models.Model):
     closed_by = models.CharField(max_length=40, blank=True)  # Or denied.
     closed_at = models.DateTimeField(null=True)
     denial = models.CharField(max_length=20, choices=Denial, blank=True)
+
+    class Meta:
+        db_table = "privacy_request"
 
     def blank(self) -> None:
         self.user_id = self.note = self.sealed_terms = ""

@@ -12,7 +12,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.people import directory, lookup
-from memadmin.people.models import Marker, Person, person_digests
+from memadmin.people.models import Person, Suppression, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail import chains
@@ -38,15 +38,15 @@ class OptOutNotChosen(Invalid):
         self.stops = stops
 
 
-def find_stopped(digests: Iterable[str]) -> QuerySet[Marker]:
-    return Marker.objects.filter(digest__in=digests, stopped_at__isnull=False)
+def find_stopped(digests: Iterable[str]) -> QuerySet[Suppression]:
+    return Suppression.objects.filter(digest__in=digests, stopped_at__isnull=False)
 
 
 @transaction.atomic
 def set_stopped(access: Access, digests: Iterable[str], *, stop: bool) -> int:
     """Set or lift the stop on those of these suppressions that are accessible, and return how many changed."""
     accessible = AccessibleTenants(access, Permission.PRIVACY)
-    suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
+    suppressions = Suppression.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
     digests_by_chain: dict[str, list[str]] = {}
     for suppression in suppressions:
         digests_by_chain.setdefault(accessible.home(suppression.project_id, suppression.app_id).chain, []).append(
@@ -96,7 +96,7 @@ def _find_for_people(accessible: AccessibleTenants, people: list[Person]) -> lis
 
 def _find_for_id(accessible: AccessibleTenants, user_id: str) -> list[OptOut]:
     """Return the stops on an id where nobody is listed under it. Those that one act made count as one."""
-    places = Marker.objects.filter(in_scopes(accessible.scopes)).values_list("project_id", "app_id").distinct()
+    places = Suppression.objects.filter(in_scopes(accessible.scopes)).values_list("project_id", "app_id").distinct()
     digests = [digest for project_id, app_id in places for digest in person_digests(project_id, app_id, user_id)]
     listed = Person.objects.filter(digest__in=digests).values("digest")
     stops: dict[datetime | None, OptOut] = {}

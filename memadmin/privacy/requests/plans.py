@@ -14,13 +14,13 @@ from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests import records, subjects
-from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.tenants import policies
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-State = Request.State
+State = PrivacyRequest.State
 KEEP = ""
 DELETE = "delete"
 REDACT = "redact"
@@ -35,21 +35,21 @@ class RequestPlan:
     nobody: bool = False  # Nobody is known under the id, so `people` are its digests in each project and app.
 
 
-def decrypt_terms(request: Request) -> list[str]:
+def decrypt_terms(request: PrivacyRequest) -> list[str]:
     return json.loads(decrypt(request.sealed_terms)) if request.sealed_terms else []
 
 
-def compute_fingerprint(request: Request) -> str:
+def compute_fingerprint(request: PrivacyRequest) -> str:
     return keyed_hash("plan", request.pk, json.dumps(request.plan, sort_keys=True), request.sealed_terms)
 
 
-def discover_matches(access: Access, request: Request) -> str:
+def discover_matches(access: Access, request: PrivacyRequest) -> str:
     """List the matches who are not listed yet. Return a warning if Mem0 could not be asked."""
     is_searching = request.user_id and not request.from_page
     return targets.discover_people(access, request.tenant, request.user_id) if is_searching else ""
 
 
-def get_planned_people(access: Access, request: Request) -> list[Person]:
+def get_planned_people(access: Access, request: PrivacyRequest) -> list[Person]:
     """Return whom the plan covers, which is no one if their ids have changed or someone now has an unknown id."""
     plan = RequestPlan(**request.plan)
     if plan.nobody:
@@ -86,9 +86,9 @@ def save_plan(
     fault = discover_matches(access, request) if nobody else ""
     if fault:
         raise Unavailable(fault, code="backend_unavailable")
-    apart = [person for person in subjects.get_options(access, request).people if person.digest in ticked]
+    except_for = [person for person in subjects.get_options(access, request).people if person.digest in ticked]
     words = targets.clean_terms(words)
-    found = targets.find_mentions(access, request.tenant, words, apart=apart) if words else []
+    found = targets.find_mentions(access, request.tenant, words, except_for=except_for) if words else []
     actions = {mention.shown.memory.handle: get_mention_action(mention, mentions or {}) for mention in found}
     delete = [handle for handle, action in actions.items() if action == DELETE]
     redact = [handle for handle, action in actions.items() if action == REDACT]
@@ -109,14 +109,14 @@ def save_plan(
         records.save_request(access.actor, request, Action.PRIVACY_PLANNED, **counts)
 
 
-def require_unchanged(request: Request, seen: str) -> None:
+def require_unchanged(request: PrivacyRequest, seen: str) -> None:
     if not request.plan:
         raise Conflict("Choose whom this request covers first.", code="not_planned")
     if seen != compute_fingerprint(request):
         raise Conflict("What this request covers has changed since you opened it. Check it again.", code="stale_plan")
 
 
-def needs_approval(request: Request) -> bool:
+def needs_approval(request: PrivacyRequest) -> bool:
     return request.approved_plan != compute_fingerprint(request) and requires_approval(request.tenant.org)
 
 

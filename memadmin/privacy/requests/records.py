@@ -13,14 +13,14 @@ from memadmin.core.errors import Conflict, NotFound
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.requests import anonymization
-from memadmin.privacy.requests.models import SOON, Request, get_utc_today
+from memadmin.privacy.requests.models import SOON, PrivacyRequest, get_utc_today
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import list_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-State = Request.State
+State = PrivacyRequest.State
 
 _WHY_NOT: dict[str, str] = {
     State.RECEIVED: "Their identity must be verified first.",
@@ -31,52 +31,52 @@ _WHY_NOT: dict[str, str] = {
 }
 
 
-def get_visible_requests(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[Request]:
+def get_visible_requests(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[PrivacyRequest]:
     access.require(permission)
-    found = Request.objects.filter(tenant__in=list_accessible_tenants(access, permission))
+    found = PrivacyRequest.objects.filter(tenant__in=list_accessible_tenants(access, permission))
     return found.select_related("tenant__parent__parent", "owner")
 
 
-def get_lists(access: Access) -> dict[str, QuerySet[Request]]:
+def get_lists(access: Access) -> dict[str, QuerySet[PrivacyRequest]]:
     """Return the lists of requests by name. Open ones come most urgent first, and ended ones latest first."""
-    waiting = get_visible_requests(access).filter(state__in=Request.OPEN).order_by("due_on", "pk")
+    waiting = get_visible_requests(access).filter(state__in=PrivacyRequest.OPEN).order_by("due_on", "pk")
     return {
         "open": waiting,
         "soon": waiting.filter(due_on__range=(get_utc_today(), get_utc_today() + SOON)),
         "overdue": waiting.filter(due_on__lt=get_utc_today()),
-        "ended": get_visible_requests(access).exclude(state__in=Request.OPEN).order_by("-closed_at", "pk"),
+        "ended": get_visible_requests(access).exclude(state__in=PrivacyRequest.OPEN).order_by("-closed_at", "pk"),
     }
 
 
-def list_open_for_person(access: Access, person: Person) -> list[Request]:
-    waiting = get_visible_requests(access, Permission.REQUEST).filter(state__in=Request.OPEN).order_by("due_on")
+def list_open_for_person(access: Access, person: Person) -> list[PrivacyRequest]:
+    waiting = get_visible_requests(access, Permission.REQUEST).filter(state__in=PrivacyRequest.OPEN).order_by("due_on")
     digests = {member.digest for member in directory.include_aliases([person])}
     return [request for request in waiting if not digests.isdisjoint(request.chosen or request.people)]
 
 
-def get_request(access: Access, pk: int) -> Request:
+def get_request(access: Access, pk: int) -> PrivacyRequest:
     request = get_visible_requests(access).filter(pk=pk).first()
     if not request:
         raise NotFound("There is no such request here.")
     return request
 
 
-def lock_request(access: Access, pk: int, *states: str) -> Request:
+def lock_request(access: Access, pk: int, *states: str) -> PrivacyRequest:
     """Lock and return the request, or refuse if it is not in one of these states. Call it inside a transaction."""
-    request = Request.objects.select_for_update().get(pk=get_request(access, pk).pk)
+    request = PrivacyRequest.objects.select_for_update().get(pk=get_request(access, pk).pk)
     if request.state not in states:
         raise Conflict(_WHY_NOT[request.state], code="wrong_state")
     return request
 
 
-def save_request(actor: Actor, request: Request, action: Action, **details: Any) -> None:
+def save_request(actor: Actor, request: PrivacyRequest, action: Action, **details: Any) -> None:
     request.save()
     chains.append_event(
         request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details
     )
 
 
-def end_request(actor: Actor, request: Request, denial: str = "") -> None:
+def end_request(actor: Actor, request: PrivacyRequest, denial: str = "") -> None:
     request.state = State.DENIED if denial else State.CLOSED
     request.denial = denial
     request.closed_by = actor.ref
@@ -90,12 +90,12 @@ def end_request(actor: Actor, request: Request, denial: str = "") -> None:
 
 def close_erased(actor: Actor, erasure_id: int) -> None:
     """Close the request behind an erasure that is now verified. Call it inside a transaction."""
-    for request in Request.objects.select_for_update().filter(erasure=erasure_id, state=State.RUNNING):
+    for request in PrivacyRequest.objects.select_for_update().filter(erasure=erasure_id, state=State.RUNNING):
         end_request(actor, request)
 
 
 @transaction.atomic
-def record_shown(access: Access, action: Action, rows: Iterable[Request | Hold]) -> None:
+def record_shown(access: Access, action: Action, rows: Iterable[PrivacyRequest | Hold]) -> None:
     shown: dict[str, set[str]] = defaultdict(set)
     for row in rows:
         shown[row.tenant.chain].update(row.people)

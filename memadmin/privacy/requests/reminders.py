@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from memadmin.core.errors import Unavailable
 from memadmin.privacy.requests import records
-from memadmin.privacy.requests.models import SOON, Request, get_utc_today
+from memadmin.privacy.requests.models import SOON, PrivacyRequest, get_utc_today
 from memadmin.tenants import emails
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Staff
@@ -20,10 +20,10 @@ def send_reminders() -> None:
     """Send one email to each owner. If the owner may no longer work on a request, tell everyone who may."""
     if not settings.SENDS_MAIL:
         return
-    due = Request.objects.filter(state__in=Request.OPEN, due_on__lte=get_utc_today() + SOON).exclude(
+    due = PrivacyRequest.objects.filter(state__in=PrivacyRequest.OPEN, due_on__lte=get_utc_today() + SOON).exclude(
         reminded_on=get_utc_today()
     )
-    requests_by_staff: dict[Staff, list[Request]] = defaultdict(list)
+    requests_by_staff: dict[Staff, list[PrivacyRequest]] = defaultdict(list)
     for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
         officers = records.list_officers(request.tenant)
         for staff in [officer for officer in officers if officer == request.owner] or officers:
@@ -38,10 +38,12 @@ def send_reminders() -> None:
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
         else:
-            Request.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=get_utc_today())
+            PrivacyRequest.objects.filter(pk__in=[request.pk for request in requests]).update(
+                reminded_on=get_utc_today()
+            )
 
 
-def _format_entry(request: Request, address: str) -> str:
+def _format_entry(request: PrivacyRequest, address: str) -> str:
     title = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
     deadline = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
     return f"{title} {deadline}.\n{address}{reverse('requests:request', args=[request.pk])}\n"

@@ -11,10 +11,10 @@ from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose
 from memadmin.people import directory, lookup
-from memadmin.people.models import Marker, Person
+from memadmin.people.models import Person, Suppression
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import records
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
@@ -52,7 +52,7 @@ class SubjectOptions:
         return not (self.people or self.unknown)
 
 
-def get_options(access: Access, request: Request) -> SubjectOptions:
+def get_options(access: Access, request: PrivacyRequest) -> SubjectOptions:
     """Return whom the request may be about. Once those who were chosen are gone, nobody takes their place."""
     accessible = _get_accessible(access, request)
     known = directory.find_by_digests(accessible, request.chosen or request.people)
@@ -73,7 +73,7 @@ def get_options(access: Access, request: Request) -> SubjectOptions:
     return SubjectOptions(similar=found.similar, unknown=drafts)
 
 
-def get_default_ticks(request: Request, offered: SubjectOptions) -> list[str]:
+def get_default_ticks(request: PrivacyRequest, offered: SubjectOptions) -> list[str]:
     """Return who was chosen before, or else the one match, if it has been the only one all along."""
     if request.chosen:
         return request.chosen
@@ -82,24 +82,24 @@ def get_default_ticks(request: Request, offered: SubjectOptions) -> list[str]:
     return [offered.matches[0].digest] if set(request.people) <= set(list_digests(offered.matches)) else []
 
 
-def get_chosen_people(access: Access, request: Request) -> list[Person]:
+def get_chosen_people(access: Access, request: PrivacyRequest) -> list[Person]:
     """Return those of the chosen people who are still listed under the ids that they were chosen by."""
     listed = directory.select_main_people(_get_accessible(access, request))
     return list(listed.filter(digest__in=directory.include_spellings(request.chosen)))
 
 
-def is_erased(access: Access, request: Request) -> bool:
+def is_erased(access: Access, request: PrivacyRequest) -> bool:
     offered = get_options(access, request)
     return offered.nobody_is_left and bool(offered.erased)
 
 
-def has_come_back(request: Request) -> bool:
+def has_come_back(request: PrivacyRequest) -> bool:
     """Return whether its person was erased after it was raised, and is listed again for what was stored since."""
     listed = Person.objects.filter(digest__in=request.chosen or request.people).values("digest")
-    return Marker.objects.filter(digest__in=listed, erased_at__gt=request.raised_at, erasing=False).exists()
+    return Suppression.objects.filter(digest__in=listed, erased_at__gt=request.raised_at, erasing=False).exists()
 
 
-def shares_address_elsewhere(access: Access, request: Request, offered: SubjectOptions) -> bool:
+def shares_address_elsewhere(access: Access, request: PrivacyRequest, offered: SubjectOptions) -> bool:
     """Return whether someone in the org, but outside the request's tenant, has the address of one of its matches."""
     accessible = AccessibleTenants(access.within(request.tenant.org.parts), Permission.PRIVACY)
     return any(person not in offered.people for person in lookup.find_sharing_address(accessible, offered.matches))
@@ -108,12 +108,12 @@ def shares_address_elsewhere(access: Access, request: Request, offered: SubjectO
 @transaction.atomic
 def identify_subject(access: Access, pk: int, ticked: Collection[str]) -> None:
     """Record who is asking, before their identity is verified."""
-    request = records.lock_request(access, pk, Request.State.RECEIVED)
+    request = records.lock_request(access, pk, PrivacyRequest.State.RECEIVED)
     people = apply_choice(request, get_options(access, request), ticked)
     records.save_request(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
 
 
-def apply_choice(request: Request, offered: SubjectOptions, ticked: Collection[str]) -> list[Person]:
+def apply_choice(request: PrivacyRequest, offered: SubjectOptions, ticked: Collection[str]) -> list[Person]:
     """Write the choice on a locked request, which the caller saves, and return those chosen who are still here."""
     people = [person for person in offered.people if person.digest in ticked]
     erased = [digest for entry in offered.erased if entry.digests[0] in ticked for digest in entry.digests]
@@ -135,15 +135,15 @@ def follow_unlink(digests: Sequence[str]) -> None:
     """
     split = set(digests)
     family = list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
-    for request in Request.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
+    for request in PrivacyRequest.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
         askers = list({person.main for person in family if _is_id_or_address(request.user_id, person)})
         if split.isdisjoint(request.chosen) or not askers or any(asker.digest in request.chosen for asker in askers):
             continue
         request.chosen = sorted({*request.chosen} - split | {asker.digest for asker in askers})
         if request.is_open:
             request.people = sorted({*request.people} - split | {*list_digests(askers)})
-        if request.state == Request.State.RUNNING:
-            request.state = Request.State.VERIFIED
+        if request.state == PrivacyRequest.State.RUNNING:
+            request.state = PrivacyRequest.State.VERIFIED
         records.save_request(SYSTEM.actor, request, Action.PRIVACY_PLANNED, matches=len(request.chosen))
 
 
@@ -174,7 +174,7 @@ def _is_id_or_address(text: str, person: Person) -> bool:
 
 def _find_erased(accessible: AccessibleTenants, digests: Collection[str]) -> list[ErasedPerson]:
     """Return one entry for each erased person and their aliases. Whoever has come back since is left out."""
-    suppressions = Marker.objects.filter(in_scopes(accessible.scopes), digest__in=digests)
+    suppressions = Suppression.objects.filter(in_scopes(accessible.scopes), digest__in=digests)
     suppressions = suppressions.exclude(digest__in=Person.objects.filter(digest__in=digests).values("digest"))
     families: dict[tuple[int, str, datetime], list[str]] = {}  # Aliases were erased at the same moment.
     for suppression in suppressions.order_by("digest"):
@@ -194,5 +194,5 @@ def _exclude_unknown(erased: list[ErasedPerson]) -> list[ErasedPerson]:
     return [entry for entry in erased if entry.at not in times]
 
 
-def _get_accessible(access: Access, request: Request) -> AccessibleTenants:
+def _get_accessible(access: Access, request: PrivacyRequest) -> AccessibleTenants:
     return AccessibleTenants(access.within(request.tenant.parts), Permission.PRIVACY)

@@ -36,7 +36,7 @@ class RetentionReader(ListingReader):
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         rule = self.rule
-        memories = [memory for memory in memories if rule.tenant.scope.holds(memory.project_id, memory.app_id)]
+        memories = [memory for memory in memories if rule.tenant.scope.contains(memory.project_id, memory.app_id)]
         at_any_age = rule_matches.build_ageless_filter(rule)
         self.matches_at_any_age |= any(matches(at_any_age, memory) for memory in memories)
         if rule.idle_days:

@@ -9,7 +9,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.templatetags.ui import as_json
 from memadmin.people.models import Person
 from memadmin.privacy.requests import anonymization, records
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 
 register = template.Library()
 register.filter("of_one_person", anonymization.is_of_one_person)
@@ -18,7 +18,7 @@ _NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only num
 
 
 @register.simple_tag
-def open_requests(access: Access, person: Person) -> list[Request]:
+def open_requests(access: Access, person: Person) -> list[PrivacyRequest]:
     return records.list_open_for_person(access, person) if access.allows(Permission.REQUEST) else []
 
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 from memadmin.core.access import Access
 from memadmin.people import legal_holds
 from memadmin.privacy.requests import fulfilment, intake, plans, records
-from memadmin.privacy.requests.models import Request, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
 from memadmin.site.demo.content import FIRNBAHN, TRIPS
 from memadmin.tenants.permissions import get_access, get_tenant
 from memadmin.tenants.team.members import get_staff
 
-Kind = Request.Kind
+Kind = PrivacyRequest.Kind
 
 
 def add_requests(access: Access) -> None:
@@ -36,7 +36,9 @@ def add_requests(access: Access) -> None:
         officer, receive(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com.")
     )
     receive(Kind.CORRECTION, TRIPS, "cus_1042", 48, "ccpa", "She lives in Denver now, and not in Austin.")
-    intake.deny_request(officer, receive(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=Request.Denial.UNVERIFIED)
+    intake.deny_request(
+        officer, receive(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=PrivacyRequest.Denial.UNVERIFIED
+    )
 
     firnbahn = get_tenant(access, FIRNBAHN)
     legal_holds.release_hold(officer, legal_holds.place_on_id(officer, firnbahn, "fb-21340", reference="CASE-0311").pk)

@@ -16,7 +16,7 @@ from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.privacy.retention import rules
 from memadmin.site.demo import content, incidents, privacy_requests, traffic
-from memadmin.site.tenant_admin.counts import CensusCounter
+from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access, get_tenant
@@ -57,7 +57,7 @@ def seed_demo() -> None:
     incidents.add_bad_run(access)
     traffic.add_calls()
     privacy_requests.add_requests(access)
-    while CensusCounter.count_due() or FigureCounter.count_due():
+    while TenantCounter.count_due() or FigureCounter.count_due():
         pass
 
 

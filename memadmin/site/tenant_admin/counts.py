@@ -16,7 +16,7 @@ from memadmin.insights.surveys import schedule
 from memadmin.memories.counters import ProjectCounter
 from memadmin.memories.stores import Stores
 from memadmin.people.models import Person
-from memadmin.site.tenant_admin.models import Census
+from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 
@@ -47,8 +47,11 @@ class ProjectCounts:
     apps: dict[str, AppCounts] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, census: Census) -> "ProjectCounts":
-        return cls(AppCounts(**census.total), {app_id: AppCounts(**counts) for app_id, counts in census.apps.items()})
+    def load(cls, stored_count: TenantCount) -> "ProjectCounts":
+        return cls(
+            AppCounts(**stored_count.total),
+            {app_id: AppCounts(**counts) for app_id, counts in stored_count.apps.items()},
+        )
 
     def add(self, memories: Iterable[Memory], count: int = 1) -> None:
         for memory in memories:
@@ -58,7 +61,7 @@ class ProjectCounts:
                 self.apps[memory.app_id] = self.apps.get(memory.app_id, AppCounts()).plus(count, written)
 
     def to_fields(self, project: Tenant) -> dict[str, Any]:
-        """Return the fields of a `Census`, with every app of the project and the largest unregistered ones."""
+        """Return the fields of a `TenantCount`, with every app of the project and the largest unregistered ones."""
         registered = {app.slug for app in project.children.filter(deleted_at=None)}
         unregistered = sorted(self.apps.keys() - registered, key=lambda app_id: (-self.apps[app_id].memories, app_id))
         kept = registered.union(unregistered[:MAX_UNREGISTERED_APPS])
@@ -73,8 +76,8 @@ class ProjectCounts:
             self.apps[app_id] = replace(self.apps.get(app_id, AppCounts()), people=people.get(app_id, 0))
 
 
-class CensusCounter(ProjectCounter):
-    model = Census
+class TenantCounter(ProjectCounter):
+    model = TenantCount
     interval = timedelta(minutes=1)
     large = 50_000
 
@@ -101,32 +104,32 @@ class CensusCounter(ProjectCounter):
         self.counts.total = replace(self.counts.total, exact=whole)
         self.update_row(**self.counts.to_fields(self.project), counted_at=timezone.now(), fault="")
 
-    def adjust(self, row: Census, left: list[Memory], arrived: list[Memory]) -> None:
+    def adjust(self, row: TenantCount, left: list[Memory], arrived: list[Memory]) -> None:
         counts = ProjectCounts.load(row)
         counts.add(arrived)
         counts.add(left, -1)
-        Census.objects.filter(pk=row.pk).update(**counts.to_fields(self.project))
+        TenantCount.objects.filter(pk=row.pk).update(**counts.to_fields(self.project))
 
     @transaction.atomic
     def refresh_remote(self) -> None:
-        census = Census.objects.filter(project=self.project).exclude(counted_at=None).first()
-        if census:
-            counts = ProjectCounts.load(census)
+        stored_count = TenantCount.objects.filter(project=self.project).exclude(counted_at=None).first()
+        if stored_count:
+            counts = ProjectCounts.load(stored_count)
             counts.count_people(self.project)
             self.update_row(**counts.to_fields(self.project))
 
 
 def request_recount(access: Access) -> None:
     """Have the accessible projects counted at the worker's next turn."""
-    Census.objects.filter(project__in=AccessibleTenants(access, Permission.MANAGE).projects).update(
+    TenantCount.objects.filter(project__in=AccessibleTenants(access, Permission.MANAGE).projects).update(
         due_at=timezone.now()
     )
     schedule.start_now(access)
 
 
-def get_counts(census: Census, app_id: str | None) -> AppCounts:
-    unseen: dict[str, Any] = {"exact": census.total["exact"] and not census.project.remote}
-    return AppCounts(**(census.apps.get(app_id, unseen) if app_id else census.total))
+def get_counts(stored_count: TenantCount, app_id: str | None) -> AppCounts:
+    unseen: dict[str, Any] = {"exact": stored_count.total["exact"] and not stored_count.project.remote}
+    return AppCounts(**(stored_count.apps.get(app_id, unseen) if app_id else stored_count.total))
 
 
-CensusCounter.register()
+TenantCounter.register()

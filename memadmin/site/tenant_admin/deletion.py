@@ -17,12 +17,12 @@ from memadmin.insights.surveys.models import Survey
 from memadmin.memories.models import Copy, PeopleScan
 from memadmin.people import data_registry
 from memadmin.people.data_registry import DataSubject
-from memadmin.people.models import Marker
+from memadmin.people.models import Suppression
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.privacy.retention import rules
-from memadmin.site.tenant_admin.models import Census
+from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import connections, tree
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
@@ -37,7 +37,7 @@ def list_obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
     within = list_accessible_tenants(access.within(tenant.parts))
     if jobs.has_legal_hold(access, tenant):
         yield jobs.HELD_HERE
-    if Request.objects.filter(tenant__in=within, state__in=Request.OPEN).exists():
+    if PrivacyRequest.objects.filter(tenant__in=within, state__in=PrivacyRequest.OPEN).exists():
         yield "A privacy request is still open here. Close or deny it first."
     for project in within:
         if (
@@ -128,9 +128,9 @@ def purge_tenant(access: Access, tenant: Tenant) -> None:
         if source.find(subject).exists():
             source.remove(subject)
     # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
-    for model in (Marker, Call, DailyRead, RemoteAdd, Figure):
+    for model in (Suppression, Call, DailyRead, RemoteAdd, Figure):
         model.objects.filter(in_scopes(accessible.scopes)).delete()
-    Census.objects.filter(project__in=accessible.projects).delete()
+    TenantCount.objects.filter(project__in=accessible.projects).delete()
     Survey.objects.filter(project__in=accessible.projects).delete()  # So that those at Mem0 are counted again.
     Connection.objects.filter(project__in=within).delete()
     Extractor.objects.filter(project__in=within).delete()

@@ -6,12 +6,15 @@ from django.utils import timezone
 from memadmin.tenants.models import Tenant
 
 
-class Census(models.Model):
+class TenantCount(models.Model):
     """A project's counts, from when it was last counted."""
 
-    project = models.OneToOneField(Tenant, models.CASCADE, related_name="census")
+    project = models.OneToOneField(Tenant, models.CASCADE)
     total = models.JSONField(default=dict)  # A `counts.AppCounts`.
     apps = models.JSONField(default=dict)  # One for each `app_id`, registered or not.
     counted_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(default=timezone.now)
     fault = models.TextField(blank=True)  # Why the last try failed. The counts are then those from before it.
+
+    class Meta:
+        db_table = "site_census"

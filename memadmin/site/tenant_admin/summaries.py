@@ -14,7 +14,7 @@ from memadmin.core import spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.site.tenant_admin import counts
 from memadmin.site.tenant_admin.counts import AppCounts
-from memadmin.site.tenant_admin.models import Census
+from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import list_accessible_tenants
@@ -39,7 +39,7 @@ class TenantSummary:
 
     tenant: Tenant
     above: list[Tenant]  # Those that the viewer may see.
-    census: Census | None = None
+    stored_count: TenantCount | None = None
     tally: AppCounts | None = None  # None until it has been counted.
     active_at: datetime | None = None
     calls: int = 0
@@ -123,18 +123,18 @@ def build_usage_csv(access: Access) -> Iterator[str]:
 
 def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:
     projects = {tenant.project for tenant in rows if tenant.parent}
-    found = {census.project_id: census for census in Census.objects.filter(project__in=projects)}
+    found = {stored_count.project_id: stored_count for stored_count in TenantCount.objects.filter(project__in=projects)}
     for tenant, row in rows.items():
-        row.census = found.get(tenant.project.pk) if tenant.parent else None
-        if not (row.census and row.census.counted_at):
+        row.stored_count = found.get(tenant.project.pk) if tenant.parent else None
+        if not (row.stored_count and row.stored_count.counted_at):
             continue
-        row.census.project = tenant.project
-        row.tally = counts.get_counts(row.census, tenant.app_id)
+        row.stored_count.project = tenant.project
+        row.tally = counts.get_counts(row.stored_count, tenant.app_id)
         row.active_at = row.tally.written_at
         own_memories = row.tally.memories
         if not tenant.app_id:
             apps = {app.slug for app in rows if app.parent_id == tenant.pk}
-            by_app = {app_id: AppCounts(**counts) for app_id, counts in row.census.apps.items()}
+            by_app = {app_id: AppCounts(**counts) for app_id, counts in row.stored_count.apps.items()}
             own_memories -= sum(app_counts.memories for app_id, app_counts in by_app.items() if app_id in apps)
             row.strays = [(name, by_app[name]) for name in sorted(by_app.keys() - apps) if by_app[name].memories]
             if tenant.org in rows:

@@ -5,7 +5,7 @@ import pytest
 from memadmin.agents.models import Agent
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import rules
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.write import trash
 from tests.agents.views.test_section import paste
 from tests.api.caller import Caller
@@ -76,7 +76,7 @@ def test_the_playground_and_the_agent_both_withhold_what_staff_retracted(admin, 
 
     trial = try_out(admin, text="Lives in Austin", user_id="alice")
     assert (trial.row, "held for review" in trial.why_not) == (None, True)
-    assert not Item.objects.filter(kind=Item.Kind.RELEARNED).exists()
+    assert not ReviewItem.objects.filter(kind=ReviewItem.Kind.RELEARNED).exists()
     assert try_out(admin, text="Lives in Austin", user_id="bob").row["memory"] == "Lives in Austin"
 
     answer = caller.post("/agent/v1/messages", {"user_id": "alice", "content": {"text": "Lives in Austin"}})

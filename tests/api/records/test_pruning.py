@@ -6,7 +6,7 @@ from django.utils import timezone
 from memadmin.core.access import COMMAND
 from memadmin.core.times import to_milliseconds
 from memadmin.insights.surveys import schedule
-from memadmin.memories.models import Forward, Revision, Trashed
+from memadmin.memories.models import HandleRedirect, Revision, Trashed
 from memadmin.memories.write import expiry
 from memadmin.people import legal_holds
 from memadmin.people.models import Person
@@ -30,7 +30,7 @@ def test_an_expired_record_goes_without_a_trace_but_its_audit_events(backend, bo
     for text in ("first secret", "second secret"):
         bot.remember(id="old", text=text, user_id="alice", expires_at=1000)
     assert prune() == 1
-    assert not any(model.objects.exists() for model in (Revision, Trashed, Forward, Person))
+    assert not any(model.objects.exists() for model in (Revision, Trashed, HandleRedirect, Person))
     done = Event.objects.filter(actor="system", outcome="done", action__startswith="memory").order_by("pk")
     assert [event.action for event in done] == ["memory.deleted", "memory.purged"]
     assert prune() == 0

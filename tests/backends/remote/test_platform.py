@@ -98,7 +98,7 @@ def test_an_inferred_add_is_pending_until_its_event_ends(platform, store_on, fai
     client = store_on(platform).client
     platform.hold()
     receipt = client.add(make(), SAID)
-    assert client.event(receipt.event) == receipt
+    assert client.poll_event(receipt.event) == receipt
     platform.before(lambda: platform.release(failed=failed), path="/event/", after=1)
     ended = writes.wait_for_add(client, receipt)
     assert (ended.event, ended.failed, len(ended.added)) == ("", failed, facts)

@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.write import edits, memory_locks, redaction, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases, data_registry, directory
@@ -102,7 +102,7 @@ def test_an_agent_that_insists_does_not_reopen_a_dismissed_item(api, corrected, 
     say(api, AUSTIN)
     decide(support, "dismiss")
     say(api, "I live in Austin.")
-    assert (waiting(), texts(), Item.objects.get().snapshot) == ([], [BOSTON], None)
+    assert (waiting(), texts(), ReviewItem.objects.get().snapshot) == ([], [BOSTON], None)
     assert "Austin" not in str(list(Event.objects.values()))
 
 
@@ -192,13 +192,13 @@ def test_a_retraction_outlives_the_trash_without_its_text_until_an_erasure(api, 
     assert texts() == []
 
     run("erase", "acme/bot", "--user", "alice", "--yes")
-    assert (Retraction.objects.count(), Item.objects.count()) == (0, 0)
+    assert (Retraction.objects.count(), ReviewItem.objects.count()) == (0, 0)
 
 
 def test_the_access_export_and_redaction_reach_what_was_retracted_and_held(api, corrected):
     def kept():
         who = data_registry.DataSubject(list(Person.objects.all()))
-        ours = [each for each in data_registry.list_data_sources() if {Retraction, Item} & set(each.stores)]
+        ours = [each for each in data_registry.list_data_sources() if {Retraction, ReviewItem} & set(each.stores)]
         return json.dumps([each.export(row) for each in ours for row in each.find(who)])
 
     say(api, "I live in Austin")

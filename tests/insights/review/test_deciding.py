@@ -7,7 +7,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import decisions, queue
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Lock, Trashed
 from memadmin.memories.write import memory_locks, trash
 from memadmin.memories.write.reasons import Reason
@@ -168,7 +168,7 @@ def test_two_peoples_memories_are_never_decided_against_each_other(api, support)
     correct(memory(SEATTLE), tags=["seen"])
     waiting()
     Person.objects.update(alias_of=None)
-    assert support.post(url("decide", Item.objects.get().pk), {"decision": "newer"}).status_code == 409
+    assert support.post(url("decide", ReviewItem.objects.get().pk), {"decision": "newer"}).status_code == 409
     assert api.listed(ALICE) == ["Lives in Denver"]
 
 
@@ -182,7 +182,7 @@ def test_a_merge_that_loses_a_race_changes_nothing(project, rival):
         "edit": lambda: correct(memory(AGAIN), memory="Is allergic to peanuts", reason=Reason("other")),
     }
     with barrier(queue, "load_cases", rivals[rival]), pytest.raises(Conflict):
-        decisions.keep_one(COMMAND, Item.objects.get().pk, newer=False)
+        decisions.keep_one(COMMAND, ReviewItem.objects.get().pk, newer=False)
     assert (len(texts()), memory(BLUE).metadata) == (2, {})
 
 
@@ -191,5 +191,5 @@ def test_a_merge_that_fails_part_way_changes_nothing(project, monkeypatch):
     waiting()
     monkeypatch.setattr(Trashed.objects, "bulk_create", lambda rows: 1 / 0)
     with suppress(ZeroDivisionError):
-        decisions.keep_one(COMMAND, Item.objects.get().pk, newer=False)
-    assert (texts(), memory(BLUE).metadata, Item.objects.count()) == ([BLUE, AGAIN], {}, 1)
+        decisions.keep_one(COMMAND, ReviewItem.objects.get().pk, newer=False)
+    assert (texts(), memory(BLUE).metadata, ReviewItem.objects.count()) == ([BLUE, AGAIN], {}, 1)

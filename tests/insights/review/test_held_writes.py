@@ -7,7 +7,7 @@ import time_machine
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.write import trash
 from memadmin.people import aliases, directory, legal_holds
 from memadmin.privacy.retention import rules, runs
@@ -26,7 +26,7 @@ def hold_a_write(api, user_id="alice"):
 
 
 def whose_are_kept():
-    return [item.snapshot["user_id"] for item in Item.objects.order_by("pk") if item.snapshot]
+    return [item.snapshot["user_id"] for item in ReviewItem.objects.order_by("pk") if item.snapshot]
 
 
 def days_later(days):
@@ -40,7 +40,7 @@ def run_retention(project, **conditions):
 def test_a_delete_all_takes_its_persons_held_writes_under_any_of_their_ids(any_backend, api):
     hold_a_write(api)
     hold_a_write(api, "bob")
-    aliases.link_alias(COMMAND, Item.objects.earliest("pk").person, "tg:2")
+    aliases.link_alias(COMMAND, ReviewItem.objects.earliest("pk").person, "tg:2")
     api.delete("/v1/memories/?user_id=alice&run_id=another")
     assert whose_are_kept() == ["alice", "bob"]
     api.delete("/v1/memories/?user_id=tg:2")
@@ -81,9 +81,9 @@ def test_a_held_update_goes_with_the_memory_whose_metadata_it_carries(api):
     hold_a_write(api)
     say(api, "Likes tea", metadata={"note": "private"})
     api.put(f"/v1/memories/{memory('Likes tea').id}/", {"text": "I moved back to Austin"})
-    assert "private" in str(list(Item.objects.values()))
+    assert "private" in str(list(ReviewItem.objects.values()))
     trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, memory("Likes tea").handle).memory.handle)
-    assert ("private" in str(list(Item.objects.values())), whose_are_kept()) == (False, ["alice"])
+    assert ("private" in str(list(ReviewItem.objects.values())), whose_are_kept()) == (False, ["alice"])
 
 
 def test_under_a_legal_hold_a_forgotten_write_leaves_the_queue_and_goes_after_the_release(api, project):

@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import change_feed, queue, rules, scans
-from memadmin.insights.review.models import Item, Scan
+from memadmin.insights.review.models import ReviewItem, Scan
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
@@ -35,7 +35,7 @@ def test_duplicates_and_conflicts_are_offered_and_nothing_is_removed_unasked(any
     assert sorted(waiting()) == [("conflict", ANA, BEA), ("duplicate", BLUE, AGAIN)]
     assert len(texts()) == 5
 
-    for item in Item.objects.all():
+    for item in ReviewItem.objects.all():
         support.post(url("decide", item.pk), {"decision": "newer", "retract": "on"})
     assert (api.listed(ALICE), waiting()) == ([BEA, AGAIN], [])
     assert memory(AGAIN).metadata == {BLUE: 1, AGAIN: 1}
@@ -68,7 +68,7 @@ def test_an_item_goes_when_its_memory_changes_and_cannot_be_decided_unseen(api, 
     say(api, [ANA, BEA])
     waiting()
     correct(memory(BEA), memory="Likes tea")
-    assert support.post(url("decide", Item.objects.get().pk), {"decision": "newer"}).status_code == 409
+    assert support.post(url("decide", ReviewItem.objects.get().pk), {"decision": "newer"}).status_code == 409
     assert (waiting(), len(texts())) == ([], 2)
 
 
@@ -158,7 +158,7 @@ def test_a_scan_reads_every_page_and_goes_on_where_it_gave_way(any_backend, proj
     monkeypatch.setattr(scans, "WINDOW", 2)
     monkeypatch.setattr(scans, "TURN_SECONDS", -1)
     scan(project)
-    assert sorted(Item.objects.values_list("kind", flat=True)) == ["duplicate", *["sensitive"] * 5]
+    assert sorted(ReviewItem.objects.values_list("kind", flat=True)) == ["duplicate", *["sensitive"] * 5]
 
 
 def test_an_import_is_left_to_a_scan(project, run, tmp_path):
@@ -232,7 +232,7 @@ def test_an_empty_queue_names_the_changes_that_find_something(api, support, othe
     alice = directory.get_subject_digest(memory(ANA))
     assert offered(kind="sensitive", person=alice) == {"Show all kinds": 1, "Show everyone's": 1}
     assert offered(at=other_app.path) == {"Look in all tenants": 2}
-    assert offered(after=Item.objects.earliest("pk").pk) == {"Go to the first page": 2}
+    assert offered(after=ReviewItem.objects.earliest("pk").pk) == {"Go to the first page": 2}
     assert offered() == {}
 
 
@@ -252,5 +252,5 @@ def test_pages_run_newest_first_across_kinds(api, monkeypatch):
     monkeypatch.setattr(queue, "PAGE_SIZE", 4)
     first = queue.get_page(COMMAND)
     last = queue.get_page(COMMAND, before=int(first.next_cursor))
-    everything = list(Item.objects.order_by("-pk").values_list("pk", flat=True))
+    everything = list(ReviewItem.objects.order_by("-pk").values_list("pk", flat=True))
     assert ([each.pk for each in first.entries + last.entries], last.next_cursor) == (everything, "")

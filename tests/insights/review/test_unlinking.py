@@ -4,7 +4,7 @@ import pytest
 
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import change_feed, queue
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
 from memadmin.people import aliases
@@ -38,16 +38,16 @@ def linked(api):
 
 def test_an_unlink_drops_the_pairs_that_cross_it_and_no_other(any_backend, linked, support):
     assert len(waiting()) == 2
-    crossing = Item.objects.get(kind="conflict")
+    crossing = ReviewItem.objects.get(kind="conflict")
     unlink()
-    assert list(Item.objects.values_list("kind", flat=True)) == ["duplicate"]
+    assert list(ReviewItem.objects.values_list("kind", flat=True)) == ["duplicate"]
     assert support.post(url("decide", crossing.pk), {"decision": "newer"}).status_code == 404
     assert len(texts()) == 4
 
 
 def test_a_pair_that_outlived_an_earlier_unlink_is_neither_shown_nor_decided(linked, support):
     waiting()
-    crossing = Item.objects.get(kind="conflict")
+    crossing = ReviewItem.objects.get(kind="conflict")
     Person.objects.update(alias_of=None)
     assert support.post(url("decide", crossing.pk), {"decision": "newer"}).status_code == 409
     assert ([kind for kind, *_ in waiting()], len(texts())) == (["duplicate"], 4)
@@ -57,7 +57,7 @@ def test_a_pair_that_outlived_an_earlier_unlink_is_neither_shown_nor_decided(lin
 def test_an_unlink_while_the_detectors_run_leaves_no_pair_of_two_people(linked):
     with barrier(Stores, "read_vectors", unlink):
         change_feed.follow_changes()
-    assert not Item.objects.filter(kind="conflict").exists()
+    assert not ReviewItem.objects.filter(kind="conflict").exists()
 
 
 def test_a_held_write_neither_shows_nor_ends_the_other_persons_retraction(api, linked, support):

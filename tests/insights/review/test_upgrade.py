@@ -15,7 +15,7 @@ from memadmin.core.access import COMMAND
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import detection, queue
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
@@ -124,7 +124,7 @@ def test_a_suspended_tenants_writes_wait_until_it_is_resumed(project, blocked, m
     migrate()
     Tenant.objects.filter(pk=project.pk).update(suspended_at=timezone.now())
     run_periodic_task()
-    assert Item.objects.get().recheck
+    assert ReviewItem.objects.get().recheck
     Tenant.objects.update(suspended_at=None)
     run_periodic_task()
     assert texts() == [ALLERGY]
@@ -137,7 +137,7 @@ def test_a_write_that_staff_also_retracted_stays_held(api, migrate):
     say(api, ALLERGY)
     migrate()
     run_periodic_task()
-    assert (texts(), Item.objects.get().retraction.text) == ([], "Has a peanut allergy")
+    assert (texts(), ReviewItem.objects.get().retraction.text) == ([], "Has a peanut allergy")
 
 
 @pytest.mark.parametrize(
@@ -220,5 +220,5 @@ def test_a_pair_that_was_wrongly_called_duplicates_is_no_longer_offered(api, pro
     say(api, ["Живёт в Москве", "Не живёт в Москве"])
     older, newer = stored()
     key = detection.hash_finding("duplicate", [older, newer])
-    Item.objects.create(key=key, kind="duplicate", project=project, handle=older.handle, other=newer.handle)
+    ReviewItem.objects.create(key=key, kind="duplicate", project=project, handle=older.handle, other=newer.handle)
     assert queue.get_page(COMMAND).entries == []

@@ -16,7 +16,7 @@ from memadmin.backends.contract import Remove
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.insights.corrections.models import Retraction
-from memadmin.memories.models import Pending, Redaction, Revision, Trashed
+from memadmin.memories.models import PendingChange, Redaction, Revision, Trashed
 from memadmin.memories.remote import pending, reconciliation, writes
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, memory_locks, merges, redaction, trash
@@ -42,7 +42,7 @@ MESSAGES = [{"role": "user", "content": "Likes tea. Likes jam."}]
 def work_for(**span):
     """Run the worker whenever a row is due, for a while."""
     end = timezone.now() + timedelta(**span)
-    while (row := Pending.objects.filter(state="PENDING").order_by("check_at").first()) and row.check_at < end:
+    while (row := PendingChange.objects.filter(state="PENDING").order_by("check_at").first()) and row.check_at < end:
         with time_machine.travel(row.check_at + timedelta(seconds=1)):
             reconciliation.reconcile_due()
 
@@ -60,7 +60,7 @@ def revisions():
 def test_a_correction_that_lands_despite_an_error_is_confirmed_at_once(support, mem0, austin):
     mem0.fail(500, method="PUT", done=True)
     assert edit(support, austin)(memory="Lives in Boston").status_code == 302
-    assert (outcomes("memory.corrected"), Pending.objects.count()) == (["intended", "done"], 0)
+    assert (outcomes("memory.corrected"), PendingChange.objects.count()) == (["intended", "done"], 0)
     assert detail(support, austin).last_editor == support.staff.email
 
 
@@ -75,7 +75,7 @@ def test_a_correction_that_lands_late_gets_its_revision_author_and_retraction(pr
     assert (revision.before, revision.after) == ({"memory": "Lives in Austin"}, {"memory": "Lives in Boston"})
     assert (revision.actor, revision.ticket, revision.note) == (access.actor.ref, "SUP-1", "She rang")
     assert (outcomes("memory.corrected"), Retraction.objects.get().text) == (["intended", "done"], "Lives in Austin")
-    assert Pending.objects.values(*Pending.BLANK).get() == Pending.BLANK
+    assert PendingChange.objects.values(*PendingChange.BLANK).get() == PendingChange.BLANK
 
 
 def test_a_conflict_names_the_author_of_a_late_correction_before_the_worker_has_looked(sign_in, support, mem0, austin):
@@ -110,7 +110,7 @@ def test_a_failed_read_before_the_write_leaves_nothing_in_doubt(mem0, austin):
     mem0.fail(500, method="GET", after=1, times=ALWAYS)
     with pytest.raises(Unavailable):
         trash.delete_memory(COMMAND, austin)
-    assert (outcomes("memory.deleted"), Pending.objects.count()) == (["intended", "failed backend_down"], 0)
+    assert (outcomes("memory.deleted"), PendingChange.objects.count()) == (["intended", "failed backend_down"], 0)
 
 
 @pytest.mark.parametrize("fault", ["error", "no answer"])
@@ -132,7 +132,7 @@ def test_a_delete_that_did_not_land_is_sent_again_and_reported_until_dismissed(s
     for _ in range(2):
         page = support.get(url("memories"))
         assert "The delete went through after all." in page.text
-    dismissal = filled(page, "until") | {"notice": Pending.objects.get().pk}
+    dismissal = filled(page, "until") | {"notice": PendingChange.objects.get().pk}
     assert "after all" not in support.post(url("dismiss_notices"), dismissal, follow=True).text
 
 
@@ -180,7 +180,7 @@ def test_an_agents_delete_is_not_sent_again_past_a_lock_or_a_suspension(api, pro
     else:
         Tenant.objects.filter(pk=project.pk).update(suspended_at=timezone.now())
     work_for(hours=1)
-    assert (len(mem0.sent("DELETE")), len(mem0.rows), Pending.objects.get().state) == (1, 1, "FAILED")
+    assert (len(mem0.sent("DELETE")), len(mem0.rows), PendingChange.objects.get().state) == (1, 1, "FAILED")
 
 
 def test_a_mem0_that_stays_down_is_not_asked_for_ever(support, mem0, austin):
@@ -318,7 +318,7 @@ def test_the_text_of_writes_in_doubt_is_exported_redacted_and_erased(run, projec
     with pytest.raises(Unavailable):
         edits.add_memories(COMMAND, project, [{"memory": "Met Zebra77 in Oslo", "user_id": memory.user_id}])
     who = data_registry.DataSubject(list(directory.find_subjects([memory]).values()))
-    [holding] = [holding for holding in data_registry.list_data_sources() if Pending in holding.stores]
+    [holding] = [holding for holding in data_registry.list_data_sources() if PendingChange in holding.stores]
     exported = {holding.export(row)["memory"]["memory"] for row in holding.find(who)}
     assert exported == {"Knew Zebra77 in Oslo", "Met Zebra77 in Oslo"}
     redaction.redact_memory(COMMAND, memory.handle, ["Zebra77"])
@@ -331,7 +331,7 @@ def test_a_delete_that_the_first_release_left_pending_is_sent_again(project, mem
     mem0.fail(500, method="DELETE")
     with pytest.raises(Unavailable):
         trash.delete_memory(COMMAND, austin)
-    Pending.objects.update(kind=Pending.Kind.EXTRACT, code="", account="")  # The new columns' defaults.
+    PendingChange.objects.update(kind=PendingChange.Kind.EXTRACT, code="", account="")  # The new columns' defaults.
     migration = import_module("memadmin.memories.migrations.0014_writes_in_doubt")
     migration.describe_deletes(apps, SimpleNamespace(connection=connection))
     work_for(hours=1)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from memadmin.backends.remote.client import Mem0Client
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.memories.models import Pending, Revision, Trashed
+from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.remote import pending
 from memadmin.memories.write import edits, redaction, trash
 from memadmin.people import directory
@@ -61,7 +61,7 @@ def test_an_unanswered_extraction_does_not_take_the_facts_of_another(project, me
     stall(mem0, lambda: extract(project, "Likes tea"))
     stall(mem0, lambda: extract(project, "Likes jam"))()
     work_for(hours=1)
-    assert list(Pending.objects.order_by("pk").values_list("state", flat=True)) == ["FAILED", "SUCCEEDED"]
+    assert list(PendingChange.objects.order_by("pk").values_list("state", flat=True)) == ["FAILED", "SUCCEEDED"]
 
 
 @pytest.mark.parametrize(("kind", "minutes"), [("edit", 0), ("add", 12), ("extraction", 0), ("restore", 0)])
@@ -86,7 +86,7 @@ def test_a_write_that_lands_after_a_redaction_is_redacted_too(project, mem0, kin
     )
     action = {"edit": "memory.corrected", "restore": "memory.restored"}.get(kind, "memory.added")
     assert outcomes(action)[-2:] == ["intended", "done"]
-    assert (Pending.objects.exclude(state="SUCCEEDED").count(), Trashed.objects.count()) == (0, 0)
+    assert (PendingChange.objects.exclude(state="SUCCEEDED").count(), Trashed.objects.count()) == (0, 0)
 
 
 def test_facts_that_mem0_had_queued_before_a_redaction_are_redacted_too(project, platform, connect):
@@ -100,7 +100,7 @@ def test_facts_that_mem0_had_queued_before_a_redaction_are_redacted_too(project,
     platform.release()
     work_for(days=1)
     assert platform.texts() == ["Bob knows Zebra77", "Knows [redacted]", "Met [redacted]"]
-    assert not Pending.objects.filter(state="PENDING").exists()
+    assert not PendingChange.objects.filter(state="PENDING").exists()
 
 
 def test_a_redaction_of_one_memory_leaves_the_persons_late_add_alone(project, mem0):
@@ -197,7 +197,7 @@ def test_a_notice_stays_in_its_app(sign_in, app, other_app, mem0):
     stall(mem0, lambda: add(app, "Likes tea"))
     work_for(hours=1)
     neighbour = sign_in("admin", other_app)
-    neighbour.post(url("dismiss_notices"), {"until": "2100-01-01", "notice": Pending.objects.get().pk})
+    neighbour.post(url("dismiss_notices"), {"until": "2100-01-01", "notice": PendingChange.objects.get().pk})
     assert "The add failed." not in neighbour.get(url("memories")).text
     assert "The add failed." in sign_in("viewer", app).get(url("memories")).text
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.memories.models import Batch, Feedback, Pending, Trashed
+from memadmin.memories.models import Batch, Feedback, PendingChange, Trashed
 from memadmin.memories.remote import reconciliation
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, expiry
@@ -97,8 +97,8 @@ def test_a_held_persons_delete_that_mem0_carries_out_very_late_still_reaches_the
     hold(project)
     platform.hold()
     api.send("DELETE", f"/v1/memories/{memory.id}/")
-    Pending.objects.update(at=timezone.now() - timedelta(hours=1))
-    reconciliation.reconcile(Pending.objects.get())
+    PendingChange.objects.update(at=timezone.now() - timedelta(hours=1))
+    reconciliation.reconcile(PendingChange.objects.get())
     platform.release()
     settle()
     assert Trashed.objects.get().memory.text == memory.text

@@ -5,7 +5,7 @@ from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.local import writes
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Redaction
 from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
@@ -43,7 +43,9 @@ def scatter(app, bot):
     alice = directory.get_or_create_person(app.project.pk, "web", "alice")
     place = {"project": app.project, "app_id": "web", "person": alice.digest}
     SourceMessage.objects.create(**place, place=0, role="user", text=CARD, fields={"metadata": {"card": CARD}})
-    Item.objects.create(**place, key="k", kind="relearned", handle="0.gone", snapshot={"memory": f"Uses {DOTTED}"})
+    ReviewItem.objects.create(
+        **place, key="k", kind="relearned", handle="0.gone", snapshot={"memory": f"Uses {DOTTED}"}
+    )
 
 
 @pytest.mark.usefixtures("any_backend")
@@ -51,7 +53,7 @@ def test_after_a_merge_and_a_redaction_the_card_number_is_not_in_the_trash(api, 
     waiting()  # The queue follows revisions from where it first looked.
     say(api, [f"Pays with {CARD}", f"pays with {CARD}"])
     waiting()
-    support.post(url("decide", Item.objects.get(kind="duplicate").pk), {"decision": "older"})
+    support.post(url("decide", ReviewItem.objects.get(kind="duplicate").pk), {"decision": "older"})
 
     decide(support, "redact")
 

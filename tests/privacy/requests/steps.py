@@ -5,7 +5,7 @@ from memadmin.people import directory, suppression
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs, receipts
 from memadmin.privacy.requests import fulfilment, intake, opt_outs, plans, subjects
-from memadmin.privacy.requests.models import Request, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
 from tests.pages import url
 
 
@@ -45,7 +45,7 @@ def receipt_without_clean_up(app):
 
 
 def fresh(request):
-    return Request.objects.get(pk=request.pk)
+    return PrivacyRequest.objects.get(pk=request.pk)
 
 
 def act(client, request, name, **data):

@@ -61,7 +61,7 @@ def test_the_command_blanks_their_requests_before_the_clean_up(erase, officer, a
     MemoryFactory(tenant=app, user_id="carol")
     stop, others = planned(app, "stop", "carol", note="Oxford"), raised(app, user_id="bob")
     at_clean_up = []
-    monkeypatch.setattr(cleanup, "scrub", lambda tables: at_clean_up.append(stored()) or True)
+    monkeypatch.setattr(cleanup, "rewrite_tables", lambda tables: at_clean_up.append(stored()) or True)
 
     erase("carol")
 
@@ -81,7 +81,7 @@ def test_a_mention_that_has_gone_since_asks_for_a_review(officer, app, alice):
 
 
 def test_a_request_stays_open_while_its_erasure_is_not_verified(transactional_db, officer, app, alice, monkeypatch):
-    monkeypatch.setattr(cleanup, "scrub", lambda tables: False)
+    monkeypatch.setattr(cleanup, "rewrite_tables", lambda tables: False)
     request = started(app)
     assert "yet to be carried out" in act(officer, request, "close")
     jobs.run_to_receipt(request.erasure)

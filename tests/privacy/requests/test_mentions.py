@@ -85,7 +85,7 @@ def test_cleaning_passes_by_a_held_persons_trace_and_another_tenants(app, other_
     if flushed:
         storage.flush()
 
-    cleaned = mentions.scrub_loose_text(COMMAND, app, ["Liddell"], apart=[])
+    cleaned = mentions.scrub_loose_text(COMMAND, app, ["Liddell"], except_for=[])
 
     assert (cleaned.count - cleaned.held, cleaned.held) == (1, 1)
     assert queries() == ["Bob on [redacted]", "Lena on Liddell", "A namesake on Liddell"]
@@ -97,7 +97,9 @@ def test_cleaning_withdraws_an_export_that_has_the_trace(app):
     storage.flush()
     request = exported(app, "bob")
 
-    mentions.scrub_loose_text(COMMAND, app, ["Liddell"], apart=[directory.draft_person(app.project.pk, "web", "alice")])
+    mentions.scrub_loose_text(
+        COMMAND, app, ["Liddell"], except_for=[directory.draft_person(app.project.pk, "web", "alice")]
+    )
 
     assert not any(export.ready for export in request.exports.all())
 
@@ -116,7 +118,7 @@ def test_cleaning_is_repeated_from_its_row_alone(app):
     ask(app, "bob", "Bob on Liddell")
     storage.flush()
     with transaction.atomic():
-        mentions.scrub_loose_text(COMMAND, app, ["liddell"], apart=[])
+        mentions.scrub_loose_text(COMMAND, app, ["liddell"], except_for=[])
         row = Redaction.objects.get()
         transaction.set_rollback(True)
 

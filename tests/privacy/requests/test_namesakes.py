@@ -16,7 +16,7 @@ from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import intake, plans, subjects
-from memadmin.privacy.requests.models import Request, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
 from tests import pages
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
@@ -49,7 +49,7 @@ def export_of(officer, request):
     return officer.get(url("access_export", request.pk, "json")).getvalue().decode()
 
 
-@pytest.mark.parametrize("kind", Request.Kind.values)
+@pytest.mark.parametrize("kind", PrivacyRequest.Kind.values)
 def test_an_erased_persons_request_says_so_and_offers_no_namesake(erase, officer, app, other_app, web, kiosk, kind):
     request = about([web], app.org, kind, "zoe@web.example", note="Wrote from Oxford")
 
@@ -158,7 +158,7 @@ def test_a_request_from_a_persons_page_is_about_that_person(erase, officer, proj
     appless = MemoryFactory(tenant=project, user_id="zoe")
     form = {"kind": "access", "law": "gdpr", "received_on": get_utc_today(), "note": "Leeds"}
     officer.post(url("new_request", person=get_subject_digest(appless)), form)
-    act(officer, request := Request.objects.get(), "verify")
+    act(officer, request := PrivacyRequest.objects.get(), "verify")
 
     page = officer.get(url("request_plan", request.pk))
 
@@ -282,9 +282,9 @@ def test_requests_from_before_the_choice_was_kept_still_run(erase, officer, app,
     aliases.link_alias(COMMAND, get_subject_digest(kiosk), "tg:9")
     of_web, of_kiosk = about([web], app.org), about([kiosk], app.org)
     erase("zoe")
-    for request in Request.objects.all():
+    for request in PrivacyRequest.objects.all():
         del request.plan["nobody"]
-        Request.objects.filter(pk=request.pk).update(chosen=[], plan=request.plan)
+        PrivacyRequest.objects.filter(pk=request.pk).update(chosen=[], plan=request.plan)
 
     import_module("memadmin.privacy.migrations.0007_chosen_people").settle_planned_requests(apps, None)
 

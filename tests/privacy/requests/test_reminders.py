@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
-from memadmin.privacy.requests.models import Request, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.tenants.models import Staff
 from tests.factories import TenantFactory
@@ -31,7 +31,7 @@ def test_an_owner_gets_one_mail_a_day_that_names_nobody(due, officer, mailoutbox
     assert all(request.reference in mail.body for request in due)
     assert "alice" not in mail.body
 
-    Request.objects.update(reminded_on=get_utc_today() - timedelta(1))
+    PrivacyRequest.objects.update(reminded_on=get_utc_today() - timedelta(1))
     remind()
     assert len(mailoutbox) == 2
 

@@ -7,7 +7,7 @@ from memadmin.core.errors import Conflict
 from memadmin.people import aliases
 from memadmin.people.directory import get_subject_digest
 from memadmin.privacy.requests import plans
-from memadmin.privacy.requests.models import Request, calculate_due_date, get_utc_today
+from memadmin.privacy.requests.models import PrivacyRequest, calculate_due_date, get_utc_today
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.pages import person_url, url
@@ -35,7 +35,7 @@ def test_support_raises_a_request_from_a_persons_page_and_an_officer_owns_it(sup
 
     page = support.post(address, FORM, follow=True)
 
-    request = Request.objects.get()
+    request = PrivacyRequest.objects.get()
     assert (request.tenant, request.owner, request.people) == (app, officer.staff, [get_subject_digest(alice)])
     assert f"Open privacy request {request.reference}" in page.text
     assert support.get(url("request", request.pk)).status_code == 403
@@ -53,7 +53,7 @@ def test_support_raises_a_request_from_a_persons_page_and_an_officer_owns_it(sup
 def test_a_bad_request_names_its_field(officer, other_project, change, field):
     page = officer.post(url("new_request"), FORM | {"tenant": "acme", "user_id": "alice"} | change)
     assert list(page.context["form"].errors) == [field]
-    assert not Request.objects.exists()
+    assert not PrivacyRequest.objects.exists()
 
 
 def test_the_lists_tell_due_from_overdue(officer, app):

@@ -4,7 +4,7 @@ import time_machine
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review.models import Item
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.traces import storage
 from memadmin.memories.traces.models import Trace
@@ -92,7 +92,7 @@ def test_a_write_that_was_held_for_review_stays_gone_after_its_persons_delete_al
         api.delete("/v1/memories/?user_id=alice")
 
     assert "dropped from the review queue (1)" in history.apply()
-    assert [item.snapshot["user_id"] for item in Item.objects.all()] == ["bob"]
+    assert [item.snapshot["user_id"] for item in ReviewItem.objects.all()] == ["bob"]
 
 
 def test_an_old_ledger_leaves_what_was_restored_or_stored_again_after_it(history, app):

@@ -84,4 +84,4 @@ def test_a_tenant_that_is_created_again_for_a_request_has_its_protections_and_it
     history.apply()
 
     late = Tenant.objects.get(path="late/bot")
-    assert (late.masking, late.stopped) == ("on", True)
+    assert (late.masking, late.is_inactive) == ("on", True)

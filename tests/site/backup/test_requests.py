@@ -2,13 +2,13 @@ from memadmin.core.access import COMMAND
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.requests import fulfilment, intake, plans
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from tests.factories import MemoryFactory, StaffFactory
 from tests.privacy.requests.steps import fresh, planned, raised, started
 
 
 def everything():
-    return list(Request.objects.order_by("pk").values())
+    return list(PrivacyRequest.objects.order_by("pk").values())
 
 
 def erase(app):
@@ -65,7 +65,7 @@ def test_an_old_ledger_brings_back_no_words_of_someone_erased_since(history, app
 
     history.apply()
 
-    assert list(Request.objects.order_by("pk").values_list("state", "user_id", "note")) == [
+    assert list(PrivacyRequest.objects.order_by("pk").values_list("state", "user_id", "note")) == [
         ("verified", "", ""),
         ("received", "", ""),
         ("received", "alice", "A namesake's"),

@@ -5,7 +5,7 @@ from django.test import Client
 from memadmin.core.access import COMMAND
 from memadmin.privacy.erasure import jobs
 from memadmin.site.tenant_admin import counts, deletion
-from memadmin.site.tenant_admin.counts import CensusCounter
+from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants.models import Tenant
 from tests.worker import run_surveys
 
@@ -17,7 +17,7 @@ def call(token):
 def count_all():
     counts.request_recount(COMMAND)
     run_surveys()
-    while CensusCounter.count_due():
+    while TenantCounter.count_due():
         pass
 
 

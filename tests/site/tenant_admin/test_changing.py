@@ -88,7 +88,7 @@ def test_nobody_suspends_or_deletes_their_own_tenant(sign_in, app):
 
     for route in ("suspend_tenant", "delete_tenant"):
         assert partner.post(url(route, app.pk), {"typed": "web"}).status_code == 403
-    assert not fresh(app).stopped
+    assert not fresh(app).is_inactive
 
 
 def test_an_app_id_in_the_data_is_adopted_only_on_purpose(sign_in, project):

@@ -35,7 +35,7 @@ def test_delete_without_yes_only_shows_what_would_go(run, app):
     MemoryFactory(tenant=app)
 
     assert run("tenant", "delete", "acme/bot") == "acme/bot\tbot\nacme/bot/web\tweb\nMemories and records: 1\n"
-    assert ("--yes" in run.stderr, fresh(app).stopped) == (True, False)
+    assert ("--yes" in run.stderr, fresh(app).is_inactive) == (True, False)
 
 
 def test_delete_is_refused_under_a_hold(run, app):
@@ -44,7 +44,7 @@ def test_delete_is_refused_under_a_hold(run, app):
 
     with pytest.raises(CommandError, match="legal hold"):
         run("tenant", "delete", app.path, "--yes")
-    assert not fresh(app).stopped
+    assert not fresh(app).is_inactive
 
 
 def test_delete_prints_the_receipt_and_frees_the_id(transactional_db, run, app, other_app):

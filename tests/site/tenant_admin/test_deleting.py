@@ -78,7 +78,7 @@ def test_a_hold_keeps_a_tenant_as_it_is(sign_in, app, held_at):
     assert "legal hold" in sign_in().post(url("delete_tenant", app.pk), {"typed": "web"}).text
     with pytest.raises(Conflict, match="legal hold"):
         deletion.start_deletion(COMMAND, app, typed="web")
-    assert (fresh(app).stopped, stored(memory)) == (False, memory)
+    assert (fresh(app).is_inactive, stored(memory)) == (False, memory)
 
 
 def test_an_empty_org_can_be_deleted():

@@ -11,7 +11,7 @@ from django.utils import timezone
 from memadmin.agents.keys.api_keys import issue_key
 from memadmin.agents.usage import monthly_usage
 from memadmin.core.access import COMMAND
-from memadmin.site.tenant_admin.counts import CensusCounter
+from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.site.tenant_admin.summaries import ORDERS
 from tests.canaries import find_canaries
 from tests.factories import MemoryFactory, TenantFactory
@@ -113,12 +113,12 @@ def test_the_page_never_calls_mem0_and_keeps_the_last_counts_through_an_outage(s
 
     assert (found["bot"].tally.memories, found["web"].tally.memories) == (3, 2)
     assert [name for name, _ in found["bot"].strays] == ["stray"]
-    assert found["bot"].census.fault
+    assert found["bot"].stored_count.fault
     assert mem0.requests == []
 
 
 def test_a_project_is_not_counted_again_until_it_is_due(app, other_project):
-    assert [CensusCounter.count_due() for _ in range(3)] == [1, 1, 0]
+    assert [TenantCounter.count_due() for _ in range(3)] == [1, 1, 0]
 
 
 @pytest.mark.parametrize(("name", "cell"), [("Café, Ltd", "Café, Ltd"), ("=1+1", "'=1+1")])

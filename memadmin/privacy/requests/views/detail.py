@@ -18,15 +18,15 @@ from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import FORMATS
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests import anonymization, fulfilment, intake, opt_outs, plans, records, subjects
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.trail.actions import Action
 
 _FOR_NOBODY: dict[str, str] = {
-    Request.Kind.ACCESS: "The export will say so.",
-    Request.Kind.ERASURE: "The receipt will say so.",
-    Request.Kind.CORRECTION: "Nothing was corrected, and the request is closed.",
-    Request.Kind.STOP: "New memories under it are refused.",
+    PrivacyRequest.Kind.ACCESS: "The export will say so.",
+    PrivacyRequest.Kind.ERASURE: "The receipt will say so.",
+    PrivacyRequest.Kind.CORRECTION: "Nothing was corrected, and the request is closed.",
+    PrivacyRequest.Kind.STOP: "New memories under it are refused.",
 }
 
 
@@ -60,7 +60,7 @@ def download(request: StaffRequest, pk: int, format: str) -> FileResponse:
     return FileResponse(file, as_attachment=True, filename=f"REQ-{pk}.{format}", content_type=FORMATS[format])
 
 
-def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> str:
+def _apply_action(access: Access, privacy_request: PrivacyRequest, data: QueryDict) -> str:
     """Do what the form asks, and return the message to show."""
     pk = privacy_request.pk
     match data.get("act"):
@@ -88,7 +88,9 @@ def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> 
             fulfilment.carry_out(access, pk, seen=data.get("seen", ""), typed=data.get("confirm", ""))
             if privacy_request.matched_nobody:
                 return f"Nobody is held here under that id. {_FOR_NOBODY[privacy_request.kind]}"
-            return "New memories of them are refused." if privacy_request.kind == Request.Kind.STOP else "Started."
+            return (
+                "New memories of them are refused." if privacy_request.kind == PrivacyRequest.Kind.STOP else "Started."
+            )
         case "export":
             fulfilment.export_again(access, pk)
             return "Started."
@@ -101,7 +103,7 @@ def _apply_action(access: Access, privacy_request: Request, data: QueryDict) -> 
     raise Invalid("Nothing was done, since the form did not say what to do.")
 
 
-def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any]:
+def _get_page_context(access: Access, privacy_request: PrivacyRequest) -> dict[str, Any]:
     steps = [
         ("Raised", privacy_request.raised_by, privacy_request.raised_at),
         ("Identity verified", privacy_request.verified_by, privacy_request.verified_at),
@@ -114,7 +116,7 @@ def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any
     context: dict[str, Any] = {
         "steps": [(label, names[actor], at) for label, actor, at in steps if at],
         "officers": records.list_officers(privacy_request.tenant),
-        "denials": Request.Denial.choices,
+        "denials": PrivacyRequest.Denial.choices,
         "closable": fulfilment.is_closable(access, privacy_request),
         "stopped": opt_outs.find_stopped(privacy_request.people).exists(),
         "people": [person for person in offered.matches if person.digest in ticked],
@@ -124,16 +126,20 @@ def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any
         and subjects.has_come_back(privacy_request),
     }
     needs_choice = offered.people and not privacy_request.chosen and not ticked
-    if privacy_request.state == Request.State.RECEIVED and needs_choice:  # Staff must choose before the identity check.
+    if (
+        privacy_request.state == PrivacyRequest.State.RECEIVED and needs_choice
+    ):  # Staff must choose before the identity check.
         matches = targets.preview_people(access, privacy_request.tenant, offered.people)
         return context | {"matches": matches, "in_doubt": True}
     planned = (
-        plans.get_planned_people(access, privacy_request) if privacy_request.state == Request.State.VERIFIED else []
+        plans.get_planned_people(access, privacy_request)
+        if privacy_request.state == PrivacyRequest.State.VERIFIED
+        else []
     )
     if planned:
         matches = targets.preview_people(access, privacy_request.tenant, planned)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
-        if privacy_request.kind == Request.Kind.ERASURE:
+        if privacy_request.kind == PrivacyRequest.Kind.ERASURE:
             undecided = [
                 other.pk for other in anonymization.find_undecided(DataSubject(subjects.expand_aliases(planned)))
             ]
@@ -147,7 +153,7 @@ def _get_page_context(access: Access, privacy_request: Request) -> dict[str, Any
     return context
 
 
-def _get_job_context(privacy_request: Request) -> dict[str, Any]:
+def _get_job_context(privacy_request: PrivacyRequest) -> dict[str, Any]:
     job = privacy_request.erasure or privacy_request.exports.first()
     busy = (
         privacy_request.erasure.working

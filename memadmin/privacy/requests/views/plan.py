@@ -11,7 +11,7 @@ from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.privacy.erasure import mentions, targets
 from memadmin.privacy.requests import plans, records, subjects
 from memadmin.privacy.requests.forms import PlanForm
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 MENTION = "mention:"
@@ -24,7 +24,7 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.access
     privacy_request = records.get_request(access, pk)
     page = links.build_url(request, "requests:request", pk)
-    if privacy_request.state != Request.State.VERIFIED:
+    if privacy_request.state != PrivacyRequest.State.VERIFIED:
         return redirect(page)
     fault = plans.discover_matches(access, privacy_request)
     offered = subjects.get_options(access, privacy_request)
@@ -42,14 +42,16 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
     found = []
     elsewhere = None
     with show_errors_on(form):
-        apart = [person for person in offered.people if person.digest in ticked]
+        except_for = [person for person in offered.people if person.digest in ticked]
         if form.is_valid() and "save" in request.POST and request.POST.get("searched", "").splitlines() == words:
             if ticked:
                 plans.save_plan(access, pk, ticked, words=words, mentions=choices, stop=form.cleaned_data["stop"])
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
-        found = targets.find_mentions(access, privacy_request.tenant, words, apart=apart)
-        elsewhere = mentions.preview_loose_text(access, privacy_request.tenant, words, apart=apart) if words else None
+        found = targets.find_mentions(access, privacy_request.tenant, words, except_for=except_for)
+        elsewhere = (
+            mentions.preview_loose_text(access, privacy_request.tenant, words, except_for=except_for) if words else None
+        )
     context: dict[str, Any] = {"privacy_request": privacy_request, "form": form, "fault": fault, "ticked": ticked}
     context["shares_address"] = subjects.shares_address_elsewhere(request.full_access, privacy_request, offered)
     if not form.is_bound:  # A saved plan keeps what it does not list.

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Unavailable
-from memadmin.memories.masking.models import Opening
+from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.transfer import uploads
 from memadmin.people.models import Hold
 from memadmin.privacy.access import exports
@@ -93,7 +93,7 @@ def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | N
         Session.objects.all().delete()  # Some were signed out since, and some links were spent or withdrawn.
         SignInLink.objects.all().delete()
         Invitation.objects.all().delete()
-        Opening.objects.all().delete()  # Some people were masked again.
+        Unmasking.objects.all().delete()  # Some people were masked again.
         TaskSchedule.objects.all().delete()  # What has expired since must go as soon as a server starts.
         for ledger in ledgers:
             chains.append_event(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])

@@ -8,11 +8,11 @@ from memadmin.agents.models import Agent, Key
 from memadmin.memories.models import Batch
 from memadmin.people.models import Hold
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.tenants.models import Staff, Tenant
 
-NUMBERED = (Tenant, Staff, Agent, Key, Batch, Hold, Erasure, Request, RetentionRule, RetentionRun)
+NUMBERED = (Tenant, Staff, Agent, Key, Batch, Hold, Erasure, PrivacyRequest, RetentionRule, RetentionRun)
 
 _READ_SQL = {
     "sqlite": "SELECT max(seq) FROM sqlite_sequence WHERE name = %s",

@@ -14,7 +14,7 @@ from memadmin.agents.extraction import cancellation
 from memadmin.agents.extraction.models import Extraction
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
-from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories import people_index
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.stores import Stores
@@ -54,12 +54,12 @@ def drop_writes(replay: Replay) -> None:
         return
     stores = Stores(replay.access)
     waiting = set(replay.ledger["waiting_writes"])
-    writes = Item.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
+    writes = ReviewItem.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
     for item in [item for item in writes if item.key not in waiting]:
         if legal_holds.find_held_digests(
             [item.person]
         ):  # It leaves the queue now, and a periodic task drops it after the release.
-            Item.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
+            ReviewItem.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
         else:
             item.delete()
         replay.record(stores.home(item.project_id, item.app_id).chain, "write", filter(None, [item.person]))

@@ -22,13 +22,13 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.secrets import get_ledger_cipher
 from memadmin.core.times import to_iso
-from memadmin.insights.review.models import HAS_WRITE, Item
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories.models import Redaction
 from memadmin.people import directory, legal_holds
-from memadmin.people.models import Hold, Marker, Person
+from memadmin.people.models import Hold, Person, Suppression
 from memadmin.privacy.erasure import removal
 from memadmin.privacy.erasure.models import Erasure, Receipt
-from memadmin.privacy.requests.models import ApprovalRule, Request
+from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import counters, decisions, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
@@ -45,7 +45,7 @@ MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
 Ledger = dict[str, Any]
 
 # These contain credentials, addresses or free text.
-_SEALED_MODELS = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, Request)
+_SEALED_MODELS = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, PrivacyRequest)
 _ENDED_KEYS = Q(revoked_at__isnull=False) | Q(rotated=True)
 _ERASURE_FIELDS = (
     *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places", "unknown"),
@@ -68,9 +68,11 @@ def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
             "erasures": rows.dump(Erasure, *_ERASURE_FIELDS),
             "rechecks": list(_list_rechecks()),
             "receipts": rows.dump(Receipt, "erasure_id", "document"),
-            "markers": rows.dump(Marker, "digest", "project_id", "app_id", "erased_at", "stopped_at"),
+            "markers": rows.dump(Suppression, "digest", "project_id", "app_id", "erased_at", "stopped_at"),
             "redactions": rows.dump(Redaction, "handle", "marks", "at"),
-            "waiting_writes": sorted(Item.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)),
+            "waiting_writes": sorted(
+                ReviewItem.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)
+            ),
             "keys": rows.dump(Key, "prefix", "revoked_at", "rotated", "expires_at", where=_ENDED_KEYS),
             "roles": list(_list_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),

@@ -21,11 +21,11 @@ from memadmin.memories.transfer.models import Upload
 from memadmin.memories.write import hard_delete, redaction, trash
 from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.data_registry import DataSubject
-from memadmin.people.models import Marker, Person, id_digest
+from memadmin.people.models import Person, Suppression, id_digest
 from memadmin.privacy.erasure import related_data, removal
 from memadmin.privacy.erasure.jobs import MentionChoices
 from memadmin.privacy.erasure.models import CLEAN, Erasure, ErasureSecrets, Receipt
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
 from memadmin.site.backup.ledger.rows import LedgerRow
@@ -38,9 +38,9 @@ def keep_suppressions(replay: Replay) -> None:
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
     for entry in replay.ledger["markers"]:
         project = replay.ensure_tenant(entry["project_id"])
-        recorded = Marker(**rows.load(Marker, entry))
+        recorded = Suppression(**rows.load(Suppression, entry))
         with transaction.atomic():
-            row, _ = Marker.objects.get_or_create(digest=recorded.digest, project=project, app_id=recorded.app_id)
+            row, _ = Suppression.objects.get_or_create(digest=recorded.digest, project=project, app_id=recorded.app_id)
             was_stopped = bool(row.stopped_at)
             row.erased_at = max(filter(None, [row.erased_at, recorded.erased_at]), default=None)
             # The ledger may be older than the backup, so whichever was decided last wins.
@@ -100,7 +100,9 @@ def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
         replay.counts["redaction"] += found
 
 
-def blank_erased(replay: Replay, model: type[Agent | Request], written: Sequence[Agent | Request]) -> None:
+def blank_erased(
+    replay: Replay, model: type[Agent | PrivacyRequest], written: Sequence[Agent | PrivacyRequest]
+) -> None:
     """Take out of rows that the ledger has just written the people who were erased after it was made."""
     if not written:
         return
@@ -169,7 +171,7 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Eras
         else:  # `serve` takes it from here, to Mem0 and to its receipt.
             erasure.save_fields(rounds=0, again_at=None, sealed=erasure.sealed or sealed)
             erasure.start()
-        Marker.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
+        Suppression.objects.filter(digest__in=entry["people"]).update(erasing=not ended)
         replay.record(tenant.chain, "erasure", entry["people"], erasure=erasure.pk, reference=entry["reference"])
     return erasure
 
@@ -270,7 +272,10 @@ def _get_progress(entry: LedgerRow) -> LedgerRow:
 def _find_erased_people(entry: LedgerRow) -> list[Person]:
     """Return exactly the ids that were erased, whatever was an alias of what when the backup was made."""
     people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
-    elsewhere = {*Agent.objects.values_list("user_id", flat=True), *Request.objects.values_list("user_id", flat=True)}
+    elsewhere = {
+        *Agent.objects.values_list("user_id", flat=True),
+        *PrivacyRequest.objects.values_list("user_id", flat=True),
+    }
     user_ids = list_spellings(*elsewhere - {""})
     drafts = (directory.draft_person(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
     unsaved = {draft.digest: draft for draft in drafts if draft.digest in entry["people"]}

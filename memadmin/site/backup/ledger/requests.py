@@ -3,39 +3,39 @@
 from django.db import transaction
 
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.privacy.requests.models import Request
+from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.site.backup.ledger import erasures, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Staff
 
-_COLUMNS = rows.list_columns(Request, without=["id"])
+_COLUMNS = rows.list_columns(PrivacyRequest, without=["id"])
 
 
 @transaction.atomic
 def add_tenants(replay: Replay) -> None:
     """Create the tenants that came since the backup and have a request, in time for their staff and policies."""
-    for values in replay.get_rows(Request):
+    for values in replay.get_rows(PrivacyRequest):
         replay.ensure_tenant(values["tenant_id"])
 
 
 @transaction.atomic
 def keep_requests(replay: Replay) -> None:
     written = []
-    for values in replay.get_rows(Request):
-        request = Request.objects.filter(tenant=values["tenant_id"], raised_at=values["raised_at"]).first()
+    for values in replay.get_rows(PrivacyRequest):
+        request = PrivacyRequest.objects.filter(tenant=values["tenant_id"], raised_at=values["raised_at"]).first()
         if not request:
-            written.append(rows.create(Request, _relink(replay, values)))
+            written.append(rows.create(PrivacyRequest, _relink(replay, values)))
         elif _may_change(replay, request, values) and rows.update(request, _relink(replay, values), _COLUMNS):
             written.append(request)
-    erasures.blank_erased(replay, Request, written)
+    erasures.blank_erased(replay, PrivacyRequest, written)
     for request in written:
         replay.record(request.tenant.chain, "request", request.people, reference=request.reference, state=request.state)
 
 
-def _may_change(replay: Replay, request: Request, values: LedgerRow) -> bool:
-    recorded = Request(**values)
+def _may_change(replay: Replay, request: PrivacyRequest, values: LedgerRow) -> bool:
+    recorded = PrivacyRequest(**values)
     reopens = recorded.is_open and not request.is_open
     return not reopens and replay.has_last_word(DecisionKind.REQUEST, recorded.reference)
 

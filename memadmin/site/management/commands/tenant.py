@@ -48,7 +48,7 @@ class Command(BaseCommand):
     def list_(self) -> None:
         """List every tenant."""
         for tenant in list_accessible_tenants(COMMAND):
-            state = "suspended" if tenant.stopped else ""
+            state = "suspended" if tenant.is_inactive else ""
             if tenant.deletion_started:
                 state = "being deleted"
             self.stdout.write("\t".join(filter(None, [tenant.path, tenant.name, state])))

@@ -47,7 +47,7 @@ def listing(request: StaffRequest) -> HttpResponse:
     order = request.GET.get("sort", "")
     text = request.GET.get("q", "").strip().casefold()
     found = [row for row in rows if _matches_search(row.tenant, text)]
-    count_times = [row.census.counted_at for row in rows if row.census and row.census.counted_at]
+    count_times = [row.stored_count.counted_at for row in rows if row.stored_count and row.stored_count.counted_at]
     context = {
         "form": TenantSearchForm(request.GET),
         "rows": summaries.sort_summaries(found, order),

@@ -1,0 +1,20 @@
+"""Renames in Python alone. The tables keep their names, which ledgers and bookmarks may hold."""
+
+from django.db import migrations
+
+
+class Migration(migrations.Migration):
+    dependencies = [("agents", "0015_reset_guard"), ("memories", "0015_upload_namespaces")]
+
+    operations = [
+        migrations.SeparateDatabaseAndState(
+            state_operations=[
+                migrations.AlterModelTable("Opening", "memories_opening"),
+                migrations.RenameModel("Opening", "Unmasking"),
+                migrations.AlterModelTable("Pending", "memories_pending"),
+                migrations.RenameModel("Pending", "PendingChange"),
+                migrations.AlterModelTable("Forward", "memories_forward"),
+                migrations.RenameModel("Forward", "HandleRedirect"),
+            ]
+        )
+    ]
