@@ -4,7 +4,7 @@ from django.db import migrations
 
 
 class Migration(migrations.Migration):
-    dependencies = [("people", "0006_link_spellings")]
+    dependencies = [("privacy", "0007_chosen_people"), ("people", "0006_link_spellings")]
 
     operations = [
         migrations.SeparateDatabaseAndState(
