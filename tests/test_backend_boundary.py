@@ -7,7 +7,7 @@ import memadmin
 
 SOURCE = Path(memadmin.__file__).parent
 # The ways to get hold of a `Backend` from `Stores`.
-BACKEND_ATTRIBUTES = {"backends", "remotes", "backend_of", "only_backend", "ask_backends"}
+BACKEND_ATTRIBUTES = {"backends", "remotes", "get_backend", "only_backend", "ask_backends"}
 
 
 def find_backend_uses(path):
