@@ -1,4 +1,4 @@
-"""Renames in Python alone. The tables keep their names, which ledgers and bookmarks may hold."""
+"""Renames three models. The tables keep their names, which ledgers and bookmarks may hold."""
 
 from django.db import migrations
 
@@ -15,6 +15,13 @@ class Migration(migrations.Migration):
                 migrations.RenameModel("Pending", "PendingChange"),
                 migrations.AlterModelTable("Forward", "memories_forward"),
                 migrations.RenameModel("Forward", "HandleRedirect"),
-            ]
+            ],
+            # Django names a many-to-many column after the model that it points to.
+            database_operations=[
+                migrations.RunSQL(
+                    "ALTER TABLE agents_call_deletes RENAME COLUMN pending_id TO pendingchange_id",
+                    "ALTER TABLE agents_call_deletes RENAME COLUMN pendingchange_id TO pending_id",
+                )
+            ],
         )
     ]

@@ -115,7 +115,7 @@ def test_under_a_legal_hold_the_copy_is_corrected_and_not_deleted(any_backend, a
     assert "1 other copy was corrected too" in hooks.describe_follow_ups(handle)
 
 
-@pytest.mark.parametrize("step", [(search, "walk"), (trash, "discard")], ids=["reading", "deleting"])
+@pytest.mark.parametrize("step", [(search, "walk_chunks"), (trash, "trash_memories")], ids=["reading", "deleting"])
 def test_a_failing_backend_is_admitted_and_the_periodic_task_finishes(any_backend, twice, monkeypatch, step):
     def fail(*args):
         raise Unavailable("Mem0 did not answer.", code="backend_failed")

@@ -2,14 +2,10 @@
 
 from contextlib import contextmanager
 from datetime import timedelta
-from importlib import import_module
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
 import time_machine
-from django.apps import apps
-from django.db import connection
 from django.utils import timezone
 
 from memadmin.backends.contract import Remove
@@ -32,6 +28,7 @@ from tests.fakes import ALWAYS
 from tests.memories.at_mem0.test_changing import detail, edit, trashed
 from tests.memories.helpers import as_role, correct, stored
 from tests.memories.holds.test_acts import hold
+from tests.migrations import run_data_migration
 from tests.pages import filled, url
 from tests.remote import let_the_worker_look, lose_answer, outcomes
 from tests.trail.database import tables_with
@@ -332,7 +329,6 @@ def test_a_delete_that_the_first_release_left_pending_is_sent_again(project, mem
     with pytest.raises(Unavailable):
         trash.delete_memory(COMMAND, austin)
     PendingChange.objects.update(kind=PendingChange.Kind.EXTRACT, code="", account="")  # The new columns' defaults.
-    migration = import_module("memadmin.memories.migrations.0014_writes_in_doubt")
-    migration.describe_deletes(apps, SimpleNamespace(connection=connection))
+    run_data_migration("memories", "0014_writes_in_doubt", "describe_deletes")
     work_for(hours=1)
     assert (mem0.texts(), Trashed.objects.get().memory.text) == ([], "Lives in Austin")

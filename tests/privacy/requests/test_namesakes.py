@@ -1,10 +1,8 @@
 """`zoe` is two people, in the apps web and kiosk."""
 
 import json
-from importlib import import_module
 
 import pytest
-from django.apps import apps
 
 from memadmin.core.access import COMMAND
 from memadmin.memories.models import Revision
@@ -20,6 +18,7 @@ from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
 from tests import pages
 from tests.barriers import barrier
 from tests.factories import MemoryFactory
+from tests.migrations import run_data_migration
 from tests.pages import person_url, url
 from tests.privacy.conftest import stored
 from tests.privacy.requests.steps import act, exported, fresh, raised, started
@@ -286,7 +285,7 @@ def test_requests_from_before_the_choice_was_kept_still_run(erase, officer, app,
         del request.plan["nobody"]
         PrivacyRequest.objects.filter(pk=request.pk).update(chosen=[], plan=request.plan)
 
-    import_module("memadmin.privacy.migrations.0007_chosen_people").settle_planned_requests(apps, None)
+    run_data_migration("privacy", "0007_chosen_people", "settle_planned_requests")
 
     assert ERASED in officer.get(url("request", of_web.pk)).text
     assert act(officer, of_kiosk, "run") is None

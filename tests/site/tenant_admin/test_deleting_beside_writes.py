@@ -128,7 +128,7 @@ def test_an_agents_add_loses_to_a_suspension(app):
     assert texts() == []
 
 
-@pytest.mark.parametrize("step", [(checks, "run_checks"), (sources, "fields_of"), (writes, "stage_changes")])
+@pytest.mark.parametrize("step", [(checks, "run_checks"), (sources, "get_fact_fields"), (writes, "stage_changes")])
 def test_an_extraction_stores_neither_messages_nor_facts(app, settings, step):
     api = Caller(app.project)
     with FakeChat() as chat:
