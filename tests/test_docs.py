@@ -1,5 +1,6 @@
 """Every link in the Markdown files, and every page that the source names, leads somewhere."""
 
+import pkgutil
 import re
 from pathlib import Path
 
@@ -47,3 +48,11 @@ def test_every_page_that_the_source_names_exists():
 def test_the_readme_links_to_every_page():
     linked = {ROOT / link.partition("#")[0] for link in find_links(ROOT / "README.md")}
     assert set(ROOT.glob("docs/*.md")) - linked == set()
+
+
+def test_every_module_and_function_that_the_architecture_names_exists():
+    packages = "|".join(path.parent.name for path in ROOT.glob("memadmin/*/__init__.py"))
+    names = re.findall(rf"`((?:{packages})(?:\.\w+)+)`", (ROOT / "docs/architecture.md").read_text())
+    assert names
+    for name in names:
+        pkgutil.resolve_name(f"memadmin.{name}")
