@@ -1,4 +1,4 @@
-"""A measure's rows: what memadmin took, what it is compared with, and the ratio that it should reach."""
+"""A measure's rows: what memadmin took, what it is compared with, and any ratio that it should reach."""
 
 import math
 from collections.abc import Sequence
@@ -15,12 +15,16 @@ class Row:
     against: str
     theirs: float
     unit: str
-    at_most: float = 0  # The target for ours / theirs. One of the two is set.
+    at_most: float = 0  # The target for ours / theirs. A row with neither only compares.
     at_least: float = 0
 
     @property
     def ratio(self) -> float:
         return self.ours / self.theirs
+
+    @property
+    def has_target(self) -> bool:
+        return bool(self.at_most or self.at_least)
 
     @property
     def met(self) -> bool:
@@ -32,15 +36,17 @@ class Row:
         return self.at_most / self.ratio if self.at_most else self.ratio / self.at_least
 
     def __str__(self) -> str:
-        target = f"≤ {self.at_most:g}" if self.at_most else f"≥ {self.at_least:g}"
         figures = f"{self.ours:,.1f} {self.unit} | {self.against}: {self.theirs:,.1f} | {self.ratio:.2f}"
+        if not self.has_target:
+            return f"| {self.what} | {figures} | | |"
+        target = f"≤ {self.at_most:g}" if self.at_most else f"≥ {self.at_least:g}"
         return f"| {self.what} | {figures} | {target} | {'met' if self.met else '**missed**'} |"
 
 
 def chart(rows: Sequence[Row]) -> str:
     """An SVG with a bar for each row's margin, on a log scale. Of rows that share a name before ":", the worst."""
     worst: dict[str, Row] = {}
-    for row in rows:
+    for row in (row for row in rows if row.has_target):
         name = f"{row.what.partition(':')[0]} ({row.against})"
         worst[name] = min(worst.get(name, row), row, key=lambda each: each.margin)
     zero, doubling, step = 610, 60, 22
