@@ -1,13 +1,21 @@
-"""Mem0's entities: the users, agents, apps and runs that own memories. They are derived, and never stored."""
+"""Mem0's entities: the users, agents, apps and runs that own memories. They are derived, and never stored.
+
+A client's `reset()` needs `allow_wipe`, and the delete of one user does not. A reset, or a delete whose id is blank,
+lists the entities and then deletes each in turn until one fails. Where there is any entity but a user, one is listed
+first, so the reset is refused at once. Otherwise it is refused at the second user.
+"""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from django.utils import timezone
+
+from memadmin.agents.models import Key
 from memadmin.agents.usage import daily_reads
 from memadmin.backends.contract import Group
 from memadmin.backends.filters import Field, all_of, equals
 from memadmin.core.access import Access
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Forbidden, Invalid
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
 from memadmin.memories import agent_memories
@@ -15,6 +23,9 @@ from memadmin.memories.write.trash import DeleteCounts
 
 # In the order that they are listed in.
 ENTITY_TYPES = {"agent": Field.AGENT_ID, "app": Field.APP_ID, "user": Field.USER_ID, "run": Field.RUN_ID}
+
+AFTER_LISTING = timedelta(minutes=10)  # From the listing's start. At Mem0, a large project's takes minutes.
+IN_A_ROW = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,3 +93,27 @@ def _get_field(entity_type: str) -> Field:
     if entity_type not in ENTITY_TYPES:
         raise Invalid(f"An entity's type must be one of {', '.join(ENTITY_TYPES)}.", field="entity_type")
     return ENTITY_TYPES[entity_type]
+
+
+def record_listing(key: Key, at: datetime, *, first_entity: str) -> None:
+    if not (key.agent.read_only or key.agent.allow_wipe):
+        Key.objects.filter(pk=key.pk).update(listed_entities_at=at, first_entity=first_entity)
+
+
+def record_entity_delete(key: Key, at: datetime, *, entity: str) -> None:
+    """Record the delete if its entity is the one that a reset would begin with."""
+    listed = Key.objects.filter(pk=key.pk, first_entity=entity, listed_entities_at__gte=at - AFTER_LISTING)
+    listed.update(deleted_first_at=timezone.now())
+
+
+def require_no_reset(key: Key, at: datetime, *, entity: str) -> None:
+    """Refuse to delete another entity straight after the first one of the key's latest listing."""
+    if key.agent.allow_wipe or not (key.listed_entities_at and key.deleted_first_at) or entity == key.first_entity:
+        return
+    if key.deleted_first_at > max(key.listed_entities_at, at - IN_A_ROW):
+        raise Forbidden(
+            "This key listed the entities and is deleting one after another, as a client's reset() does. The user that "
+            "it has just deleted is in the trash, from where staff can restore their memories. To delete users whom "
+            "you have chosen, send a delete-all with each one's `user_id`.",
+            code="needs_wipe",
+        )

@@ -2,15 +2,15 @@
 
 from django.urls import path
 
-from memadmin.agents.views import agents, playground
+from memadmin.agents import views
 
 app_name = "agents"
 urlpatterns = [
-    path("agents/", agents.agents, name="agents"),
-    path("agents/from-env/", playground.from_env, name="agent_from_env"),
-    path("agents/<int:pk>/", agents.agent, name="agent"),
-    path("agents/<int:pk>/playground/", playground.playground, name="agent_playground"),
-    path("agents/<int:pk>/snippets/", agents.snippets, name="agent_snippets"),
-    path("agents/<int:pk>/settings/", agents.settings, name="agent_settings"),
-    path("agents/<int:pk>/delete/", agents.delete, name="delete_agent"),
+    path("agents/", views.agents, name="agents"),
+    path("agents/from-env/", views.from_env, name="agent_from_env"),
+    path("agents/<int:pk>/", views.agent, name="agent"),
+    path("agents/<int:pk>/playground/", views.playground, name="agent_playground"),
+    path("agents/<int:pk>/snippets/", views.snippets, name="agent_snippets"),
+    path("agents/<int:pk>/settings/", views.settings, name="agent_settings"),
+    path("agents/<int:pk>/delete/", views.delete, name="delete_agent"),
 ]

@@ -5,8 +5,8 @@ from typing import Any
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, UnreadablePostError
 
-from memadmin.agents.filters.error_names import quote_name
-from memadmin.agents.filters.tenant_ids import TENANT_IDS, check_tenant_id
+from memadmin.agents.filters.conditions import quote_name
+from memadmin.agents.filters.filter_parser import TENANT_IDS, check_tenant_id
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.validation import load_json

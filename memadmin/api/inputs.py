@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
 
 from memadmin.agents import mem0_options
-from memadmin.agents.filters.error_names import quote_name
+from memadmin.agents.filters.conditions import quote_name
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import convert_validation_error

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from memadmin.agents.filters.error_names import quote_name
+from memadmin.agents.filters.conditions import quote_name
 from memadmin.agents.mem0_options import ATTACHMENTS
 
 HEADER = "Memadmin-Notice"

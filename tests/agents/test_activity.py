@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from memadmin.agents.keys.api_keys import find_key, issue_key, revoke_key
 from memadmin.agents.models import BackendUsage, DailyRead, Refusal, Usage
-from memadmin.agents.usage import activity, daily_reads, mem0_calls
-from memadmin.agents.usage.error_messages import remove_quotations
+from memadmin.agents.usage import activity, daily_reads, monthly_usage
+from memadmin.agents.usage.activity import remove_quotations
 from memadmin.core.access import COMMAND
 from memadmin.core.outbound import ExternalService
 from tests.trail.database import tables_with
@@ -80,7 +80,7 @@ def note_one_of_everything(key):
 
 @pytest.mark.parametrize(
     ("module", "name", "successes"),
-    [(mem0_calls, "add_calls", 0), (daily_reads, "add_daily_reads", 0), (daily_reads, "add_daily_reads", 1)],
+    [(monthly_usage, "add_mem0_calls", 0), (daily_reads, "add_daily_reads", 0), (daily_reads, "add_daily_reads", 1)],
 )
 def test_counts_survive_a_database_error_and_are_stored_once(project, monkeypatch, module, name, successes):
     keys = [find_key(issue_key(COMMAND, project, agent=agent)) for agent in ("one", "two")]
@@ -122,7 +122,7 @@ def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatc
         raise OperationalError("database is locked")
 
     numbers = iter(range(30))
-    monkeypatch.setattr(mem0_calls, "add_calls", note_more_and_fail)
+    monkeypatch.setattr(monthly_usage, "add_mem0_calls", note_more_and_fail)
     for _ in range(30):
         with pytest.raises(OperationalError):
             activity.flush()

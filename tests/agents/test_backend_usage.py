@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from memadmin.agents.usage import activity, mem0_calls
+from memadmin.agents.usage import activity, monthly_usage
 from memadmin.backends.contract import SearchOptions
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND
@@ -24,7 +24,7 @@ def client(project, mem0, connect):
 
 def counted(project):
     activity.flush()
-    return [(row.adds, row.retrievals, row.others) for row in mem0_calls.list_by_month(COMMAND, project)]
+    return [(row.adds, row.retrievals, row.others) for row in monthly_usage.list_mem0_calls(COMMAND, project)]
 
 
 def test_calls_are_counted_by_kind(client, project, other_project, mem0):

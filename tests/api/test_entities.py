@@ -4,7 +4,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.agents import entities, resets
+from memadmin.agents import entities
 from tests.api.caller import Caller, refusals
 from tests.factories import MemoryFactory
 
@@ -64,7 +64,7 @@ def test_a_reset_without_allow_wipe_stops_before_it_deletes(api, wiper):
 def test_where_there_are_only_users_a_reset_stops_at_the_second(users_only):
     api = users_only
     assert ("is in the trash" in reset(api)["detail"], api.everything()) == (True, ["bob", "cy", "di"])
-    with time_machine.travel(timezone.now() + 2 * resets.IN_A_ROW):
+    with time_machine.travel(timezone.now() + 2 * entities.IN_A_ROW):
         api.delete("/v2/entities/user/bob/")
         api.delete("/v2/entities/user/cy/")
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from memadmin.insights.detectors import copy_check, pairs, restatements, word_comparison
+from memadmin.insights.detectors import pairs, restatements, word_comparison
 
 # The embedder puts all of these pairs close together, so the tests give both texts one vector.
 ONE_VECTOR = np.full(16, 127, dtype=np.int8).tobytes()
@@ -173,7 +173,7 @@ def test_two_names_with_one_stem_are_two_names(one, other):
     ],
 )
 def test_a_copy_says_the_same_and_nothing_else(retracted, other, is_copy):
-    assert copy_check.is_copy(other, retracted, name="Maya") == is_copy
+    assert restatements.is_copy(other, retracted, name="Maya") == is_copy
 
 
 def test_a_few_more_words_can_still_be_a_duplicate_in_english():

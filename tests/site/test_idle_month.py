@@ -6,7 +6,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from memadmin.agents.usage import activity, mem0_calls
+from memadmin.agents.usage import activity, monthly_usage
 from memadmin.core.access import COMMAND
 from memadmin.privacy.retention import rules
 from memadmin.site import backend_change
@@ -84,4 +84,4 @@ def test_retention_is_on_time_for_under_500_calls(project, apps, platform, clock
     assert len(platform.rows) == MEMORIES
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
     activity.flush()
-    assert [month.total for month in mem0_calls.list_by_month(COMMAND, project)] == [len(platform.requests)]
+    assert [month.total for month in monthly_usage.list_mem0_calls(COMMAND, project)] == [len(platform.requests)]

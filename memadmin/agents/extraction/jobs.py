@@ -1,5 +1,6 @@
 """Turns an add's messages into facts, as a job. It waits for a model that fails, and tries again."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -12,7 +13,6 @@ from django.utils import timezone
 
 from memadmin.agents import events
 from memadmin.agents.extraction import endpoint, sources
-from memadmin.agents.extraction.excerpts import split_text
 from memadmin.agents.extraction.instructions import Guidance
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.extraction.replies import ExtractedFact, MalformedReply
@@ -40,6 +40,9 @@ from memadmin.trail.actions import Action
 WINDOW_BYTES = 6_000
 # Between tries at an endpoint that is busy or down. A longer `Retry-After` is followed, up to the last of these.
 PAUSES = tuple(timedelta(minutes=minutes) for minutes in (0.5, 2, 10, 30, 60))
+
+_OPENING = 60  # Characters.
+_BREAKS = (re.compile(r"\n|[.!?]\s|[。！？]"), re.compile(r"\s"))
 
 
 class _RetryLater(Exception):
@@ -255,3 +258,23 @@ def _record_outcomes(job: Extraction, outcomes: list[Outcome]) -> None:
         events.add_outcomes(call, outcomes)
         call.completed_at = timezone.now()
         call.save(update_fields=["results", "count", "completed_at"])
+
+
+def split_text(text: str, size: int) -> list[str]:
+    """Return excerpts of at most `size` bytes. Each starts as the text does, since that may name the speaker."""
+    opening = f"{text[:_OPENING]} […] "
+    excerpts = []
+    while len(text.encode()) > size:
+        end = _find_break(text.encode()[:size].decode(errors="ignore"))
+        excerpts.append(text[:end])
+        text = opening + text[end:]
+    return [*excerpts, text]
+
+
+def _find_break(text: str) -> int:
+    """Return where the last sentence in the second half of a text ends, or else the last word, or else the text."""
+    for pattern in _BREAKS:
+        ends = [found.end() for found in pattern.finditer(text, len(text) // 2)]
+        if ends:
+            return ends[-1]
+    return len(text)

@@ -1,11 +1,14 @@
-"""Reads facts out of what a model said, which may be anything."""
+"""Reads facts out of what a model said, which may be anything: the JSON can be behind thinking and among prose."""
 
+import ast
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from memadmin.agents.extraction import json_finder
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, Unavailable
 
@@ -14,6 +17,25 @@ _MAX_LENGTH = 1_000_000  # Characters, which is more than any budget of tokens a
 _LIST_NAMES = ("facts", "memories", "results", "items", "extracted_facts", "memory")
 _TEXT_NAMES = ("text", "fact", "memory", "statement", "content")
 _SOURCE_NAMES = ("messages", "message", "message_numbers", "sources", "source")
+
+_TAG = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|analysis|scratchpad)"
+_THINKING_STARTS = re.compile(
+    rf"<{_TAG}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel\|?>(?:analysis|thought)"
+    r"|Here is my thought process:",
+    re.IGNORECASE,
+)
+# A chat template may open the thinking itself, so that the reply has only its end.
+_THINKING_ENDS = re.compile(
+    rf"</{_TAG}>|\[/THINK\]|◁/think▷|<\|(?:end_of_thought|END_THINKING)\|>|<channel\|>|assistantfinal"
+    r"|Here is my response:"
+    r"|<\|channel\|>final(?:[^{\[]{0,40}<\|message\|>)?",
+    re.IGNORECASE,
+)
+_MAX_THOUGHTS = 50
+_STRING = r'"(?:[^"\\]|\\.)*+"?'
+_STRING_OR_BRACKET = re.compile(rf"{_STRING}|[\[\]{{}}]", re.DOTALL)
+_STRING_OR_LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*[\]}}])", re.DOTALL)
+_OPENING = re.compile(r"[\[{]")
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,7 +56,7 @@ def read_facts(reply: object, message_count: int, categories: Sequence[str] = ()
     if not isinstance(reply, str) or len(reply) > _MAX_LENGTH:
         raise MalformedReply
     try:
-        answers = json_finder.find_answers(reply)
+        answers = find_answers(reply)
         if not answers or any(answer != answers[0] for answer in answers):  # One of them may be a draft.
             raise MalformedReply
         return [_read_fact(item, message_count, categories) for item in _get_items(answers[0])]
@@ -79,3 +101,43 @@ def _read_categories(fields: dict[Any, Any], offered: Sequence[str]) -> tuple[st
 def _get_by_any_name(fields: dict[Any, Any], names: tuple[str, ...]) -> Any:
     lowered = {str(name).lower(): value for name, value in fields.items()}
     return next((lowered[name] for name in names if name in lowered), None)
+
+
+def find_answers(reply: str) -> list[object]:
+    """Return the values that a reply gives once its thinking is over. Raise ValueError if it is unfinished."""
+    ends = [0, *(found.end() for found in islice(_THINKING_ENDS.finditer(reply), _MAX_THOUGHTS))]
+    for end in ends:  # The earliest that reads whole, since a fact may itself mention a tag.
+        with suppress(ValueError):
+            return [_parse_leniently(reply[end:].strip().removeprefix("```json").strip("`").strip())]
+    rest = reply[ends[-1] :]
+    if _THINKING_STARTS.search(rest) or _THINKING_ENDS.search(rest):
+        raise ValueError("The thinking never ends.")
+    # Prose has brackets of its own, as in "message [1]", but they contain no field.
+    fenced = [block.strip() for block in rest.split("```")[1::2]]
+    spans = [span for span in _find_bracketed(rest) if ":" in span or any(block.endswith(span) for block in fenced)]
+    return [_parse_leniently(span) for span in spans]
+
+
+def _find_bracketed(text: str) -> Iterator[str]:
+    """Yield only the outermost brackets, so that a part of a broken answer never passes for the whole."""
+    end = 0
+    while opening := _OPENING.search(text, end):
+        depth = 0
+        for token in _STRING_OR_BRACKET.finditer(text, opening.start()):
+            depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+            if depth == 0:
+                end = token.end()
+                break
+        else:
+            raise ValueError("A bracket is never closed.")
+        yield text[opening.start() : end]
+
+
+def _parse_leniently(text: str) -> object:
+    """Read JSON, allowing for a trailing comma, a line break in a string, or Python's quotes."""
+    with suppress(ValueError):
+        return json.loads(_STRING_OR_LAST_COMMA.sub(r"\1", text), strict=False)
+    if text.startswith(("{", "[")):
+        with suppress(SyntaxError, TypeError, MemoryError):
+            return ast.literal_eval(text)
+    raise ValueError("This is not JSON.")

@@ -6,7 +6,6 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from memadmin.agents.filters.error_names import quote_name
 from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits, times, validation
 from memadmin.core.errors import Invalid
@@ -19,6 +18,13 @@ _RANGES = ("gt", "gte", "lt", "lte")
 _SUBSTRINGS = ("contains", "icontains")
 _HAS_A_TIME = re.compile(r":|\dT\d|\d\s*[ap]m|\d{9}", re.IGNORECASE)
 _REST_OF_THE_DAY = timedelta(days=1, microseconds=-1)
+
+# Short and without spaces, so that a sentence or an API key in the wrong place is not repeated.
+_PLAIN = re.compile(r"[\w.$<>=!~-]{1,40}", re.ASCII)
+
+
+def quote_name(name: str) -> str:
+    return f"`{name}`" if _PLAIN.fullmatch(name) else "(its name is not shown)"
 
 
 def parse_condition(key: str, value: object) -> Iterator[Filter]:

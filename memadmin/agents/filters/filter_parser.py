@@ -4,17 +4,19 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from memadmin.agents.filters import conditions
-from memadmin.agents.filters.error_names import quote_name
-from memadmin.agents.filters.tenant_ids import check_tenant_id
+from memadmin.agents.filters.conditions import quote_name
 from memadmin.backends import filters
 from memadmin.backends.filters import Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.core import limits
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Forbidden, Invalid
+from memadmin.core.validation import WILDCARD, clean_label
 from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.tenants.models import Tenant
 
 _GROUPS = ("AND", "OR", "NOT")
 _FROM_THE_KEY = ("org_id", "project_id")
+
+TENANT_IDS = ("org_id", "project_id", "app_id")
 
 
 def parse_filters(tenant: Tenant, *sources: dict[str, Any]) -> Filter:
@@ -91,3 +93,19 @@ class _FilterParser:
             raise Invalid(f"The filter is over the limit of {limits.FILTER_CONDITIONS} conditions.", code="too_large")
         if self.values > limits.FILTER_VALUES:
             raise Invalid(f"The filter is over the limit of {limits.FILTER_VALUES:,} values.", code="too_large")
+
+
+def check_tenant_id(tenant: Tenant, name: str, value: object) -> None:
+    """Check a tenant id that a request repeats. The tenant itself always comes from the key."""
+    tenant_id = clean_label(value, name)
+    if name == "app_id":
+        own = tenant
+        allowed = tenant.app_id is None or tenant_id in (tenant.app_id, WILDCARD)
+    else:
+        own = tenant.org if name == "org_id" else tenant.project
+        allowed = tenant_id in (own.slug, own.mem0_id)
+    if not allowed:
+        message = f"`{name}` names another {own.level} than this key's, which is “{own.slug}”."
+        if name != "app_id":
+            message += f" If it is the {own.level}'s id at Mem0, set that as its `mem0_id`."
+        raise Forbidden(message, code=f"other_{own.level}", field=name)

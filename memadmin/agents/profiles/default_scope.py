@@ -1,4 +1,4 @@
-"""The scope that a profile gives a call which names no user, agent or run of its own."""
+"""The scope that a profile gives a call which names no user, agent, run or namespace of its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -98,3 +98,24 @@ def narrow_to_default_scope(agent: Agent, sender: Sender | None, where: Filter) 
 def _has_default_scope(agent: Agent, sender: Sender | None) -> bool:
     """Say whether there is a scope to add. If not, the service decides: on Mem0's routes an `app_id` is a scope."""
     return bool(sender or agent.user_id or agent.scope_mode != Agent.ScopeMode.USER)
+
+
+def get_namespace(agent: Agent, named: str | None = None, *, agent_id: str | None = None) -> str:
+    """Return a record's namespace. `named` and `agent_id` are what the request gave, if anything."""
+    if named:
+        return named
+    if agent.namespace_mode == Agent.NamespaceMode.SHARED:
+        return f"shared:{agent.shared_namespace.strip() or 'default'}"
+    return f"agent:{get_agent_id(agent, Sender(agent_id=agent_id))}"
+
+
+def get_placement_fields(
+    agent: Agent, *, namespace: str | None, agent_id: str | None, user_id: str | None
+) -> dict[str, str]:
+    """Return the fields that say where a record goes, who wrote it, and whom it came from."""
+    subject = user_id or agent.user_id
+    return {
+        "namespace": get_namespace(agent, namespace, agent_id=agent_id),
+        "agent_id": get_agent_id(agent, Sender(agent_id=agent_id)),
+        **({"subject": subject} if subject else {}),
+    }

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from memadmin.agents.models import Agent
 from memadmin.agents.overview import get_agent
-from memadmin.agents.profiles.capture_patterns import clean_patterns, clean_rules
+from memadmin.agents.profiles.signal_capture import clean_patterns, clean_rules
 from memadmin.core.access import Access, Permission
 from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict

@@ -1,6 +1,7 @@
 """Gathers what keys do and the calls to Mem0, and stores both every few seconds, so that a read costs no write."""
 
 import logging
+import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection
@@ -13,11 +14,11 @@ from django.db import DatabaseError, OperationalError, close_old_connections, tr
 from django.db.models import F, Q
 from django.utils import timezone
 
-from memadmin.agents.models import Key, Refusal
-from memadmin.agents.usage import daily_reads, mem0_calls, monthly_usage
-from memadmin.agents.usage.error_messages import remove_quotations
-from memadmin.agents.usage.mem0_calls import CallCounterKey
-from memadmin.agents.usage.monthly_usage import UsageCounts
+from memadmin.agents import mem0_options
+from memadmin.agents.models import Agent, Key, Refusal
+from memadmin.agents.usage import daily_reads, monthly_usage
+from memadmin.agents.usage.monthly_usage import CallCounterKey, UsageCounts
+from memadmin.backends.serialization import CLEANERS
 from memadmin.core import outbound
 from memadmin.core.buffers import Buffer
 from memadmin.memories.traces import storage
@@ -28,6 +29,20 @@ FLUSH_SECONDS = 5
 REFUSALS_KEPT = 20  # For each key.
 # How many different sets of people are buffered for each key and day. Only a long database outage gathers so many.
 READS_KEPT = 10_000
+
+MAX_LENGTH = 400
+
+_API_WORDS = frozenset({
+    *CLEANERS, *Agent.SETTINGS, "score",
+    *(name for operation in mem0_options.Operation for name in mem0_options.get_rules(operation)),
+    *("org_id", "project_id", "mem0_id", "memory_id", "room_id", "entityId", "agentId", "roomId", "id", "type", "data"),
+    *("messages", "memories", "role", "text", "query", "filters", "fields", "feedback", "infer", "async_mode", "time"),
+    *("limit", "offset", "top_k", "threshold", "page", "page_size", "order", "since", "until", "classes", "kinds"),
+    *("tags_any", "tags_all", "text_contains", "name", "email", "aliases", "AND", "OR", "NOT", "in", "*"),
+    *("Retry-After", "memadmin key add"),
+})  # fmt: skip
+_QUOTATION = re.compile(r'`([^`]*)`|“([^”]*)”|"')
+_STEP = re.compile(r"\[\d+\]\.?|\.")
 
 
 @dataclass(frozen=True)
@@ -117,7 +132,7 @@ def count_notice(key: Key, at: datetime, *, route: str, message: str) -> None:
 def count_backend_call(service: outbound.ExternalService, request: httpx.Request) -> None:
     if service.project_id is None:
         return
-    kind = mem0_calls.classify_call(request.method, request.url.path)
+    kind = monthly_usage.classify_call(request.method, request.url.path)
     meter = CallCounterKey(service.project_id, monthly_usage.get_month(timezone.now()), kind)
     with buffer.edit() as activity:
         activity.backend_calls[meter] += 1
@@ -131,7 +146,7 @@ def flush() -> None:
     storage.flush()
     unstored = buffer.drain()
     try:
-        mem0_calls.add_calls(unstored.backend_calls)
+        monthly_usage.add_mem0_calls(unstored.backend_calls)
         unstored.backend_calls.clear()
         for key_id, tenant_id in Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__tenant"):
             _store_key_activity(key_id, tenant_id, unstored.by_key[key_id])
@@ -177,3 +192,14 @@ def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity)
         if not refusals.filter(**vars(cause)).update(count=F("count") + count, at=at):
             Refusal.objects.create(key_id=key_id, count=count, at=at, **vars(cause))
     refusals.filter(pk__in=list(refusals.order_by("-at", "-pk").values_list("pk", flat=True)[REFUSALS_KEPT:])).delete()
+
+
+def remove_quotations(message: str, names: Collection[str] = ()) -> str:
+    """Leave out each quotation but the API's own words and `names`, since a caller's own keys can say anything."""
+    for match in _QUOTATION.finditer(message):
+        quoted = match[1] or match[2] or ""
+        if quoted not in names and not (quoted and _API_WORDS.issuperset(filter(None, _STEP.split(quoted)))):
+            # Up to the very last mark, because what is quoted may contain marks of its own.
+            end = max(map(message.rfind, '`”"'))
+            return f"{message[: match.start()]}(not kept){message[end + 1 :]}"[:MAX_LENGTH]
+    return message[:MAX_LENGTH]

@@ -8,7 +8,7 @@ from ninja import Query
 from pydantic import BeforeValidator, Field, StrictInt, WithJsonSchema
 from typing_extensions import TypedDict
 
-from memadmin.agents.profiles import namespaces
+from memadmin.agents.profiles import default_scope
 from memadmin.api.auth import AgentRequest, note_read, record_trace
 from memadmin.api.inputs import ArgumentsIn, Id, Metadata, SearchText, clean_with, with_example
 from memadmin.backends.memory import Memory
@@ -104,7 +104,7 @@ class NamespaceIn(ArgumentsIn):
     agent_id: Id | None = Field(None, description="Names the default namespace, if the profile has no `agent_id`.")
 
     def get_shelf(self, request: AgentRequest) -> records.RecordNamespace:
-        namespace = namespaces.get_namespace(request.key.agent, self.namespace, agent_id=self.agent_id)
+        namespace = default_scope.get_namespace(request.key.agent, self.namespace, agent_id=self.agent_id)
         return records.RecordNamespace(request.tenant.app_id or self.app_id, namespace)
 
 
@@ -141,7 +141,7 @@ class RememberIn(NamespaceIn):
         agent = request.key.agent
         given = ("id", "app_id", "kind", "content", "metadata", "tags", "source", "embedding", "version")
         row = {name: getattr(self, name) for name in (*given, "observed_at", "expires_at")}
-        row |= namespaces.get_placement_fields(
+        row |= default_scope.get_placement_fields(
             agent, namespace=self.namespace, agent_id=self.agent_id, user_id=self.user_id
         )
         return records.build_record(request.tenant, row | {"class": self.memory_class, "memory": self.text})

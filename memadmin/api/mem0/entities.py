@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from ninja import Query
 
-from memadmin.agents import entities, resets
+from memadmin.agents import entities
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import NotOffered
@@ -21,7 +21,7 @@ def list_entities(request: AgentRequest, paged: Query[PageIn]) -> schemas.Entiti
     window = paged.get_window(UNPAGED)
     found = entities.list_entities(request.access, app_id=paged.app_id)
     if found and not window.offset:
-        resets.record_listing(request.key, request.started_at, first_entity=found[0].id)
+        entities.record_listing(request.key, request.started_at, first_entity=found[0].id)
     page = found[window.offset :][: window.size]
     request.seen.update(person for entity in page for person in entity.people)
     results = [serializers.dump_entity(entity, owner=request.tenant.org.slug) for entity in page]
@@ -41,9 +41,9 @@ def delete_entity_v2(
     """Move all of an entity's memories to the trash. Any entity but a user needs `allow_wipe`."""
     name = clean_id(name, "name")
     entity_id = entities.compute_entity_id(request.tenant.project.pk, entity_type, name)
-    resets.require_no_reset(request.key, request.started_at, entity=entity_id)
+    entities.require_no_reset(request.key, request.started_at, entity=entity_id)
     counts = entities.delete_entity(request.access, entity_type, name, app_id=deletion.app_id)
-    resets.record_entity_delete(request.key, request.started_at, entity=entity_id)
+    entities.record_entity_delete(request.key, request.started_at, entity=entity_id)
     return record_bulk_delete(request, Call.Kind.DELETE_USER, counts, deletion.app_id)
 
 

@@ -14,8 +14,7 @@ from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import ATTACHMENTS, Operation, OptionTarget
 from memadmin.agents.messages import capture
-from memadmin.agents.messages.attachments import Attachment
-from memadmin.agents.messages.turns import ROLES, Turn, clean_turns
+from memadmin.agents.messages.turns import ROLES, Attachment, Turn, clean_turns
 from memadmin.agents.models import Call
 from memadmin.agents.profiles import default_scope
 from memadmin.api import inputs

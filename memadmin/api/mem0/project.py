@@ -4,7 +4,7 @@ from ninja import Query
 from pydantic import Field
 
 from memadmin.agents.extraction import configuration
-from memadmin.agents.filters.tenant_ids import check_tenant_id
+from memadmin.agents.filters.filter_parser import check_tenant_id
 from memadmin.agents.mem0_options import Operation
 from memadmin.api.auth import AgentRequest
 from memadmin.api.inputs import ArgumentsIn, Names, String, with_example

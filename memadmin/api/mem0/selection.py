@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, SkipValidation, field_validator
 
-from memadmin.agents.filters.error_names import quote_name
+from memadmin.agents.filters.conditions import quote_name
 from memadmin.agents.filters.filter_parser import mentions_any_key, parse_filters
 from memadmin.agents.profiles import default_scope
 from memadmin.api.auth import AgentRequest

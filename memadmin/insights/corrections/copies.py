@@ -19,7 +19,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.insights.corrections import fingerprints, retractions
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.detectors import copy_check
+from memadmin.insights.detectors import restatements
 from memadmin.insights.detectors.claims import list_content_stems, parse_claim
 from memadmin.insights.review.detection import EVENT_CLASSES
 from memadmin.memories import hooks
@@ -194,7 +194,7 @@ def _save_fates(pk: int, fates: dict[str, str]) -> None:
 
 
 def _decide_fate(row: Retraction, memory: Memory, person: Person | None, *, is_free: bool) -> str:
-    if not copy_check.is_copy(memory.wording, row.text, row.correction, person.label if person else ""):
+    if not restatements.is_copy(memory.wording, row.text, row.correction, person.label if person else ""):
         return Fate.LEFT
     if is_free:
         return Fate.TRASHED

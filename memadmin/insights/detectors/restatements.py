@@ -1,14 +1,18 @@
-"""Tells whether a text says again what a correction took back."""
+"""Tells whether a text says again what a correction took back, and whether it is a mere copy of it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from memadmin.insights.detectors import pairs, word_comparison
-from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, parse_claim, parse_claims
+from memadmin.backends import words
+from memadmin.insights.detectors import claims, language, pairs, word_comparison
+from memadmin.insights.detectors.claims import Claim
 
 Hasher = Callable[[str], str]
+Statement = tuple[str, ...]
 
 _IN_WORDS = "words: "
+_SUBJECTS = ("i ' m", "i am", "i", "my", "the user ' s", "the user", "user ' s", "user", "the customer", "customer")
+_COPY_FILLER = frozenset({"a", "an", "the", "is", "are", "in", "currently"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,13 +96,13 @@ class RetractedText:
 
 def parse_text(text: str, name: str = "") -> ParsedText:
     """Parse a text, also without its person's name: "Maya lives in Austin" is how an extractor words it."""
-    name_terms = parse_claim(name).bag
+    name_terms = claims.parse_claim(name).bag
     length = 0
     sentences: list[ParsedSentence] = []
     for sentence in word_comparison.split_sentences(text):
         length += len(sentence)
         readings = []
-        for claim in parse_claims(sentence) if length <= MOST_CHARACTERS or not sentences else []:
+        for claim in claims.parse_claims(sentence) if length <= claims.MOST_CHARACTERS or not sentences else []:
             nameless = replace(claim, terms=tuple(term for term in claim.terms if term not in name_terms))
             readings.append([claim, nameless] if claim.terms[0] in name_terms else [claim])
         sentences.append(ParsedSentence(_to_wording(sentence), readings))
@@ -149,3 +153,47 @@ def _find_dropped(claim: Claim, true_claims: list[Claim]) -> frozenset[str]:
         return claim.bag
     nearest = max(alike, key=lambda other: len(other.bag & claim.bag))
     return claim.bag - nearest.bag or claim.details.features - nearest.details.features
+
+
+def is_copy(text: str, retracted: str, correction: str = "", name: str = "") -> bool:
+    """Return whether each statement in `text` is one that the retracted memory, or its correction, makes too.
+
+    `name` is the person's, which may open a statement. A copy goes without anyone looking at it, so this is far
+    stricter than `RetractedText.is_in`, whose word stems take "old cars" for "cars", and "her client" for her.
+    """
+    if word_comparison.normalize_words(text) == word_comparison.normalize_words(retracted):
+        return True
+    subjects = [*_SUBJECTS, word_comparison.normalize_words(name), *word_comparison.normalize_words(name).split()[:1]]
+    known = {*_list_statements(retracted, subjects), *_list_statements(correction, subjects)}
+    return known.issuperset(_list_statements(text, subjects))
+
+
+def _list_statements(text: str, subjects: list[str]) -> list[Statement]:
+    statements: list[Statement] = []
+    for sentence in word_comparison.split_sentences(text):
+        parsed = claims.parse_clauses(sentence) if language.detect_english(sentence) else []
+        clauses = [_drop_subject(clause.text, subjects) for clause in parsed]
+        # In "Tom has a dog and lives in Austin", the second clause is Tom's too.
+        is_divisible = len(clauses) > 1 and all(clause and language.is_verb(clause[0]) for clause in clauses)
+        if is_divisible and sentence.endswith(parsed[-1].text):
+            statements += map(_to_statement, clauses)
+        elif parsed:
+            statements.append(_to_statement(_drop_subject(sentence, subjects)))
+        else:
+            statements.append((word_comparison.normalize_words(sentence),))
+    return statements
+
+
+def _drop_subject(text: str, subjects: list[str]) -> list[str]:
+    """Return an English text's usual words, without the opening ones that only name its person."""
+    normalized = word_comparison.normalize_words(claims.replace_synonyms(text))
+    subject = next((subject for subject in subjects if normalized.startswith(f"{subject} ")), "")
+    return normalized.removeprefix(subject).split()
+
+
+def _to_statement(tokens: list[str]) -> Statement:
+    """Drop filler, and stem only the opening verb, so that "I live in" and "Lives in" are one statement."""
+    kept = [word for word in tokens if word not in _COPY_FILLER]
+    if kept and language.is_verb(kept[0]):
+        kept[:1] = words.list_stems(kept[0].replace("have", "has"))
+    return tuple(kept)

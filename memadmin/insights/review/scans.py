@@ -15,7 +15,7 @@ from memadmin.core.jobs import job_handler
 from memadmin.insights.review import detection
 from memadmin.insights.review.change_feed import WINDOW, group_by_owner
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem, Scan
-from memadmin.insights.surveys.jobs import list_pages
+from memadmin.insights.surveys.schedule import list_pages
 from memadmin.memories.models import PeopleScan
 from memadmin.memories.read import search
 from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader

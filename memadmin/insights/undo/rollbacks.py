@@ -22,9 +22,8 @@ from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import PAGE_SIZE, take_page
-from memadmin.insights.undo import attribution
+from memadmin.insights.undo import plans
 from memadmin.insights.undo.models import UNDOABLE, Rollback, RollbackEntry, UndoVerdict
-from memadmin.insights.undo.plans import UndoPlan, build_plans, find_locked_and_held, match_bad_revisions
 from memadmin.memories import audit_events
 from memadmin.memories.models import HandleRedirect, PendingChange, Revision, Trashed
 from memadmin.memories.read import search
@@ -133,11 +132,11 @@ def get_page(
     stores = Stores(access)
     entries = rollback.entries.filter(verdict=verdict, place__gt=-1 if after is None else after).order_by("place")
     page, next_cursor = take_page(entries, lambda entry: entry.place, min(PAGE_SIZE, stores.chunk))
-    plans = list(build_plans(stores, rollback, page).values())
-    memories = [plan.memory for plan in plans]
+    page_plans = list(plans.build_plans(stores, rollback, page).values())
+    memories = [plan.memory for plan in page_plans]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, rollback=rollback.pk)
     rows = []
-    for plan, shown in zip(plans, stores.show(memories), strict=True):
+    for plan, shown in zip(page_plans, stores.show(memories), strict=True):
         fields = {} if shown.masked or plan.verdict is UndoVerdict.REMOVE else plan.fields
         current = to_row(plan.memory, EDITABLE_FIELDS)
         rows.append(UndoPreviewRow(shown, [(name, current[name], value) for name, value in fields.items()]))
@@ -176,9 +175,12 @@ def run_rollback(rollback: Rollback) -> Iterator[int]:
             _carry_out(stores, rollback, [entry for entry in entries if entry.verdict in UNDOABLE])
         else:
             entries = [entry for entry in entries if entry.verdict != UndoVerdict.DOUBTFUL]
-            plans = build_plans(stores, rollback, entries)
+            by_handle = plans.build_plans(stores, rollback, entries)
             _save_verdicts(
-                {entry: plans[entry.handle].verdict if entry.handle in plans else UndoVerdict.GONE for entry in entries}
+                {
+                    entry: by_handle[entry.handle].verdict if entry.handle in by_handle else UndoVerdict.GONE
+                    for entry in entries
+                }
             )
         yield position
 
@@ -191,7 +193,7 @@ def drop_old() -> None:
 
 def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[RollbackEntry]:
     """Return an unsaved entry for each memory that the rollback has something to say about."""
-    revisions = Revision.objects.filter(in_scopes(stores.scopes), match_bad_revisions(rollback)).order_by("pk")
+    revisions = Revision.objects.filter(in_scopes(stores.scopes), plans.match_bad_revisions(rollback)).order_by("pk")
     in_run = _find_run_handles(stores, run_id) if run_id else None
     handles: dict[str, None] = {}
     for handle in revisions.values_list("handle", flat=True).iterator():
@@ -201,7 +203,7 @@ def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Roll
             break
     entries = [RollbackEntry(handle=handle) for handle in handles]
     if in_run:
-        entries += attribution.attribute_changes(stores, rollback, in_run)
+        entries += plans.attribute_changes(stores, rollback, in_run)
     if len(entries) > limits.BULK_MEMORIES:
         raise Invalid(f"One undo takes up to {limits.BULK_MEMORIES:,} memories. Shorten the time.", field="since")
     return entries
@@ -227,11 +229,11 @@ def _launch(stores: Stores, rollback: Rollback) -> None:
 
 def _carry_out(stores: Stores, rollback: Rollback, entries: list[RollbackEntry]) -> None:
     """Undo the entries. Each memory is judged again, since it may have changed after the preview."""
-    plans = build_plans(stores, rollback, entries)
-    wanted: dict[RollbackEntry, UndoPlan] = {}
+    by_handle = plans.build_plans(stores, rollback, entries)
+    wanted: dict[RollbackEntry, plans.UndoPlan] = {}
     skipped: dict[RollbackEntry, UndoVerdict] = {}
     for entry in entries:
-        plan = plans.get(entry.handle)
+        plan = by_handle.get(entry.handle)
         if not plan:
             skipped[entry] = UndoVerdict.GONE
         elif plan.verdict in (entry.verdict, UndoVerdict.REVERT):  # A revert finishes a restore that was cut off.
@@ -268,7 +270,7 @@ def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reaso
     if transactions.is_local(stores, memories):
         memories = stores.get_many(memory.handle for memory in memories)
     fingerprints = {memory.handle: memory.fingerprint for memory in memories}
-    locked, held = find_locked_and_held(stores, memories)
+    locked, held = plans.find_locked_and_held(stores, memories)
     skipped: dict[RollbackEntry, UndoVerdict] = {}
     for entry, memory in removals.items():
         if fingerprints.get(memory.handle) != memory.fingerprint:

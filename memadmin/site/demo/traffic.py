@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import F
 from django.utils import timezone
 
-from memadmin.agents.filters.tenant_ids import check_tenant_id
+from memadmin.agents.filters.filter_parser import check_tenant_id
 from memadmin.agents.models import Key
 from memadmin.agents.profiles import default_scope
 from memadmin.agents.usage import activity, daily_reads

@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from memadmin.agents.usage import mem0_calls
+from memadmin.agents.usage import monthly_usage
 from memadmin.core.access import Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
@@ -37,7 +37,7 @@ def backend(request: StaffRequest) -> HttpResponse:
             if wanted.kind != LOCAL:
                 tested, _ = connections.verify_connection(request.access, project, wanted)
     caveats = list(backend_change.list_warnings(request.full_access, project, tested or stored))
-    months = mem0_calls.list_by_month(request.access, project)
+    months = monthly_usage.list_mem0_calls(request.access, project)
     context = {"project": project, "form": form, "tested": tested, "caveats": caveats, "months": months}
     return render(request, "settings/backend.html" + ("#form" if request.htmx else ""), context)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memadmin.agents.profiles.capture_patterns import matches_pattern
+from memadmin.agents.profiles.signal_capture import matches_pattern
 
 
 @pytest.mark.parametrize(

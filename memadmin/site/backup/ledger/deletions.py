@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
-from memadmin.agents.extraction import cancellation
+from memadmin.agents.extraction import backlog
 from memadmin.agents.extraction.models import Extraction
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
@@ -71,10 +71,10 @@ def stop_adds(replay: Replay) -> None:
     if "resumable_adds" not in replay.ledger:
         return
     resumable = set(replay.ledger["resumable_adds"])
-    unfinished = Extraction.objects.filter(cancellation.UNFINISHED, created_at__lte=replay.ledger["made_at"])
+    unfinished = Extraction.objects.filter(backlog.UNFINISHED, created_at__lte=replay.ledger["made_at"])
     for job in unfinished.select_related("key__agent__tenant"):
         if job.pk not in resumable:
-            cancellation.cancel_extractions([job.pk])
+            backlog.cancel_extractions([job.pk])
             replay.record(job.key.agent.tenant.chain, "add")
 
 

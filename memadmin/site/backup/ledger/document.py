@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from memadmin.agents.extraction.cancellation import UNFINISHED
+from memadmin.agents.extraction.backlog import UNFINISHED
 from memadmin.agents.extraction.models import Extraction, Extractor
 from memadmin.agents.models import Agent, Call, Key
 from memadmin.core import signatures

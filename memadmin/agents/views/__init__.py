@@ -1,1 +1,0 @@
-"""The Agents section of the dashboard."""
