@@ -20,13 +20,12 @@ django.setup()
 import memadmin
 from memadmin.core import jobs, outbound
 from memadmin.memories import hooks
-from memadmin.memories.remote import survey_readers
 from memadmin.memories.write import checks, revisions
 from memadmin.tenants import connections
 
 
 def list_registered():
-    modules = (checks, connections, hooks, outbound, revisions, survey_readers)
+    modules = (checks, connections, hooks, outbound, revisions)
     registries = [value for module in modules for value in vars(module).values() if isinstance(value, list)]
     return {*apps.get_models(), *(entry for registry in registries for entry in registry)}
 

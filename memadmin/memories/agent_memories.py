@@ -28,7 +28,7 @@ from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.read import history, replacements, scopes
 from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.traces.queries import Question
-from memadmin.memories.write import memory_locks, trash
+from memadmin.memories.write import guards, trash
 from memadmin.memories.write.revisions import Act
 from memadmin.people import aliases
 from memadmin.trail.actions import Action
@@ -230,7 +230,7 @@ def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.DeleteC
     wholesale = all(condition.field in scopes.OWNER_FIELDS for condition, _ in iter_conditions(requested))
     if not wholesale:
         for memories in backend.walk(where):  # Checked first, so that a refusal comes before any delete.
-            memory_locks.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
+            guards.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
     return _trash_matching(stores, where, wholesale=wholesale)
 
 

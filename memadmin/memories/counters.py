@@ -16,7 +16,6 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Problem
 from memadmin.memories import hooks
-from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
@@ -24,7 +23,7 @@ from memadmin.tenants.models import Tenant
 LONG_INTERVAL = timedelta(minutes=15)
 
 
-class ProjectCounter(ListingReader, ABC):
+class ProjectCounter(hooks.ListingReader, ABC):
     """Counts one project once. A subclass says what is counted, and how it is stored."""
 
     model: ClassVar[Any]  # Has a one-to-one `project`, `counted_at`, `due_at` and `fault`.
@@ -59,7 +58,7 @@ class ProjectCounter(ListingReader, ABC):
     @classmethod
     def register(cls) -> None:
         """Have surveys, writes to Mem0 and changes of backend reach this counter."""
-        READER_FACTORIES.append(lambda stores, project: [cls(stores, project)])
+        hooks.READER_FACTORIES.append(lambda stores, project: [cls(stores, project)])
         hooks.COUNT_HOOKS.append(cls._adjust_projects)
         connections.RESET_HOOKS.append(lambda project: cls.model.objects.filter(project=project).delete())
 

@@ -1,16 +1,41 @@
-"""Lets the packages above this one take part in acts on memories. `checks` does the same inside a single write.
+"""Lets the packages above this one take part in acts on memories and in surveys. `checks` does so inside one write.
 
 A module that registers anything here must be imported by its package's `AppConfig.ready`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
+from memadmin.core.errors import Problem
 from memadmin.memories.stores import Stores
 from memadmin.tenants.models import Tenant
 
 MemorySelector = Callable[[list[Memory]], list[Memory]]
+
+
+class ListingReader:
+    """Reads a project's whole listing at Mem0. All readers share one listing, since a plan counts each page of it.
+
+    `insights.surveys` calls the methods in this order.
+    """
+
+    def __init__(self, stores: Stores, project: Tenant) -> None:
+        self.stores, self.project = stores, project
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        """Take in one page of the listing, which was asked for at `read_at`."""
+
+    def work(self) -> Iterator[object]:
+        """Do what takes long, and yield after each step."""
+        return iter(())
+
+    def finish(self, *, whole: bool) -> None:
+        """Store the result, inside a transaction. `whole` is false if Mem0 could not list everything."""
+
+    def fail(self, problem: Problem) -> None:
+        """Store why there is no result. It is called instead of `finish`."""
 
 
 FOLLOW_UP_HOOKS: list[Callable[[Sequence[str]], None]] = []
@@ -20,6 +45,7 @@ EXPIRY_HOOKS: list[Callable[[], None]] = []
 MOVE_HOOKS: list[Callable[[str, str], None]] = []
 COUNT_HOOKS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
 ESTIMATE_HOOKS: list[Callable[[Tenant], int | None]] = []
+READER_FACTORIES: list[Callable[[Stores, Tenant], Iterable[ListingReader]]] = []  # The readers that are needed now.
 
 
 def run_follow_ups(handles: Sequence[str]) -> None:

@@ -20,8 +20,8 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories import audit_events
+from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.models import PeopleScan, Redaction, Revision
-from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.people import data_registry, directory, discovery, legal_holds
 from memadmin.people.models import Person, Suppression

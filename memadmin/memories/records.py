@@ -34,7 +34,7 @@ from memadmin.memories.read import scopes
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import edits, trash
-from memadmin.memories.write.admission import check_adds
+from memadmin.memories.write.checks import check_adds
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.people import aliases, suppression

@@ -5,11 +5,14 @@ Only `memories` touches a `Backend`. The packages above it read through the meth
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
+
+from django.db import transaction
 
 from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share, TextMatcher
 from memadmin.backends.filters import Field, Filter
@@ -159,6 +162,13 @@ class Stores(AccessibleTenants):
 
     def get_tenant_of(self, memory: Memory) -> Tenant:
         return self.home(memory.project_id, memory.app_id)
+
+    def is_local(self, memories: Iterable[Memory]) -> bool:
+        return not any(self.projects[memory.project_id].remote for memory in memories)
+
+    def atomic_if_local(self, memories: Iterable[Memory]) -> AbstractContextManager[None]:
+        """Return a transaction if the local store has all of these memories. None may be open while Mem0 is called."""
+        return transaction.atomic() if self.is_local(memories) else nullcontext()
 
     def require_writable(self, memories: Iterable[Memory]) -> None:
         """Refuse memories whose tenant has been deleted, or suspended if a key acts, since these stores were opened."""

@@ -3,7 +3,7 @@ from urllib.parse import urlencode
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.memories.write import memory_locks
+from memadmin.memories.write import edits
 from tests.factories import MemoryFactory
 
 ALL = ["Alice new", "Alice old", "Bob old", "Bot old"]
@@ -71,7 +71,7 @@ def test_four_wildcards_in_filters_take_only_what_a_list_gives(four, wiper):
 
 def test_a_filter_is_no_way_round_a_lock(four, api, app):
     locked = MemoryFactory(tenant=app, user_id="alice", memory="Locked", metadata=OLD)
-    memory_locks.set_locked(COMMAND, locked.handle, locked=True)
+    edits.set_locked(COMMAND, locked.handle, locked=True)
     for narrowing in ({"metadata": OLD}, {"filters": {"memory_ids": [locked.id]}}):
         assert delete(api, 409, user_id="alice", **narrowing)["code"] == "locked"
     assert gone(api) == []

@@ -7,7 +7,7 @@ from memadmin.api.notices import HEADER
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import rules
 from memadmin.memories.models import Feedback, Trashed
-from memadmin.memories.write import memory_locks
+from memadmin.memories.write import edits
 from memadmin.people import legal_holds
 from memadmin.trail.models import Event
 from tests.api.caller import texts
@@ -144,7 +144,7 @@ def test_a_linked_delete_trashes_and_audits_the_chain_and_nobody_elses(api, home
 
 def test_a_lock_anywhere_in_the_chain_stops_a_linked_delete_whole(api, homes):
     oslo, turin = homes
-    memory_locks.set_locked(COMMAND, turin.handle, locked=True)
+    edits.set_locked(COMMAND, turin.handle, locked=True)
     assert api.delete(f"/v1/memories/{oslo.id}/?delete_linked=true", status=409)["code"] == "locked"
     assert not Trashed.objects.exists()
 

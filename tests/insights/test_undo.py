@@ -10,7 +10,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.undo import rollbacks
 from memadmin.insights.undo.models import Rollback, RollbackEntry
 from memadmin.memories.models import Revision
-from memadmin.memories.write import edits, memory_locks, redaction, trash
+from memadmin.memories.write import edits, redaction, trash
 from memadmin.memories.write.reasons import UNTRUE, Reason
 from memadmin.people import aliases, directory, legal_holds
 from memadmin.people.models import Person
@@ -139,7 +139,7 @@ def test_an_edit_after_the_preview_stays(support, bot):
 
 
 def test_locks_holds_and_a_wish_not_to_be_remembered_are_respected(support, app, bot):
-    memory_locks.set_locked(COMMAND, bot.add("Locked").handle, locked=True)
+    edits.set_locked(COMMAND, bot.add("Locked").handle, locked=True)
     bot.add("Held", user_id="bob")
     legal_holds.place_on_id(COMMAND, app, "bob", reference="CASE-1")
     bot.delete(MemoryFactory(tenant=app, user_id="carol"))

@@ -16,7 +16,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, Unavailable
 from memadmin.memories import agent_memories, audit_events, records
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
-from memadmin.memories.write.admission import check_adds
+from memadmin.memories.write.checks import check_adds
 from memadmin.people import aliases, suppression
 from memadmin.trail.actions import Action
 

@@ -11,7 +11,7 @@ from memadmin.memories import audit_events
 from memadmin.memories.read import explanations, search
 from memadmin.memories.read.explanations import Explanation
 from memadmin.memories.stores import DisplayedMemory, Stores
-from memadmin.memories.traces import results, staff_reads
+from memadmin.memories.traces import staff_reads
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import trash
 from memadmin.people import directory
@@ -96,9 +96,9 @@ def run_search(access: Access, start: ReplayStart, asked: Question, *, suggested
         lines.append(RankedHit(rank, row, hit.parts, wanted=is_wanted, missed=is_wanted and is_missed))
     is_traced = start.question is not None and _without_spaces(asked) == _without_spaces(start.question)
     if explanation and memory and start.entry and is_traced:
-        explanation = results.explain_traced(start.entry.trace, memory, explanation)
+        explanation = explanations.explain_traced(start.entry.trace, memory, explanation)
     elif explanation:
-        explanation = results.explain_untraced(explanation)
+        explanation = explanations.explain_untraced(explanation)
     skips_masked = bool(Stores(start.access).masking_policy.masked_tenants)
     return ReplayResult(asked, lines, explanation, stores.show(candidates), skips_masked, is_traced)
 

@@ -16,7 +16,7 @@ from memadmin.insights.review import queue, remainders, unlinks
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import edits, merges, redaction, repeats, transactions
+from memadmin.memories.write import edits, merges, redaction, repeats
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import UNTRUE, Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
@@ -122,7 +122,7 @@ def redact(access: Access, pk: int) -> None:
 def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.ReviewCase]]:
     """Load an item. In the local store, it is loaded again in a transaction around the whole decision."""
     stores, case = _load_case(access, pk, *kinds)
-    if transactions.is_local(stores, case.memories):
+    if stores.is_local(case.memories):
         with transaction.atomic():
             yield _load_case(access, pk, *kinds)
     else:
@@ -156,7 +156,7 @@ def _merge(stores: Stores, chosen: PairResolution) -> Outcome:
     except Problem as problem:
         # No transaction rolls Mem0 back. A delete in doubt may still land, and the merge must then stand.
         is_in_doubt = isinstance(problem, Unavailable) and problem.in_doubt
-        if not is_in_doubt and not transactions.is_local(stores, [chosen.kept]):
+        if not is_in_doubt and not stores.is_local([chosen.kept]):
             with suppress(Problem):  # The first failure is the one to report.
                 merges.undo_merge(stores, chosen.other, former=chosen.other.handle, into=chosen.kept.handle)
         raise

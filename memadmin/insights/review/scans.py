@@ -16,9 +16,9 @@ from memadmin.insights.review import detection
 from memadmin.insights.review.change_feed import WINDOW, group_by_owner
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem, Scan
 from memadmin.insights.surveys.schedule import list_pages
+from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.models import PeopleScan
 from memadmin.memories.read import search
-from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.models import Person

@@ -15,7 +15,7 @@ from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
-from memadmin.memories.remote.survey_readers import READER_FACTORIES
+from memadmin.memories.hooks import READER_FACTORIES
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import expiry
 from memadmin.privacy.retention import rules

@@ -28,7 +28,7 @@ from memadmin.memories import audit_events
 from memadmin.memories.models import HandleRedirect, PendingChange, Revision, Trashed
 from memadmin.memories.read import search
 from memadmin.memories.stores import DisplayedMemory, Stores
-from memadmin.memories.write import edits, transactions, trash
+from memadmin.memories.write import edits, trash
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
@@ -260,14 +260,14 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[RollbackEntry])
         if wanted[entry].verdict is UndoVerdict.REMOVE:
             removals[memory.project_id][entry] = memory
     for in_project in removals.values():
-        with transactions.atomic_if_local(stores, in_project.values()):
+        with stores.atomic_if_local(in_project.values()):
             _remove(stores, in_project, reason)
 
 
 def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reason) -> None:
     """Trash memories after a last look for an edit, a lock or a hold, since a delete names no revision."""
     memories = list(removals.values())
-    if transactions.is_local(stores, memories):
+    if stores.is_local(memories):
         memories = stores.get_many(memory.handle for memory in memories)
     fingerprints = {memory.handle: memory.fingerprint for memory in memories}
     locked, held = plans.find_locked_and_held(stores, memories)

@@ -23,7 +23,6 @@ from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.remote import in_flight, intents
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks
-from memadmin.memories.write.admission import check_adds
 from memadmin.memories.write.revisions import Act, build_row_fields, record_changes
 from memadmin.people import aliases, legal_holds, suppression
 from memadmin.tenants import suspension, tree
@@ -48,7 +47,7 @@ def extract_facts(
     # Mem0 keeps the messages, and serves what it extracts from them, so they pass the same checks as memories.
     # An image or a document cannot be read here, so only the fields beside it are checked.
     texts = [message["content"] if isinstance(message["content"], str) else "Attachment" for message in messages]
-    checked = check_adds(stores, [replace(template, text=text) for text in texts])
+    checked = checks.check_adds(stores, [replace(template, text=text) for text in texts])
     kept = [(message, memory) for message, memory in zip(messages, checked, strict=True) if memory]
     if not kept:
         return None

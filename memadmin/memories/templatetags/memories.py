@@ -1,8 +1,11 @@
-"""Shows memories: with a search's matches marked, as a diff, or summed up, and with notices about them."""
+"""Shows memories: with a search's matches marked, as a diff, as a tree or summed up, and with notices about them."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import count
 from typing import Any
 
 from django import template
@@ -13,8 +16,9 @@ from memadmin.backends import words
 from memadmin.backends.contract import Count
 from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import Memory
+from memadmin.core import times
 from memadmin.core.errors import NotFound, Unavailable
-from memadmin.core.templatetags.ui import counted
+from memadmin.core.templatetags.ui import counted, exact
 from memadmin.memories.models import Batch
 from memadmin.memories.read import replacements
 from memadmin.memories.remote import notices
@@ -28,8 +32,20 @@ _VISIBLE_LENGTH = 160  # About how many characters a row has room for.
 _CONTEXT_LENGTH = 40  # Characters kept before a match.
 # difflib is quadratic. Past this many pairs of words, the changed stretch is shown whole.
 _MOST_COMPARISONS = 1_000_000
+MOST_BRANCHES = 500  # Past these, what is left is shown as JSON, which costs a page far less.
+_OPEN_DEPTH = 2
+_OPEN_SIZE = 12
 
 Piece = tuple[str, str]  # An element's name, and its text.
+
+
+@dataclass(frozen=True)
+class TreeNode:
+    name: str
+    text: str  # A leaf's value, or how much a branch holds.
+    kind: str = "literal"
+    children: tuple["TreeNode", ...] = ()
+    open: bool = False
 
 
 @register.filter
@@ -99,6 +115,33 @@ def get(mapping: dict[str, Any], key: str) -> Any:
 def pairs(mapping: dict[str, Any]) -> list[tuple[str, str]]:
     """Return the items as text. In a template, `mapping.items` would find a key named "items" first."""
     return [(name, value if isinstance(value, str) else to_canonical_json(value)) for name, value in mapping.items()]
+
+
+@register.filter
+def tree(content: Any) -> TreeNode:
+    return _build_node("", content, 0, count())
+
+
+@register.filter
+def readable(value: Any, field: str) -> Any:
+    """Format a field's value, as a revision stores it, for people to read."""
+    if value is not None and field in ("observed_at", "expires_at"):
+        return exact(times.clean_milliseconds(value, field))
+    if value is not None and field == "created_at":
+        return exact(times.clean_time(value, field))
+    return value
+
+
+def _build_node(name: str, value: Any, depth: int, counter: Iterator[int]) -> TreeNode:
+    nodes_made = next(counter)
+    if isinstance(value, str) and value.strip():
+        return TreeNode(name, value, "text")
+    if not (isinstance(value, dict | list) and value) or nodes_made + len(value) > MOST_BRANCHES:
+        return TreeNode(name, json.dumps(value, ensure_ascii=False))
+    entries = value.items() if isinstance(value, dict) else enumerate(value, start=1)
+    children = tuple(_build_node(str(key), child, depth + 1, counter) for key, child in entries)
+    size = counted(len(value), "field,fields" if isinstance(value, dict) else "item,items")
+    return TreeNode(name, size, children=children, open=depth <= _OPEN_DEPTH and len(value) <= _OPEN_SIZE)
 
 
 def _find_excerpt_start(text: str, terms: list[words.Term]) -> int:

@@ -17,7 +17,6 @@ from memadmin.memories.traces.erasure import drop_checksum, hash_appless_id
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.queries import list_free_text
 from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
-from memadmin.memories.traces.redaction import rewrite_question
 from memadmin.memories.write import checks, loose_text
 from memadmin.people.models import Person, Suppression, fold_text, person_digest
 from memadmin.tenants.models import Tenant
@@ -197,7 +196,7 @@ def _redact_late(drafts: list[TraceDraft]) -> None:
         for trace in reached:
             trace.served = drop_checksum(trace.served, redaction.handle)
             if not participants.is_text_held(trace, held) and marked.occur_in(list_free_text(trace.question)):
-                rewrite_question(trace, Terms(marked.found).redact)
+                loose_text.rewrite_question(trace, Terms(marked.found).redact)
 
 
 def _add_daily_counts(batch: TraceBatch, tenants: _BatchTenants) -> None:

@@ -16,7 +16,7 @@ from memadmin.memories import hooks
 from memadmin.memories.forms import AddMemoryForm, CorrectionForm, DismissalForm, PurgeForm, RevertForm
 from memadmin.memories.read import staff_reads
 from memadmin.memories.remote import notices
-from memadmin.memories.write import edits, memory_locks, repeats, trash
+from memadmin.memories.write import edits, repeats, trash
 from memadmin.memories.write.reasons import NO_REASON, UNTRUE
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 
@@ -87,7 +87,7 @@ def revert(request: StaffRequest, handle: str) -> HttpResponse:
 @require_POST
 @requires_permission(Permission.WRITE)
 def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
-    memory_locks.set_locked(request.access, handle, locked=locked)
+    edits.set_locked(request.access, handle, locked=locked)
     return _finish(request, "Locked." if locked else "Unlocked. Agents can change it again.", handle)
 
 

@@ -5,11 +5,14 @@ A module that registers anything here must be imported by its package's `AppConf
 
 from collections.abc import Callable, Iterable, Sequence
 
-from memadmin.backends.contract import Change
+from memadmin.backends.contract import Add, Change
+from memadmin.backends.memory import Memory
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.revisions import Act
+from memadmin.people import aliases
 from memadmin.people.data_registry import Rewrite
 from memadmin.tenants.models import Tenant
+from memadmin.trail.actions import Action
 
 # A check raises a `Problem` to refuse the whole write. Otherwise it returns the changes, in order, perhaps amended.
 Check = Callable[[Stores, Act, list[Change]], list[Change]]
@@ -51,3 +54,11 @@ def find_withheld(stores: Stores, act: Act, changes: Sequence[Change]) -> set[in
 def list_censors(project: Tenant) -> list[Rewrite]:
     rewrites = (get_rewrite(project) for get_rewrite in _CENSORS)
     return [rewrite for rewrite in rewrites if rewrite]
+
+
+def check_adds(stores: Stores, memories: Sequence[Memory]) -> list[Memory | None]:
+    """Check memories that do not go through `commit`. Return each as an add would store it, or None if withheld."""
+    act = Act(Action.MEMORY_ADDED)
+    changes = run_checks(stores, act, [Add(memory) for memory in aliases.use_main_ids(memories)])
+    withheld = find_withheld(stores, act, changes)
+    return [None if index in withheld else change.memory for index, change in enumerate(changes)]

@@ -14,7 +14,7 @@ from memadmin.core import validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.memories import audit_events, hooks
-from memadmin.memories.models import Feedback
+from memadmin.memories.models import Feedback, Lock
 from memadmin.memories.read import history
 from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.write import checks
@@ -23,7 +23,7 @@ from memadmin.memories.write.reasons import Reason
 from memadmin.memories.write.revisions import Act, build_row_fields, diff_fields
 from memadmin.people import directory, legal_holds
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.tree import require_project_or_app
+from memadmin.tenants.tree import require_not_deleted, require_project_or_app
 from memadmin.trail.actions import Action
 
 MemoryFields = Mapping[str, Any]
@@ -144,6 +144,23 @@ def rate_memory(access: Access, memory: Memory, *, rating: str | None, reason: s
         return (
             Feedback.objects.create(**build_row_fields(stores, memory), rating=rating, reason=note) if rating else None
         )
+
+
+def set_locked(access: Access, handle: str, *, locked: bool) -> None:
+    """Lock or unlock a memory. Agents can neither change a locked one nor single it out to delete it."""
+    if access.actor.is_agent:
+        raise Forbidden("Only staff lock and unlock memories.", code="staff_only")
+    stores = Stores(access)
+    memory = stores.get(handle, Permission.WRITE)
+    stores.masking_policy.require_unmasked(memory)
+    with transaction.atomic():
+        require_not_deleted(stores.get_tenant_of(memory))
+        if locked:
+            _, changed = Lock.objects.get_or_create(handle=memory.handle, defaults=build_row_fields(stores, memory))
+        else:
+            changed = bool(Lock.objects.filter(handle=memory.handle).delete()[0])
+        if changed:
+            audit_events.record(stores, Action.MEMORY_LOCKED if locked else Action.MEMORY_UNLOCKED, [memory])
 
 
 def _replace_if_unchanged(stores: Stores, handle: str, fields: MemoryFields, act: Act, seen: str) -> Memory:

@@ -14,10 +14,10 @@ from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
+from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.models import HandleRedirect
-from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import transactions, trash
+from memadmin.memories.write import trash
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.tenants.models import Tenant
@@ -71,7 +71,7 @@ def _build_expired_filter() -> Filter:
 def _trash_expired(stores: Stores, handles: list[str]) -> None:
     for chunk in chunks(handles):
         records = [memory for memory in stores.get_many(chunk) if _is_expired(memory)]
-        with transactions.atomic_if_local(stores, records):
+        with stores.atomic_if_local(records):
             removals = [Remove(record) for record in trash.filter_deletable(stores, records)]
             outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), removals)
         # An agent may have written one again, with a later expiry, since it was read.

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from memadmin.backends.contract import Add, Change, Remove
+from memadmin.core.errors import Conflict
+from memadmin.memories.models import Lock
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import memory_locks
 from memadmin.memories.write.revisions import Act
 from memadmin.people import legal_holds, suppression
 from memadmin.trail.actions import Action
@@ -25,4 +26,13 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
     removed = [change.memory for change in changes if isinstance(change, Remove)]
     if removed and not stores.access.actor.is_agent:
         legal_holds.require_no_hold(removed)
-    memory_locks.require_unlocked(stores, act, changes)
+    require_unlocked(stores, act, changes)
+
+
+def require_unlocked(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
+    """Refuse an agent's change to a locked memory. A delete-all passes, since a person may have asked for it."""
+    if not stores.access.actor.is_agent or act.wholesale:
+        return
+    handles = [change.memory.handle for change in changes if not isinstance(change, Add)]
+    if handles and Lock.objects.filter(handle__in=handles).exists():
+        raise Conflict("Staff have locked this memory, so agents cannot change or delete it.", code="locked")

@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet
 
 from memadmin.backends.contract import Scope
+from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
 from memadmin.memories import audit_events
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import TermFinder, Terms
-from memadmin.memories.traces import erasure, participants, redaction
+from memadmin.memories.traces import erasure, participants, queries
 from memadmin.memories.traces.models import Trace
 from memadmin.people import data_registry, legal_holds
 from memadmin.people.data_registry import DataSource, DataSubject, Rewrite
@@ -27,6 +28,45 @@ FREE_TEXT_FIELDS = ("memory", "source", "metadata", "content", "tags", "categori
 PERSON_PREFIX, TENANT_PREFIX = "person.", "tenant."
 
 _NOBODY = DataSubject()
+
+
+@dataclass(frozen=True)
+class PersonTraces:
+    """The traces that may have what one person said: those that they are in, and those whose asker is not known.
+
+    A search by a run or by an agent alone names nobody, and what it asks is still somebody's words.
+    """
+
+    project_id: int
+    app_id: str
+    refs: frozenset[str]
+
+    def rows(self) -> QuerySet[Trace]:
+        unclaimed = Q(project=self.project_id, app_id__in={self.app_id, ""}, askers=[])
+        return Trace.objects.filter(erasure.match_refs(self.refs) | unclaimed)
+
+    def includes(self, trace: Trace, refs: set[str]) -> bool:
+        nearby = trace.project_id == self.project_id and trace.app_id in (self.app_id, "")
+        return not self.refs.isdisjoint(refs) or (nearby and not trace.askers)
+
+
+@dataclass(frozen=True)
+class TenantTraces:
+    """All of a tenant's traces."""
+
+    scopes: Sequence[Scope]
+
+    def rows(self) -> QuerySet[Trace]:
+        # A project's key may ask about an app's people without naming the app.
+        about_people = erasure.find_by_people_in([scope for scope in self.scopes if scope.apps is not None])
+        return Trace.objects.filter(in_scopes(self.scopes) | Q(pk__in=about_people.values("pk")))
+
+    def includes(self, trace: Trace, refs: set[str]) -> bool:
+        apps = [trace.app_id] if trace.app_id else ["", *trace.people.values()]
+        return any(scope.contains(trace.project_id, app_id) for scope in self.scopes for app_id in apps)
+
+
+TraceSelection = PersonTraces | TenantTraces
 
 
 @dataclass
@@ -73,7 +113,7 @@ class LooseTextScan:
 
     def __init__(
         self,
-        extent: redaction.TraceSelection,
+        extent: TraceSelection,
         subject: DataSubject,
         terms: TermFinder,
         *,
@@ -102,9 +142,9 @@ class LooseTextScan:
         return self._collect_matches(rewrite)
 
     def _read_new_rows(self) -> None:
-        self._keys.setdefault("", set()).update(
-            redaction.find_with_terms(self._filter_unread("", self._traces), self._terms)
-        )
+        questions = self._filter_unread("", self._traces).values_list("pk", "question").iterator()
+        keys = [pk for pk, question in questions if self._terms.occur_in(queries.list_free_text(question))]
+        self._keys.setdefault("", set()).update(keys)
         for source, columns, rows in self._sources:
             keys = find_rows_with_term(self._filter_unread(source.label, rows), "pk", columns, self._terms)
             self._keys.setdefault(source.label, set()).update(keys)
@@ -121,7 +161,7 @@ class LooseTextScan:
             if not is_held:
                 found.people.update(trace.askers)
                 if rewrite:
-                    redaction.rewrite_question(trace, rewrite)
+                    rewrite_question(trace, rewrite)
                     trace.save(update_fields=["question"])
         for source, columns, rows in self._sources:
             for chunk in chunks(self._keys[source.label]):
@@ -137,26 +177,23 @@ class LooseTextScan:
         return found
 
     def _reload_traces(self) -> Iterator[tuple[Trace, bool]]:
-        for traces in redaction.fetch_in_chunks(self._keys[""]):
+        for chunk in chunks(self._keys[""]):
+            traces = list(Trace.objects.filter(pk__in=chunk))
             held = participants.find_held(traces)
             for trace in traces:
                 if self._excluded.isdisjoint(trace.people) or participants.keeps_text(trace, self._excluded, held):
                     yield trace, participants.is_text_held(trace, held)
 
 
-def build_person_extent(
-    project_id: int, app_id: str, family: Sequence[Person], handle: str = ""
-) -> redaction.PersonTraces:
-    return redaction.PersonTraces(
-        project_id, app_id, frozenset([*erasure.list_person_refs(family), *filter(None, [handle])])
-    )
+def build_person_extent(project_id: int, app_id: str, family: Sequence[Person], handle: str = "") -> PersonTraces:
+    return PersonTraces(project_id, app_id, frozenset([*erasure.list_person_refs(family), *filter(None, [handle])]))
 
 
-def find_extent(handle: str) -> redaction.TraceSelection | None:
+def find_extent(handle: str) -> TraceSelection | None:
     """Return the traces that the `Redaction` with this handle applies to, or None if what it names is gone."""
     if handle.startswith(TENANT_PREFIX):
         tenant = Tenant.objects.filter(pk=handle.removeprefix(TENANT_PREFIX)).first()
-        return redaction.TenantTraces(Stores(SYSTEM.within(tenant.parts)).scopes) if tenant else None
+        return TenantTraces(Stores(SYSTEM.within(tenant.parts)).scopes) if tenant else None
     if handle.startswith(PERSON_PREFIX):
         family = erasure.find_with_aliases([handle.removeprefix(PERSON_PREFIX)])
         return build_person_extent(family[0].project_id, family[0].app_id, family) if family else None
@@ -170,7 +207,7 @@ def find_extent(handle: str) -> redaction.TraceSelection | None:
 
 def scan_tenant(scopes: Sequence[Scope], terms: TermFinder, *, except_for: DataSubject = _NOBODY) -> LooseTextScan:
     """Search a whole tenant, except for what is removed anyway when the people in `except_for` are erased."""
-    return LooseTextScan(redaction.TenantTraces(scopes), DataSubject(scopes=scopes), terms, except_for=except_for)
+    return LooseTextScan(TenantTraces(scopes), DataSubject(scopes=scopes), terms, except_for=except_for)
 
 
 def redact_tenant(
@@ -195,3 +232,7 @@ def rewrite_columns(row: Any, columns: Sequence[str], rewrite: Rewrite) -> None:
     for name in columns:
         value = getattr(row, name)
         setattr(row, name, rewrite_fields(value, rewrite) if isinstance(value, dict) else rewrite(value))
+
+
+def rewrite_question(trace: Trace, rewrite: Rewrite) -> None:
+    trace.question = queries.Question.load(trace.question).rewrite_text(rewrite).dump()

@@ -20,7 +20,7 @@ from memadmin.memories.models import HandleRedirect, Trashed
 from memadmin.memories.read import scopes
 from memadmin.memories.remote import pending
 from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
-from memadmin.memories.write import merges, transactions
+from memadmin.memories.write import merges
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.memories.write.revisions import Act
@@ -51,7 +51,7 @@ def delete_memory(access: Access, handle: str, *, reason: Reason = NO_REASON) ->
 def trash_memories(stores: Stores, act: Act, memories: list[Memory]) -> DeleteCounts:
     """Move memories to the trash. Only an agent moves those under a legal hold, which then stay there."""
     stores.require(Permission.DELETE, memories)
-    with transactions.atomic_if_local(stores, memories):
+    with stores.atomic_if_local(memories):
         allowed = filter_deletable(stores, memories)
         outcomes = commit(stores, act, [Remove(memory) for memory in allowed])
     queued = [outcome.memory.handle for outcome in outcomes if outcome.status is Status.PENDING]
@@ -111,7 +111,7 @@ def restore_memory(access: Access, handle: str) -> Memory:
 
 
 def _unmerge(stores: Stores, row: Trashed, into: str) -> Memory:
-    with transactions.atomic_if_local(stores, [row.memory]):
+    with stores.atomic_if_local([row.memory]):
         memory = _restore(stores, row)
         try:
             merges.undo_merge(stores, memory, former=row.handle, into=into)

@@ -17,7 +17,7 @@ from memadmin.core.errors import NotFound, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import transactions, trash
+from memadmin.memories.write import trash
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.privacy.retention import rule_matches, rules
@@ -114,7 +114,7 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
 
 def _reload_matching(stores: Stores, found: list[Memory], where: Filter) -> list[Memory]:
     """Drop the memories that were edited since the listing, and no longer match. Mem0 is not asked twice."""
-    if not transactions.is_local(stores, found):
+    if not stores.is_local(found):
         return found
     return [memory for memory in stores.get_many(memory.handle for memory in found) if matches(where, memory)]
 

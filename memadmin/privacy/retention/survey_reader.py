@@ -11,7 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.unicode import compose
 from memadmin.memories import hooks
-from memadmin.memories.remote.survey_readers import READER_FACTORIES, ListingReader
+from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.privacy.retention import rule_matches, rules, runs

@@ -4,7 +4,7 @@ from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Key
 from memadmin.core.access import Access, Permission
 from memadmin.insights.review import change_feed, scans
-from memadmin.memories.write import edits, memory_locks, trash
+from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.site.demo.content import TRIPS
 from memadmin.tenants.models import Tenant
@@ -50,7 +50,7 @@ def fill_review_queue(access: Access) -> None:
     edits.correct_memory(
         support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=reason, seen=diet.fingerprint
     )
-    memory_locks.set_locked(support, diet.handle, locked=True)
+    edits.set_locked(support, diet.handle, locked=True)
     edits.add_memories(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
     for project in AccessibleTenants(access, Permission.READ).projects.values():
         scans.start_scan(access, project).run()

@@ -9,7 +9,7 @@ from django.utils import timezone
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.memories.models import Revision
-from memadmin.memories.write import memory_locks
+from memadmin.memories.write import edits
 from memadmin.trail.models import Event
 from tests.api.repeats.steps import LYON, TURIN, WRIST, correct, newest_first, only, say, told
 from tests.factories import MemoryFactory
@@ -82,7 +82,7 @@ def test_a_repeat_cannot_make_a_memory_immutable(any_backend, api):
 @pytest.mark.parametrize("why", ["immutable", "locked"])
 def test_a_memory_that_may_not_change_says_so_and_spares_the_rest_of_the_add(any_backend, api, why):
     say(api, WRIST, immutable=why == "immutable")
-    memory_locks.set_locked(COMMAND, memory(WRIST).handle, locked=why == "locked")
+    edits.set_locked(COMMAND, memory(WRIST).handle, locked=why == "locked")
     before = memory(WRIST)
 
     again = say(api, WRIST, LYON, metadata={"a": 1})

@@ -9,7 +9,7 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review.models import ReviewItem
-from memadmin.memories.write import edits, memory_locks, redaction, trash
+from memadmin.memories.write import edits, redaction, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases, data_registry, directory
 from memadmin.people.models import Person
@@ -220,12 +220,12 @@ def test_a_lock_stops_agents_but_not_staff(any_backend, api, corrected, support)
 
 
 def test_a_lock_does_not_keep_a_person_from_being_forgotten(any_backend, api, corrected):
-    memory_locks.set_locked(COMMAND, corrected.handle, locked=True)
+    edits.set_locked(COMMAND, corrected.handle, locked=True)
     api.delete("/v1/memories/?user_id=alice")
     assert texts() == []
 
 
 def test_a_lock_says_that_it_cannot_cover_direct_calls(platform, connect, project, support):
     connect(project, platform, direct=True)
-    memory_locks.set_locked(COMMAND, (handle := MemoryFactory(tenant=project).handle), locked=True)
+    edits.set_locked(COMMAND, (handle := MemoryFactory(tenant=project).handle), locked=True)
     assert "A lock cannot cover those calls" in support.get(url("memory", handle)).text

@@ -9,7 +9,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import decisions, queue
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Lock, Trashed
-from memadmin.memories.write import memory_locks, trash
+from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases, directory, legal_holds
 from memadmin.people.models import Person
@@ -76,7 +76,7 @@ def test_keeping_one_retracts_nothing_unless_that_is_ticked(api, support):
 def test_undoing_a_merge_takes_back_all_that_it_gave(any_backend, project, support):
     older = {"tags": ["a"], "metadata": {"x": 1}, "expiration_date": FAR.isoformat()}
     going = pair(project, older, {"tags": ["a", "b"], "categories": ["c"], "metadata": {"x": 2, "y": 3}})
-    memory_locks.set_locked(COMMAND, going.handle, locked=True)
+    edits.set_locked(COMMAND, going.handle, locked=True)
     before = details(BLUE), details(AGAIN)
 
     decide(support, "older")
@@ -90,8 +90,8 @@ def test_undoing_a_merge_takes_back_all_that_it_gave(any_backend, project, suppo
 
 
 def test_undoing_a_merge_leaves_what_staff_set_since(project, support):
-    memory_locks.set_locked(COMMAND, pair(project, {}, {"tags": ["b"], "metadata": {"y": 3}}).handle, locked=True)
-    memory_locks.set_locked(COMMAND, memory(BLUE).handle, locked=True)
+    edits.set_locked(COMMAND, pair(project, {}, {"tags": ["b"], "metadata": {"y": 3}}).handle, locked=True)
+    edits.set_locked(COMMAND, memory(BLUE).handle, locked=True)
     decide(support, "older")
     correct(memory(BLUE), tags=["b", "vip"], metadata={"y": 4})
     undo(support)

@@ -14,7 +14,7 @@ from memadmin.memories import hooks
 from memadmin.memories.models import Trashed
 from memadmin.memories.read import search
 from memadmin.memories.remote import reconciliation
-from memadmin.memories.write import checks, edits, memory_locks, trash
+from memadmin.memories.write import checks, edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import aliases, directory, legal_holds
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
@@ -42,7 +42,7 @@ def is_held(api):
 
 
 def test_a_correction_takes_a_second_copy_out_of_service_and_says_so(any_backend, api, twice, support):
-    memory_locks.set_locked(COMMAND, memory(COPY).handle, locked=True)
+    edits.set_locked(COMMAND, memory(COPY).handle, locked=True)
     handle = correct(memory(AUSTIN), memory=BOSTON).handle
     assert api.listed(ALICE) == [BOSTON]
     page = support.get(url("memory", handle)).text

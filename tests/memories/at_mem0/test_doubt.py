@@ -15,7 +15,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.memories.models import PendingChange, Redaction, Revision, Trashed
 from memadmin.memories.remote import pending, reconciliation, writes
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import edits, memory_locks, merges, redaction, trash
+from memadmin.memories.write import edits, merges, redaction, trash
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import Reason
 from memadmin.memories.write.revisions import Act
@@ -173,7 +173,7 @@ def test_an_agents_delete_is_not_sent_again_past_a_lock_or_a_suspension(api, pro
     mem0.fail(500, method="DELETE")
     api.send("DELETE", f"/v1/memories/{memory.id}/")
     if obstacle == "locked":
-        memory_locks.set_locked(COMMAND, memory.handle, locked=True)
+        edits.set_locked(COMMAND, memory.handle, locked=True)
     else:
         Tenant.objects.filter(pk=project.pk).update(suspended_at=timezone.now())
     work_for(hours=1)
