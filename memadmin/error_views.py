@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from memadmin.api.errors import build_error_response, build_problem_response
-from memadmin.api.resolvers import is_api_path
+from memadmin.api.middleware import is_api_path
 from memadmin.core.outages import detect_outage
 from memadmin.tenants.middleware import render_problem
 

@@ -1,4 +1,4 @@
-"""The django-ninja API: its routers, and its OpenAPI page."""
+"""The django-ninja API: its router, and its OpenAPI page."""
 
 from typing import Any, NoReturn
 
@@ -10,9 +10,8 @@ from ninja.errors import HttpError, ValidationError
 from ninja.openapi.docs import DocsBase
 from ninja.security import HttpBearer
 
-from memadmin.api.agent.routes import router as agent_router
 from memadmin.api.errors import convert_validation_error
-from memadmin.api.mem0.routes import router as mem0_router
+from memadmin.api.routes import router
 from memadmin.core.errors import Invalid
 
 
@@ -64,5 +63,4 @@ api = AgentApi(
     openapi_url="/api/openapi.json",
     auth=AgentKey(),
 )
-api.add_router("", mem0_router)
-api.add_router("", agent_router)
+api.add_router("", router)

@@ -17,9 +17,8 @@ from memadmin.agents.models import Key
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.usage import activity
 from memadmin.agents.usage.daily_reads import SeenPerson, identify_subjects
-from memadmin.api import notices
 from memadmin.api.arguments import read_arguments
-from memadmin.api.errors import MethodNotAllowed, Unauthorized, build_problem_response
+from memadmin.api.errors import NOTICE_HEADER, MethodNotAllowed, Unauthorized, build_problem_response, format_notices
 from memadmin.backends.memory import Memory
 from memadmin.core.access import ANONYMOUS, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
@@ -34,6 +33,7 @@ from memadmin.tenants.permissions import TenantAccess
 from memadmin.tenants.security_events import ANONYMOUS_INTERVAL_SECONDS, record_refusal
 
 View = Callable[..., HttpResponse]
+JsonView = Callable[..., Any]
 
 _SERVER_ERROR = "Something went wrong on our side. The server's log has more."
 # Searches and lists are POSTs too, so the routes where one counts as a write are named.
@@ -164,9 +164,9 @@ def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> Non
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
     """Report unapplied options on the agent's page, and in a header, since many answers are bare arrays."""
-    messages = notices.format_notices(request.unapplied)
+    messages = format_notices(request.unapplied)
     if messages:
-        response.headers[notices.HEADER] = " ".join(messages)
+        response.headers[NOTICE_HEADER] = " ".join(messages)
     for message in messages:
         activity.count_notice(request.key, request.started_at, route=_get_route(request), message=message)
 

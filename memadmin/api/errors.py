@@ -1,4 +1,4 @@
-"""The API's one error shape, and the failures that only the API has."""
+"""Tells a caller what went wrong, in the API's one error shape, or which options a call went on without."""
 
 import shlex
 from collections.abc import Mapping
@@ -7,8 +7,13 @@ from typing import Any
 from django.http import JsonResponse
 from typing_extensions import TypedDict
 
+from memadmin.agents.filters.conditions import quote_name
+from memadmin.agents.mem0_options import ATTACHMENTS
 from memadmin.agents.models import Agent
 from memadmin.core.errors import Invalid, NotFound, Problem
+
+NOTICE_HEADER = "Memadmin-Notice"
+_MAX_NAMES = 5
 
 
 class ErrorOut(TypedDict):
@@ -79,3 +84,17 @@ def _get_remedy(problem: Problem, agent: Agent | None) -> str:
         return " This key's agent is read-only."
     command = f"memadmin key add {agent.tenant.path} --agent {shlex.quote(agent.name)} --set allow_wipe=true"
     return f" To let this agent's keys do so, run `{command}`." if problem.code == "needs_wipe" else ""
+
+
+def format_notices(unapplied: Mapping[str, str]) -> list[str]:
+    """Return one notice for each reason. `unapplied` gives the reason for each option."""
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in unapplied.items():
+        label = "images and documents" if name == ATTACHMENTS else quote_name(name)
+        names_by_reason.setdefault(reason, []).append(label)
+    return [f"Not applied: {_join_names(names)}. {reason}" for reason, names in names_by_reason.items()]
+
+
+def _join_names(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more

@@ -10,8 +10,8 @@ from memadmin.api.agent import actions
 from memadmin.api.app import api
 from memadmin.api.auth import guard_view
 from memadmin.api.errors import NotOffered
-from memadmin.api.resolvers import PREFIXES, LenientResolver, OpaqueConverter
-from memadmin.core.web.routes import API_NAMESPACE
+from memadmin.api.middleware import PREFIXES, LenientResolver, OpaqueConverter
+from memadmin.core.web.links import API_NAMESPACE
 
 _PUBLIC = ("openapi-view", "openapi-json")
 

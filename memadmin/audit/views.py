@@ -18,10 +18,9 @@ from memadmin.core import signatures, spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.web import links
-from memadmin.core.web.downloads import stream_download
 from memadmin.core.web.forms import form_view
 from memadmin.core.web.pagination import PAGE_SIZE, build_pager, get_cursor, get_number_cursor, paginate
-from memadmin.core.web.responses import is_htmx_target
+from memadmin.core.web.responses import is_htmx_target, stream_download
 from memadmin.memories.views.empty_states import pick_remedies, suggest_all_tenants, suggest_remedies
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 

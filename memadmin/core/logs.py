@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from memadmin.core.outages import detect_outage
-from memadmin.core.web.routes import get_route_name
+from memadmin.core.web.links import get_route_name
 
 request_id: ContextVar[str] = ContextVar("request_id", default="")
 

@@ -13,7 +13,7 @@ from django_htmx.middleware import HtmxDetails
 from memadmin.core.access import ANONYMOUS, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.core.web import links
-from memadmin.core.web.routes import API_NAMESPACE, get_route_name
+from memadmin.core.web.links import API_NAMESPACE, get_route_name
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended

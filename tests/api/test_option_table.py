@@ -8,9 +8,9 @@ import pytest
 
 from memadmin.agents import mem0_options
 from memadmin.agents.mem0_options import ATTACHMENTS, OPTION_TABLE, Handling, Operation, OptionTarget
+from memadmin.api.errors import HEADER
 from memadmin.api.mem0 import memory_add, memory_delete, memory_list, memory_search, memory_update, pagination
 from memadmin.api.mem0.project import GetProjectIn, UpdateProjectIn
-from memadmin.api.notices import HEADER
 from tests.agents.extraction.conftest import chat, endpoint  # noqa: F401
 from tests.factories import MemoryFactory
 

@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.agents.models import Agent, Usage
-from memadmin.api.notices import HEADER
+from memadmin.api.errors import HEADER
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import rules
 from memadmin.memories.models import Feedback, Trashed

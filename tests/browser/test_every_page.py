@@ -7,7 +7,7 @@ import pytest
 from django.urls import URLPattern, get_resolver, resolve
 from playwright.sync_api import expect
 
-from memadmin.core.web.routes import get_route_name
+from memadmin.core.web.links import get_route_name
 from tests.browser.steps import faults
 
 pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes` opens each page on both.

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
-from memadmin.core.base_url import remember_address
 from memadmin.core.errors import Conflict
+from memadmin.core.web.links import remember_address
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person

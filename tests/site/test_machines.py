@@ -10,7 +10,7 @@ import pytest
 from django.db import connection
 from django.urls import reverse
 
-from memadmin.core.db.engines.postgresql import requirements
+from memadmin.core.db.engines.postgresql.base import find_unmet_requirement
 from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.site import periodic_tasks
 from tests import databases
@@ -116,7 +116,7 @@ def test_a_periodic_task_is_not_done_twice_at_once(monkeypatch):
     ],
 )
 def test_a_missing_or_old_pgvector_is_named(available, installed, said):
-    assert re.search(said, requirements.find_unmet_requirement("UTF8", available, installed))
+    assert re.search(said, find_unmet_requirement("UTF8", available, installed))
 
 
 @pytest.mark.postgresql

@@ -15,7 +15,7 @@ from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope
 from memadmin.api.agent.messages import ContentIn, MessageIn
 from memadmin.api.arguments import check_tenant_ids
-from memadmin.api.auth import AgentRequest, View
+from memadmin.api.auth import AgentRequest, JsonView, View
 from memadmin.api.errors import ErrorOut
 from memadmin.api.inputs import ArgumentsIn, with_example
 from memadmin.api.mem0 import (
@@ -27,7 +27,6 @@ from memadmin.api.mem0 import (
     memory_update,
     schemas,
 )
-from memadmin.api.operations import JsonView
 from memadmin.backends.filters import Filter
 from memadmin.core import validation
 from memadmin.core.errors import Invalid, NotFound

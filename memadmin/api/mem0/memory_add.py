@@ -19,9 +19,9 @@ from memadmin.agents.models import Call
 from memadmin.agents.profiles import default_scope
 from memadmin.api import inputs
 from memadmin.api.auth import AgentRequest
+from memadmin.api.errors import format_notices
 from memadmin.api.inputs import PLATFORM_ONLY, ArgumentsIn, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.api.notices import format_notices
 from memadmin.backends.filters import And, Condition, Op
 from memadmin.backends.options import AddOptions
 from memadmin.core import limits, validation

@@ -1,5 +1,7 @@
 """Deletes memories. An option that a delete cannot apply is always refused, because ignoring it would widen it."""
 
+import ast
+import json
 from typing import Annotated, Any
 
 from ninja import Query
@@ -10,17 +12,50 @@ from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import Operation
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import ArgumentsIn, Id, IsBatch, Label, OptionsIn, clean_with, with_example
+from memadmin.api.inputs import ArgumentsIn, Id, IsBatch, Label, OptionsIn, clean_with, require_object, with_example
 from memadmin.api.mem0 import schemas, serializers
-from memadmin.api.query_objects import clean_printed_object
 from memadmin.backends import filters
+from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
 from memadmin.memories import agent_memories
 from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.memories.write.trash import DeleteCounts
 from memadmin.tenants import suspension
 
-Narrowing = Annotated[dict[str, Any] | None, clean_with(clean_printed_object)]
+
+def _clean_printed_object(value: object, field: str) -> dict[str, Any]:
+    """Read an object from a query, where Mem0's Python client prints a dict as Python does and not as JSON."""
+    if value == "[object Object]":
+        remedy = f"Pass `{field}` through JSON.stringify() first."
+        raise Invalid(f"`{field}` arrived as [object Object], so nothing was deleted. {remedy}", field=field)
+    if isinstance(value, str):
+        text = validation.clean_text(value, field)
+        try:
+            value = validation.load_json(text, f"`{field}`")
+        except Invalid as refusal:
+            value = _parse_python_literal(text)
+            if value is None:
+                raise refusal from None
+    return require_object(value, field)
+
+
+def _parse_python_literal(text: str) -> Any:
+    """Return the JSON value that a literal spells, or None if it spells none or gives a key twice. Nothing is run."""
+    if len(text) > limits.TEXT_BYTES // 8:  # Python's parser is not made for long input from outside.
+        return None
+    try:
+        tree = ast.parse(text.strip(), mode="eval")
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Dict):
+                keys = {ast.literal_eval(key) for key in node.keys if key}
+                if len(keys) < len(node.keys):
+                    return None
+        return validation.load_json(json.dumps(ast.literal_eval(tree), allow_nan=False), "It")
+    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError, OverflowError, Invalid):
+        return None
+
+
+Narrowing = Annotated[dict[str, Any] | None, clean_with(_clean_printed_object)]
 
 
 class DeleteIn(ArgumentsIn):

@@ -1,11 +1,26 @@
-"""Builds the dashboard's URLs, in which all of a page's state lives."""
+"""Builds the dashboard's URLs, in which all of a page's state lives, and names their routes."""
 
 from typing import Any
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
+from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
+
+# Routes in this URL namespace take agents' keys, not sessions, and the API checks those itself.
+API_NAMESPACE = "api"
+
+
+def get_route_name(request: Any) -> str:
+    """Return the route's name for the logs, the metrics and the audit log, since its path may name a person.
+
+    A page's name has no namespace, so that it stays the same if the page's feature moves.
+    """
+    match = getattr(request, "resolver_match", None)
+    if not match:
+        return "no route"
+    return match.view_name if API_NAMESPACE in match.namespaces else match.url_name
 
 
 def build_url(request: HttpRequest, route: str, *args: Any, **query: Any) -> str:
@@ -39,3 +54,15 @@ def get_back_url(request: HttpRequest, default: str) -> str:
 def is_row_number(text: str) -> bool:
     """Return whether the text is a number that fits a database's integer column."""
     return text.isdecimal() and len(text) < 19
+
+
+def get_base_url() -> str:
+    """Return this installation's configured address, or else the one that `serve` last listened on."""
+    if settings.BASE_URL:
+        return settings.BASE_URL
+    file = settings.DATA_DIR / "address"
+    return file.read_text() if file.exists() else "http://127.0.0.1:8000"
+
+
+def remember_address(url: str) -> None:
+    (settings.DATA_DIR / "address").write_text(url)

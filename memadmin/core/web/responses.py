@@ -1,10 +1,12 @@
-"""How views answer: with a whole page, or with the part of it that htmx asked for."""
+"""How views answer: with a whole page, with the part of it that htmx asked for, or with a file to save."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import render
+from django.utils.http import content_disposition_header
 from django_htmx.http import push_url, replace_url
 
 from memadmin.core.web import links
@@ -27,3 +29,8 @@ def render_list(request: HttpRequest, template: str, context: dict[str, Any]) ->
 def show_toast(request: HttpRequest, message: str, *, undo: str = "") -> None:
     """Say on the next page what was done. It travels in a cookie, so it must contain nothing personal."""
     messages.success(request, message, extra_tags=undo)
+
+
+def stream_download(name: str, content_type: str, parts: Iterable[str] | Iterable[bytes]) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return StreamingHttpResponse(parts, content_type=content_type, headers=headers)

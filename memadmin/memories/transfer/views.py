@@ -13,9 +13,8 @@ from memadmin.core import limits, spreadsheets
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.core.web import links
-from memadmin.core.web.downloads import stream_download
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.core.web.responses import is_htmx_target, show_toast
+from memadmin.core.web.responses import is_htmx_target, show_toast, stream_download
 from memadmin.memories.filter_forms import MemoryFilters
 from memadmin.memories.models import Copy
 from memadmin.memories.transfer import copy_jobs, exports, imports, uploads

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
 from memadmin.core.logs import request_id
-from memadmin.core.web.routes import get_route_name
+from memadmin.core.web.links import get_route_name
 from memadmin.site.monitoring.metrics import count_request
 
 logger = logging.getLogger("memadmin.requests")

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
+from django.utils import timezone
 
-from memadmin.core.access import Access, path_contains, paths_overlap
-from memadmin.core.base_url import get_base_url
+from memadmin.core.access import Access, Permission, path_contains, paths_overlap
 from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.web.links import get_base_url
 from memadmin.tenants.models import Staff, Tenant, get_parts
+from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.signin.models import SignInLink
+from memadmin.tenants.team.models import Invitation
 
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 HOST_NAME = re.compile(rf"(?=.{{1,253}}\Z)({_LABEL}\.)+(?=[a-z]){_LABEL}")
@@ -108,3 +113,25 @@ def get_api_url(request: HttpRequest, tenant: Tenant) -> str:
 def _is_own_host(host: str) -> bool:
     """Return whether ALLOWED_HOSTS names the host exactly. A brand may take a name under `.example.com`."""
     return any(host == allowed.lower().removeprefix(".") for allowed in settings.ALLOWED_HOSTS)
+
+
+@dataclass(frozen=True)
+class HostUsage:
+    """Counts who is sent to a tenant's own host."""
+
+    staff: int
+    links: int  # Invitations, sign-in links and reset links that are still to be opened.
+
+
+def format_change_warning(host: str) -> str:
+    return f"{host} stops answering at once, for staff, for agents, and for the links that were sent out."
+
+
+def count_users(access: Access, tenant: Tenant) -> HostUsage:
+    """Count who is cut off if the host changes: in the tenant, and in those below it with no host of their own."""
+    below = list_accessible_tenants(access.within(tenant.parts), Permission.MANAGE)
+    served = [descendant for descendant in below if find_host_owner(descendant) == tenant]
+    invitations = Invitation.objects.filter(tenant__in=served, expires_at__gt=timezone.now())
+    sign_in_links = SignInLink.objects.filter(staff__home__in=served, expires_at__gt=timezone.now())
+    staff = Staff.objects.filter(memberships__tenant__in=served).distinct()
+    return HostUsage(staff=staff.count(), links=invitations.count() + sign_in_links.count())

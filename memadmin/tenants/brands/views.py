@@ -1,9 +1,10 @@
-"""The Brand tab with its preview, and a brand's images."""
+"""The Brand tab with its preview, a brand's images, and the parts that a new partner's brand step shares."""
 
 import re
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.utils.cache import patch_cache_control
 from django.views.decorators.http import require_safe
 
@@ -11,7 +12,8 @@ from memadmin.core.access import Permission, paths_overlap
 from memadmin.core.errors import NotFound
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.tenants.brands import colours, editor, hosts
+from memadmin.core.web.responses import show_toast
+from memadmin.tenants.brands import appearance, colours, hosts, images
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.middleware import StaffRequest, public, requires_permission
@@ -30,8 +32,8 @@ def brand(request: StaffRequest) -> HttpResponse:
     form = BrandForm(get_post_data(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with show_errors_on(form):
-            return editor.save_form(request, form, onward=links.build_url(request, "brands:brand"))
-    context = editor.build_context(request, form) | {"address": hosts.get_tenant_url(tenant)}
+            return save_brand_form(request, form, onward=links.build_url(request, "brands:brand"))
+    context = build_brand_context(request, form) | {"address": hosts.get_tenant_url(tenant)}
     return render(request, "brands/preview.html" if request.htmx else "brands/brand.html", context)
 
 
@@ -55,3 +57,35 @@ def image(request: HttpRequest, token: str) -> HttpResponse:
     response = HttpResponse(bytes(stored.png), content_type="image/png")
     patch_cache_control(response, max_age=YEAR, immutable=True)
     return response
+
+
+def save_brand_form(request: StaffRequest, form: BrandForm, *, onward: str) -> HttpResponse:
+    """Save a valid form, and lead to the path `onward`."""
+    tenant = form.tenant
+    host_tenant = hosts.get_host_tenant(request)
+    changed = appearance.save_brand(request.full_access, tenant, form.values(), leaving=form.cleaned_data["leaving"])
+    if host_tenant and host_tenant == tenant and host_tenant.host != tenant.host:
+        # This page's host has moved, so it would refuse a request for an image. The CSP lets no form be redirected
+        # to another host, so the answer is a link.
+        brand = tenant.brand
+        brand |= {
+            kind: images.to_data_url(appearance.get_png(brand[kind])) for kind in appearance.IMAGE_FIELDS if brand[kind]
+        }
+        context = {
+            "tenant": tenant,
+            "brand": brand,
+            "old_host": host_tenant.host,
+            "address": hosts.get_tenant_url(tenant),
+        }
+        return render(request, "brands/moved.html", context | {"onward": onward})
+    if "host" in changed:
+        show_toast(request, f"Saved. Its address is now {hosts.get_tenant_url(tenant)}.")
+    else:
+        show_toast(request, "Saved." if changed else "Nothing changed.")
+    return redirect(onward)
+
+
+def build_brand_context(request: StaffRequest, form: BrandForm) -> dict[str, Any]:
+    tenant = form.tenant
+    users = hosts.count_users(request.full_access, tenant) if form.gives_up_host and not request.htmx else None
+    return {"tenant": tenant, "form": form, "preview": form.preview(), "users": users}

@@ -13,10 +13,10 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST, require_safe
 
-from memadmin.core.base_url import get_base_url
 from memadmin.core.errors import NotFound
 from memadmin.core.secrets import decrypt, encrypt
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.links import get_base_url
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.middleware import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff

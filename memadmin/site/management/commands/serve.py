@@ -7,8 +7,8 @@ from django.conf import settings
 from django.db import connection
 
 from memadmin.core.access import COMMAND
-from memadmin.core.base_url import remember_address
 from memadmin.core.cli.base import BaseCommand, migrate
+from memadmin.core.web.links import remember_address
 from memadmin.site.demo import folder, seed
 from memadmin.site.server import bind_address
 from memadmin.site.server.model import fetch_model

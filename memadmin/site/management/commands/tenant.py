@@ -15,7 +15,7 @@ from memadmin.memories.stores import Stores
 from memadmin.privacy.erasure import jobs
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
-from memadmin.tenants.brands import host_changes
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import get_tenant, list_accessible_tenants
 
@@ -39,7 +39,7 @@ class Command(BaseCommand):
             old_host = added.host
             scan = people_index.configure_tenant(COMMAND, added, parse_assignments(assignments or []))
         if old_host and added.host != old_host:
-            self.say(host_changes.format_warning(old_host))
+            self.say(hosts.format_change_warning(old_host))
         if scan:
             scan.run()
         return added.path

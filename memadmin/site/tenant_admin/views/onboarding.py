@@ -13,8 +13,9 @@ from memadmin.core.web.responses import show_toast
 from memadmin.site.tenant_admin import app_copies, partners
 from memadmin.site.tenant_admin.forms import PartnerAdminForm, PartnerForm, PartnerKeyForm
 from memadmin.tenants import tree
-from memadmin.tenants.brands import editor, hosts
+from memadmin.tenants.brands import hosts
 from memadmin.tenants.brands.forms import BrandForm
+from memadmin.tenants.brands.views import build_brand_context, save_brand_form
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.one_time_secrets import INVITATION, KEY, render_secret, shown_once
@@ -46,11 +47,9 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
     form = BrandForm(get_post_data(request), request.FILES or None, tenant=tenant)
     if form.is_valid():
         with show_errors_on(form):
-            return editor.save_form(
-                request, form, onward=_build_step_url(request, "tenant_admin:partner_admin", tenant)
-            )
+            return save_brand_form(request, form, onward=_build_step_url(request, "tenant_admin:partner_admin", tenant))
     left_out = [label for kind, label in app_copies.KINDS.items() if kind in request.GET.getlist("left_out")]
-    return render(request, "tenants/partner/brand.html", editor.build_context(request, form) | {"left_out": left_out})
+    return render(request, "tenants/partner/brand.html", build_brand_context(request, form) | {"left_out": left_out})
 
 
 @form_view

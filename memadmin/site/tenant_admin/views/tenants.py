@@ -10,9 +10,8 @@ from memadmin.agents.usage import monthly_usage
 from memadmin.backends.contract import Count
 from memadmin.core.access import Permission
 from memadmin.core.web import links
-from memadmin.core.web.downloads import stream_download
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.core.web.responses import is_htmx_target, render_list, show_toast
+from memadmin.core.web.responses import is_htmx_target, render_list, show_toast, stream_download
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
 from memadmin.memories import people_index

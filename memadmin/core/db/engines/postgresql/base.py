@@ -4,16 +4,55 @@ Text and JSON are also kept as SQLite keeps them, so that both databases give th
 """
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
+from django.core.management import CommandError
 from django.db import DatabaseError
-from django.db.backends.postgresql import base, operations
+from django.db.backends.postgresql import base, operations, schema
+from django.db.backends.utils import CursorWrapper
+from django.db.models import Model
 
 from memadmin.core.db.engines import WAIT_SECONDS
-from memadmin.core.db.engines.postgresql import requirements, schema
 
+MIN_PGVECTOR = (0, 8)  # The first with iterative index scans.
 _TAKE_LOCK = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
+_COLLATIONS = ["pg_c_utf8", "C.utf8", "C.UTF-8", "C"]  # All but the last know the letter case of more than ASCII.
+_COLUMNS_WITH_DEFAULT_COLLATION = """
+    SELECT attrelid::regclass::text, quote_ident(attname), format_type(atttypid, atttypmod)
+    FROM pg_attribute
+    JOIN pg_class ON pg_class.oid = attrelid
+    JOIN pg_collation ON pg_collation.oid = attcollation
+    WHERE relname = ANY(%s) AND pg_table_is_visible(attrelid) AND NOT attisdropped AND collname = 'default'"""
+
+
+class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
+    """Makes text sort by code point, as in Python and SQLite, whichever language the database was created for."""
+
+    def create_model(self, model: type[Model]) -> None:
+        super().create_model(model)
+        self._set_collation(model)
+
+    def add_field(self, model: type[Model], field: Any) -> None:
+        super().add_field(model, field)
+        self._set_collation(model)
+
+    def alter_field(self, model: type[Model], old_field: Any, new_field: Any, strict: bool = False) -> None:
+        super().alter_field(model, old_field, new_field, strict)
+        # A new type resets the column's collation, and that of each foreign key to it.
+        relations = model._meta.get_fields(include_hidden=True)
+        self._set_collation(model, *(field.related_model for field in relations if field.related_model))
+
+    def _set_collation(self, *models: Any) -> None:
+        """Run this after each operation that can make a text column, in the same transaction."""
+        with self.connection.cursor() as cursor:
+            cursor.execute("SELECT collname FROM pg_collation WHERE collname = ANY(%s)", [_COLLATIONS])
+            collation = min((name for (name,) in cursor.fetchall()), key=_COLLATIONS.index)
+            cursor.execute(_COLUMNS_WITH_DEFAULT_COLLATION, [[model._meta.db_table for model in models]])
+            columns = cursor.fetchall()
+        for table, column, column_type in columns:
+            self.execute(f'ALTER TABLE {table} ALTER {column} TYPE {column_type} COLLATE "{collation}"')
 
 
 class DatabaseOperations(operations.DatabaseOperations):
@@ -27,7 +66,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     # `jsonb` would sort an object's keys and rewrite its numbers, so that a memory came back changed.
     data_types = base.DatabaseWrapper.data_types | {"JSONField": "text"}
     ops_class = DatabaseOperations
-    SchemaEditorClass = schema.DatabaseSchemaEditor
+    SchemaEditorClass = DatabaseSchemaEditor
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -35,7 +74,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
-            requirements.require_supported_server(cursor)
+            _require_supported_server(cursor)
 
     def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
         super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
@@ -53,3 +92,37 @@ def _replace_nuls(execute: Callable[..., Any], sql: str, params: Any, *args: Any
     if isinstance(params, list | tuple) and sql.startswith("SELECT"):
         params = [arg.replace("\0", "\uffff") if isinstance(arg, str) and "\0" in arg else arg for arg in params]
     return execute(sql, params, *args)
+
+
+def _require_supported_server(cursor: CursorWrapper) -> None:
+    """Check the server before migrating, so that each unmet requirement gets one clear message."""
+    cursor.execute(
+        "SELECT current_setting('server_encoding'), default_version, installed_version "
+        "FROM (SELECT) AS always LEFT JOIN pg_available_extensions ON name = 'vector'"
+    )
+    encoding, available, installed = cursor.fetchone()
+    if message := find_unmet_requirement(encoding, available, installed):
+        raise CommandError(message)
+    if not installed:
+        try:
+            cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        except DatabaseError:
+            message = (
+                "This user may not turn on pgvector. As a superuser, run `CREATE EXTENSION vector` in this database."
+            )
+            raise CommandError(message) from None
+
+
+def find_unmet_requirement(encoding: str, available: str | None, installed: str | None) -> str:
+    if encoding != "UTF8":
+        return f"The database's encoding is {encoding}. Create one with `ENCODING 'UTF8' TEMPLATE template0`."
+    if _is_supported(installed or available):
+        return ""
+    requirement = f"memadmin needs pgvector {'.'.join(map(str, MIN_PGVECTOR))} or later"
+    if _is_supported(available):
+        return f"{requirement}, and this database has {installed}. Run `ALTER EXTENSION vector UPDATE` in it."
+    return f"{requirement}, and the PostgreSQL server has {installed or available or 'none'}. See docs/deployment.md."
+
+
+def _is_supported(version: str | None) -> bool:
+    return tuple(map(int, re.findall(r"\d+", version or ""))) >= MIN_PGVECTOR

@@ -1,4 +1,4 @@
-"""Puts a brand's colours and images into a page."""
+"""Puts a brand's colours and images into a page, and lets a form show what has been fixed from above."""
 
 from urllib.parse import quote
 
@@ -7,11 +7,14 @@ from django.template.loader import render_to_string
 from django.templatetags.static import static
 from django.urls import reverse
 
+from memadmin.tenants import policies
 from memadmin.tenants.brands import appearance, colours, images
 from memadmin.tenants.models import DEFAULT_BRAND
 
 register = template.Library()
 register.filter("accent_tokens", colours.build_tokens)
+register.simple_tag(policies.get_max_days, name="most_days")
+register.simple_tag(policies.is_fixed_on)
 
 
 @register.filter
