@@ -22,9 +22,9 @@ def main() -> None:
         print(f"memadmin {version('memadmin')}")
         return
     if args[:2] == ["audit", "verify"] and any(arg.partition("=")[0] == "--file" for arg in args):
-        from memadmin.audit.offline import command  # Late, so that no other command waits for it.
+        from memadmin.audit.offline import verifier  # Late, so that no other command waits for it.
 
-        command.main(args[2:])
+        verifier.main(args[2:])
         return
     os.environ["DJANGO_SETTINGS_MODULE"] = "memadmin.settings"
     # Settings pick the data folder before any command parses its arguments.

@@ -11,10 +11,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.audit import verification
-from memadmin.audit.actors import get_actor_names
-from memadmin.audit.log import AuditLog, AuditQuery, filter_events
-from memadmin.audit.offline import checkpoints
-from memadmin.audit.offline.checkpoints import ChainSpan, Checkpoint
+from memadmin.audit.log import AuditLog, AuditQuery, filter_events, get_actor_names
+from memadmin.audit.offline.documents import CHECKPOINT_KIND, ChainSpan, Checkpoint
 from memadmin.core import signatures, spreadsheets
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
@@ -52,7 +50,7 @@ def issue_checkpoint(access: Access) -> dict[str, Any]:
 
 def sign_checkpoint(tenant: str | None, spans: Iterable[ChainSpan]) -> dict[str, Any]:
     body = {"v": 1, "tenant": tenant, "at": to_iso(timezone.now()), "chains": [asdict(span) for span in spans]}
-    return signatures.sign(checkpoints.KIND, body)
+    return signatures.sign(CHECKPOINT_KIND, body)
 
 
 def verify_chains(access: Access, against: Checkpoint | None = None) -> list[tuple[Tenant | None, chains.ChainVerdict]]:

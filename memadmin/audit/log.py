@@ -1,19 +1,21 @@
-"""Reads the audit log: only the chains of the tenants where the reader may audit."""
+"""Reads the audit log, and names its actors. It reads only the chains of the tenants where the reader may audit."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from django.db import connection
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Coalesce
+from django.db.models import CharField, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Cast, Coalesce, Concat
+from django.db.models.lookups import IsNull
 
-from memadmin.audit.actors import find_actors, get_actor_names
+from memadmin.agents.models import Key
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.querysets import count_up_to, hide_from_planner, in_scopes
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import ANONYMOUS, COMMAND, SYSTEM, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import EPOCH
 from memadmin.core.web.links import is_row_number
@@ -25,7 +27,7 @@ from memadmin.memories.stores import ListingGap, Stores
 from memadmin.memories.write.trash import list_trashed
 from memadmin.people import directory
 from memadmin.people.models import Person, Suppression, person_digests
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
@@ -35,6 +37,7 @@ PEOPLE_IN_A_ROW = 2
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
+_BUILT_IN = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM, ANONYMOUS)}
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,7 @@ def get_entry(access: Access, address: str) -> AuditLogEntry:
 
 def list_actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
     """Return the reference and name of each actor in the reader's chains."""
-    return sorted(find_actors(AuditLog(access).events, chosen).items(), key=lambda pair: pair[1].lower())
+    return sorted(_find_actors(AuditLog(access).events, chosen).items(), key=lambda pair: pair[1].lower())
 
 
 def filter_events(log: AuditLog, query: AuditQuery) -> QuerySet[Event]:
@@ -234,3 +237,35 @@ def _build_entries(log: AuditLog, events: list[Event], people_per_event: int) ->
         )
         for event in events
     ]
+
+
+def get_actor_names(refs: Iterable[str]) -> dict[str, str]:
+    """Return a name for each reference. An actor who is no longer known goes by their reference."""
+    unique_refs = set(refs)
+
+    def pks(kind: str) -> list[str]:
+        return [ref.removeprefix(kind) for ref in unique_refs if ref.startswith(kind)]
+
+    known = _BUILT_IN | _map_names(Staff.objects.filter(pk__in=pks("staff:")), Key.objects.filter(pk__in=pks("key:")))
+    return {ref: known.get(ref, ref) for ref in unique_refs}
+
+
+def _find_actors(events: QuerySet[Event], *also: str) -> dict[str, str]:
+    """Name the actors of these events. Each known one, and each of `also`, costs one index lookup in any log."""
+
+    def first_by(ref: str | Concat) -> QuerySet[Event, Any]:
+        # With `=`, PostgreSQL expects an early match and walks the log. With a range, SQLite does.
+        same = Q(actor=ref) if connection.vendor == "sqlite" else Q(actor__gte=ref, actor__lte=ref)
+        return events.filter(same).order_by("actor").values("actor")[:1]
+
+    def acted(kind: str) -> IsNull:
+        return IsNull(Subquery(first_by(Concat(Value(kind), Cast(OuterRef("pk"), CharField())))), False)
+
+    found = _map_names(Staff.objects.filter(acted("staff:")), Key.objects.filter(acted("key:")))
+    others = (ref for ref in {*_BUILT_IN, *also} - set(found) if ref and ref.isprintable())
+    return found | {ref: _BUILT_IN.get(ref, ref) for ref in others if first_by(ref)}
+
+
+def _map_names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
+    names = {member.actor.ref: member.email for member in staff}
+    return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys.select_related("agent")}

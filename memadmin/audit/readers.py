@@ -9,8 +9,7 @@ from django.db.models.functions import TruncDate
 
 from memadmin.agents.models import DailyRead
 from memadmin.agents.usage import activity
-from memadmin.audit.actors import get_actor_names
-from memadmin.audit.log import AuditLog, add_aliases, find_person_refs, list_hash_scopes
+from memadmin.audit.log import AuditLog, add_aliases, find_person_refs, get_actor_names, list_hash_scopes
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access
 from memadmin.memories import audit_events

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict
 
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
 from memadmin.backends.memory import Memory
-from memadmin.backends.options import SearchOptions
 
 # The score that a good match reaches and unrelated text does not. Mem0's CLI sends it as its threshold.
 RELEVANT_SCORE = 0.3
@@ -33,6 +32,31 @@ class Scope:
         if self.apps is not None:
             return equals(Field.APP_ID, *sorted(self.apps))
         return Not(equals(Field.APP_ID, *sorted(self.without))) if self.without else EVERYTHING
+
+
+class AddOptions(TypedDict, total=False):
+    """These guide Mem0 as it extracts facts from messages. They have Mem0 Platform's names, and JSON values."""
+
+    includes: str
+    excludes: str
+    custom_instructions: str
+    agent_custom_instructions: str
+    custom_categories: list[dict[str, str]]
+    structured_data_schema: dict[str, Any]
+    prompt_profile_id: str
+    temporal_reasoning: bool
+    timezone: str
+    observation_datetime: str
+    observation_date: str
+
+
+class SearchOptions(TypedDict, total=False):
+    """These guide Mem0 as it ranks. A trace keeps them, so none may contain free text."""
+
+    rerank: bool
+    keyword_search: bool
+    filter_memories: bool
+    reference_date: str | float
 
 
 @dataclass(frozen=True)

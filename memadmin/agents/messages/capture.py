@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from memadmin.agents.messages.turns import SPEAKERS, Turn
-from memadmin.backends.contract import Outcome
-from memadmin.backends.options import AddOptions
+from memadmin.backends.contract import AddOptions, Outcome
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
 from memadmin.core.errors import Invalid

@@ -22,8 +22,8 @@ from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import format_notices
 from memadmin.api.inputs import PLATFORM_ONLY, ArgumentsIn, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
+from memadmin.backends.contract import AddOptions
 from memadmin.backends.filters import And, Condition, Op
-from memadmin.backends.options import AddOptions
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.read.scopes import OWNER_FIELDS

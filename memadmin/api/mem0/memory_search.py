@@ -10,7 +10,7 @@ from memadmin.api.auth import AgentRequest, record_trace
 from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.mem0.selection import Moment, SelectionIn
-from memadmin.backends.options import SearchOptions
+from memadmin.backends.contract import SearchOptions
 from memadmin.core.limits import DEFAULT_TOP_K
 from memadmin.memories import agent_memories
 from memadmin.memories.traces.models import Trace

@@ -1,17 +1,22 @@
-"""Reads untrusted JSON. It accepts what editors and shells re-save, but nothing that has two meanings."""
+"""Reads untrusted JSON and signed documents. It accepts what editors and shells re-save, but nothing ambiguous."""
 
 import codecs
 import io
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO, Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from memadmin.core import signatures
 from memadmin.core.errors import Invalid
+from memadmin.trail.format import GENESIS
 
 MAX_LENGTH = 32 * 2**20  # Characters in one event or document.
 
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Windows PowerShell's `>` writes it.
+CHECKPOINT_KIND = "checkpoint"
 
 
 def decode_file(file: IO[bytes]) -> IO[str]:
@@ -47,6 +52,39 @@ def verify_document(kind: str, document: object) -> dict[str, Any]:
     if verified.get("v") != 1:
         raise Invalid(f"The {kind} is in a format that this release cannot read. Upgrade memadmin.")
     return verified
+
+
+@dataclass(frozen=True)
+class ChainSpan:
+    """The part of one chain that a checkpoint covers. Only in an evidence pack does it begin after the first event."""
+
+    chain: str
+    length: int  # The `seq` of its last event.
+    head: str  # That event's hash.
+    tenant: str | None = None
+    first: int = 1
+    prev: str = GENESIS  # What its first event follows.
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A signed statement of how long some chains were, and how each ended."""
+
+    tenant: str | None
+    at: str
+    public_key: str
+    chains: list[ChainSpan]
+
+    @property
+    def title(self) -> str:
+        return make_printable(f"the checkpoint of {self.tenant or 'the installation'}, made at {self.at}")
+
+
+def load_checkpoint(document: object) -> Checkpoint:
+    try:
+        return TypeAdapter(Checkpoint).validate_python(verify_document(CHECKPOINT_KIND, document))
+    except ValidationError:
+        raise Invalid("The checkpoint is signed, but lacks some of a checkpoint's fields.") from None
 
 
 def make_printable(value: object) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
 from memadmin.audit.offline import documents
-from memadmin.audit.offline.checkpoints import ChainSpan
+from memadmin.audit.offline.documents import ChainSpan
 from memadmin.core import signatures
 from memadmin.core.errors import Conflict
 from memadmin.trail.format import GENESIS

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import IO, Any
 
-from memadmin.audit.offline import checkpoints, documents
-from memadmin.audit.offline.checkpoints import Checkpoint
+from memadmin.audit.offline import documents
+from memadmin.audit.offline.documents import Checkpoint
 from memadmin.audit.offline.logs import LogVerifier
 from memadmin.core import signatures, times
 from memadmin.core.errors import Conflict, Invalid
@@ -44,7 +44,7 @@ def _verify_archive(archive: zipfile.ZipFile, earlier: Checkpoint | None) -> Ver
         raise Invalid(f"This ZIP has no {MANIFEST} at its top, so it is not an evidence pack as memadmin made it.")
     manifest = documents.verify_document(KIND, documents.read_object(archive.open(MANIFEST)))
     _check_files(archive, names, manifest.get("files"))
-    checkpoint = checkpoints.load_checkpoint(documents.read_object(archive.open(CHECKPOINT)))
+    checkpoint = documents.load_checkpoint(documents.read_object(archive.open(CHECKPOINT)))
     if checkpoint.public_key != manifest["public_key"]:
         raise _build_error(CHECKPOINT, "is signed by another key than the manifest")
     if earlier:

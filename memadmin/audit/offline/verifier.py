@@ -1,17 +1,38 @@
 """Tells what a file is, verifies it, and says what that does and does not show."""
 
+import argparse
 import io
+import sys
 from pathlib import Path
 from typing import IO, Any
 
-from memadmin.audit.offline import checkpoints, documents, packs
-from memadmin.audit.offline.checkpoints import Checkpoint
-from memadmin.audit.offline.documents import make_printable
+from memadmin.audit.offline import documents, packs
+from memadmin.audit.offline.documents import Checkpoint, make_printable
 from memadmin.audit.offline.logs import LogVerifier
 from memadmin.core import signatures
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict, Invalid, Problem
 
 _UNANCHORED = "With no --checkpoint, a log that was cut off, rewritten or robbed of a whole chain would pass too."
+FILE_HELP = "An exported log, a receipt or an evidence pack. It is checked with no database and no secrets."
+CHECKPOINT_HELP = "A checkpoint that the log must match."
+FINGERPRINT_HELP = "The fingerprint of the key that must have signed."
+NOT_BOTH = "Give a tenant or --file, not both."
+
+
+def main(args: list[str]) -> None:
+    """Run `memadmin audit verify --file` without Django's settings, which would make a data folder and secrets."""
+    parser = argparse.ArgumentParser("memadmin audit verify", allow_abbrev=False)
+    parser.add_argument("tenant", nargs="?", help=argparse.SUPPRESS)
+    parser.add_argument("--file", type=Path, required=True, help=FILE_HELP)
+    parser.add_argument("--checkpoint", type=Path, help=CHECKPOINT_HELP)
+    parser.add_argument("--fingerprint", help=FINGERPRINT_HELP)
+    options = parser.parse_args(args)
+    if options.tenant:
+        sys.exit(NOT_BOTH)
+    try:
+        print(verify_file(options.file, options.checkpoint, options.fingerprint))
+    except (Problem, OSError) as problem:
+        sys.exit(str(problem))
 
 
 def verify_file(path: Path, checkpoint_path: Path | None = None, fingerprint: str | None = None) -> str:
@@ -31,7 +52,7 @@ def verify_file(path: Path, checkpoint_path: Path | None = None, fingerprint: st
 
 def read_checkpoint(path: Path) -> Checkpoint:
     with _open(path) as file:
-        return checkpoints.load_checkpoint(documents.read_object(file))
+        return documents.load_checkpoint(documents.read_object(file))
 
 
 def check_signers(keys: list[str], expected: str | None) -> list[str]:
@@ -121,7 +142,7 @@ def _report_on_document(document: dict[str, Any], checkpoint: Checkpoint | None)
         if document.get("nobody_held") is True:
             report.append("It also says that nobody was held there under that id, so no memory was erased.")
         report.append(f"Its SHA-256, as the audit log records it: {signatures.hash_document(document)}")
-    elif kind == checkpoints.KIND:
+    elif kind == documents.CHECKPOINT_KIND:
         report.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")
     elif kind == packs.KIND:
         report.append("The files that it lists were not checked. For that, give the pack's ZIP as --file.")

@@ -75,7 +75,7 @@ class StoredMemory(models.Model):
             models.Index(
                 fields=["project_id", "expires_at"], name="row_by_expiry", condition=models.Q(expires_at__isnull=False)
             ),
-            # These are for `selective_filters` alone. The migration `narrowing_indexes` keeps other queries off them.
+            # These are for `build_index_condition`. The migration `narrowing_indexes` keeps other queries off them.
             models.Index(fields=["updated_at"], name="row_of_update"),
             models.Index(
                 fields=["expiration_date"], name="row_of_last_day", condition=models.Q(expiration_date__isnull=False)

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from memadmin.backends import words
 from memadmin.backends.contract import RELEVANT_SCORE, Search
 from memadmin.backends.embedder import Embedder, unpack_vectors
-from memadmin.backends.local import long_queries
+from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 
 MEANING_WEIGHT = 0.65
@@ -30,6 +31,12 @@ RELEVANT_COSINE_SHARING_A_WORD = 0.3
 
 Candidate = tuple[int, str, bytes | None, str]  # A row's id, terms and vector, and its day joined to its person.
 ArrayPair = tuple[np.ndarray, np.ndarray]
+_BREAK = regex.compile(r"\n|\p{Sentence_Terminal}\s|[。！？]")
+_FEWEST_WORDS = 4  # "Any ideas?" asks nothing without the sentence before it.
+_QUESTION = regex.compile(r"[^\p{Sentence_Terminal}\n]+[?？؟]")
+# "Can you help me with that?" only points back to what came before it.
+_COURTESIES = frozenset(words.list_stems("advice help ideas please recommend suggest suggestions think thoughts tips"))
+_LONGEST_MESSAGE = 2000  # Characters.
 
 
 class _CandidateArrays(NamedTuple):
@@ -78,7 +85,7 @@ class EncodedQuery:
     def __init__(self, search: Search, embedder: Embedder | None, *, by_end: bool = False) -> None:
         texts = [search.text]
         if by_end:
-            texts = [long_queries.find_last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
+            texts = [find_last_sentences(search.text), search.text.rstrip()[-_BACKGROUND_LENGTH:]]
         self._vectors = [embedder.embed_in_background(text) for text in texts] if embedder else []
         self.dimensions = embedder.dimensions if embedder else 0
         self.terms = words.parse_query(texts[0], typing=search.typing)
@@ -171,3 +178,22 @@ class Scorer:
         below = np.interp(plain, [-0.1, 0.15, 1], [0, RELEVANT_SCORE / 2, RELEVANT_SCORE - 0.01])
         values = np.where((closeness >= threshold) | (coverage >= RELEVANT_COVERAGE), above, below).round(6)
         return Scores(ids, values, np.column_stack([meaning, by_words, context]))
+
+
+def is_chat(text: str) -> bool:
+    """Return whether a long query may be a whole chat, whose end matters more than its start."""
+    was_cut = len(text) == limits.QUERY_END  # See `validation.clean_query`.
+    if was_cut or len(text) > _LONGEST_MESSAGE:
+        return True
+    questions = _QUESTION.findall(find_last_sentences(text))
+    return any(term.text not in _COURTESIES for question in questions for term in words.parse_query(question))
+
+
+def find_last_sentences(text: str) -> str:
+    """Return the fewest whole sentences at the end of `text` that say something, within the limit."""
+    end = text.rstrip()[-limits.QUERY_END :]
+    for boundary in reversed(list(_BREAK.finditer(end))):
+        sentences = end[boundary.end() :]
+        if len(words.list_stems(sentences)) >= _FEWEST_WORDS:
+            return sentences
+    return end

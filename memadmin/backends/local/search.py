@@ -10,11 +10,10 @@ from django.db.models.expressions import RawSQL
 from memadmin.backends.contract import Count, Hit, Parts, Ranking, Scope, Search, get_rank_key, make_tiebreak
 from memadmin.backends.embedder import get_embedder
 from memadmin.backends.filters import Filter
-from memadmin.backends.local import long_queries
 from memadmin.backends.local.approximate_index import shortlists
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
-from memadmin.backends.local.scores import EncodedQuery, Scorer, Scores, demote_scores, merge_scores
+from memadmin.backends.local.scores import EncodedQuery, Scorer, Scores, demote_scores, is_chat, merge_scores
 from memadmin.backends.local.sql import compile_filter
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
@@ -51,7 +50,7 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
     scores = score(query)
     if ending:  # The model reads only the start of a long text, and the subject may be at either end.
         by_end = score(ending)
-        if long_queries.is_chat(search.text):
+        if is_chat(search.text):
             scores = demote_scores(scores, by_end)
         scores = merge_scores(by_end, scores)
     return _pick_page(scores, search, exact=search.exact or len(sample) <= SMALL_SCOPE)

@@ -29,8 +29,7 @@ from memadmin.backends.local import writes
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, StoredMemory
 from memadmin.backends.local.search import run_search
-from memadmin.backends.local.selective_filters import build_index_condition
-from memadmin.backends.local.sql import compile_filter
+from memadmin.backends.local.sql import build_index_condition, compile_filter
 from memadmin.backends.memory import Memory, derive_key
 from memadmin.backends.querysets import COUNT_LIMIT, count_up_to, in_scopes, scan_columns
 from memadmin.core import limits

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from memadmin.backends.contract import Account, Capabilities, HistoryEntry, Hit
+from memadmin.backends.contract import Account, AddOptions, Capabilities, HistoryEntry, Hit, SearchOptions
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
-from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.pushdown import Lookup
 from memadmin.backends.serialization import to_row

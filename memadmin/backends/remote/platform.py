@@ -12,10 +12,9 @@ from urllib.parse import quote
 
 from django.conf import settings
 
-from memadmin.backends.contract import Account, Capabilities, Hit
+from memadmin.backends.contract import Account, AddOptions, Capabilities, Hit, SearchOptions
 from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
 from memadmin.backends.memory import Memory
-from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire, writes
 from memadmin.backends.remote.client import AddReceipt, ListedBatch, Mem0Client, Messages
 from memadmin.backends.remote.platform_filters import (

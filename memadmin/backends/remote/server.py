@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from memadmin.backends.contract import Account, Capabilities, Hit
+from memadmin.backends.contract import Account, AddOptions, Capabilities, Hit, SearchOptions
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
-from memadmin.backends.options import AddOptions, SearchOptions
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import AddReceipt, ListedBatch, Mem0Client, Messages
 from memadmin.backends.remote.pushdown import Lookup, spell_lookup

@@ -8,10 +8,9 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from memadmin.backends.contract import Add, Outcome, Remove, Status
+from memadmin.backends.contract import Add, AddOptions, Outcome, Remove, Status
 from memadmin.backends.filters import Field, all_of, equals_or_absent
 from memadmin.backends.memory import Memory
-from memadmin.backends.options import AddOptions
 from memadmin.backends.querysets import in_scopes
 from memadmin.backends.remote import writes
 from memadmin.backends.remote.client import AddReceipt, Messages

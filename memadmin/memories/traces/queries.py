@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, Self
 
+from memadmin.backends.contract import SearchOptions
 from memadmin.backends.filters import (
     And,
     Condition,
@@ -17,7 +18,6 @@ from memadmin.backends.filters import (
     iter_conditions,
     iter_required_conditions,
 )
-from memadmin.backends.options import SearchOptions
 from memadmin.memories.read.scopes import OWNER_FIELDS
 
 SCOPE_FIELDS = (*OWNER_FIELDS, Field.SUBJECT, Field.NAMESPACE)

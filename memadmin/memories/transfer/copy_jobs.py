@@ -11,7 +11,7 @@ from memadmin.core.access import Access
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories.models import Copy
-from memadmin.memories.transfer import copies, verification
+from memadmin.memories.transfer import copies
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access
 
@@ -59,8 +59,8 @@ def run_copy(job: Copy) -> Iterator[int]:
         raise
     _save_counts(job, counts, copied_earlier)
     if not job.dry_run:
-        comparison = verification.CopyComparison()
-        yield from accumulate(verification.compare_sides(route, comparison), initial=0)
+        comparison = copies.CopyComparison()
+        yield from accumulate(copies.compare_sides(route, comparison), initial=0)
         row.update(comparison=[vars(line) for line in report_comparison(comparison)])
 
 
@@ -88,7 +88,7 @@ def report_counts(counts: copies.CopyCounts, *, dry_run: bool) -> list[CopyRepor
     ]
 
 
-def report_comparison(comparison: verification.CopyComparison) -> list[CopyReportLine]:
+def report_comparison(comparison: copies.CopyComparison) -> list[CopyReportLine]:
     details = [
         CopyReportLine("In the target's trash", comparison.in_trash),
         CopyReportLine("Missing from the target", comparison.missing, fault=True),

@@ -13,7 +13,7 @@ from memadmin.memories import audit_events
 from memadmin.memories.read import replacements, search
 from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.stores import Stores
-from memadmin.memories.transfer import csv_files, jsonl
+from memadmin.memories.transfer import csv_files, json_files
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -52,7 +52,7 @@ def export_rows(access: Access, query: SearchQuery = _ALL) -> Iterator[dict[str,
 def format_lines(rows: Iterator[dict[str, Any]], format: ExportFormat) -> Iterator[str]:
     """Return the file's lines. A failure to start is raised at once, while it can still be the whole answer."""
     first = list(islice(rows, 1))
-    write = csv_files.write if format is ExportFormat.CSV else jsonl.write
+    write = csv_files.write if format is ExportFormat.CSV else json_files.write_lines
     return _mark_failure(write(chain(first, rows)))
 
 

@@ -13,7 +13,7 @@ from zipfile import BadZipFile, ZipFile
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.transfer import csv_files, jsonl, langgraph, mem0_json, openmemory, row_fields, xlsx
+from memadmin.memories.transfer import csv_files, json_files, langgraph, row_fields, xlsx
 
 _SHEET_SUFFIXES = (".csv", ".tsv")
 _JSON_SUFFIXES = (".json", ".jsonl")
@@ -91,14 +91,14 @@ class ImportFile:
                 self.unit = "Row"
                 yield from xlsx.read(binary, archive, self.notes)
                 return
-            backup = openmemory.find_member(archive.namelist())
+            backup = json_files.find_backup(archive.namelist())
             if not backup:
                 raise Invalid("The zip archive is no .xlsx workbook or OpenMemory backup. Import the file inside it.")
             self.unit = "Item"
             if sum(member.file_size for member in archive.infolist()) > BACKUP_BYTES:
                 raise TooLarge("Unpacked, the backup is over the limit of 200 MiB. Import its memories.json.")
             with archive.open(backup) as member:
-                yield from mem0_json.read(_open_as_text(member), self.notes)
+                yield from json_files.read_document(_open_as_text(member), self.notes)
 
     def _read_text_file(self, file: IO[str]) -> Iterator[tuple[int, Any]]:
         start = file.read(64 * limits.KIB).lstrip()
@@ -107,10 +107,10 @@ class ImportFile:
         opens_as_json = start.startswith(("[", "{"))
         if suffix in _SHEET_SUFFIXES or not (suffix in _JSON_SUFFIXES or opens_as_json):
             return csv_files.read(file, self.notes)
-        if mem0_json.is_document(start) or (suffix == ".json" and not opens_as_json):
+        if json_files.is_document(start) or (suffix == ".json" and not opens_as_json):
             self.unit = "Item"
-            return mem0_json.read(file, self.notes)
-        return jsonl.read(file)
+            return json_files.read_document(file, self.notes)
+        return json_files.read_lines(file)
 
 
 @contextmanager

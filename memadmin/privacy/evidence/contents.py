@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Max, Min, Q, QuerySet
 
-from memadmin.audit.offline.checkpoints import ChainSpan
+from memadmin.audit.offline.documents import ChainSpan
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.people.models import Hold

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from memadmin.audit.actors import get_actor_names
+from memadmin.audit.log import get_actor_names
 from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, show_errors_on

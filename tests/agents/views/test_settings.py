@@ -5,7 +5,7 @@ from memadmin.agents.deletion import delete_agent
 from memadmin.agents.extraction.models import Extraction
 from memadmin.agents.keys.api_keys import find_key
 from memadmin.agents.models import Agent, Key
-from memadmin.audit.actors import get_actor_names
+from memadmin.audit.log import get_actor_names
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
 from memadmin.site.backup.ledger import application, document

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.transfer import mem0_json
+from memadmin.memories.transfer import json_files
 from tests.memories.transfer.test_jsonl import json_values, texts
 from tests.memories.transfer.test_sheets import memories, read
 
@@ -91,5 +91,5 @@ def test_a_field_given_twice_makes_only_its_own_item_bad():
 def test_an_item_past_the_limit_is_refused_without_reading_on():
     file = io.StringIO('[{"memory": "' + "x" * 3 * limits.BODY_BYTES)
     with pytest.raises(TooLarge):
-        list(mem0_json.read(file, []))
+        list(json_files.read_document(file, []))
     assert file.tell() < 2 * limits.BODY_BYTES

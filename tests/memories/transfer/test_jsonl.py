@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from memadmin.backends.serialization import CLEANERS, to_row
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, Problem, TooLarge
-from memadmin.memories.transfer import jsonl, row_fields
+from memadmin.memories.transfer import json_files, row_fields
 from memadmin.tenants.models import Tenant
 
 PROJECT = Tenant(pk=2, path="acme/bot", parent=Tenant(pk=1, path="acme"))
@@ -22,12 +22,12 @@ hostile = json_values | st.sampled_from([float("nan"), float("inf"), 10**400, "\
 
 
 def read(text):
-    return list(jsonl.read(io.StringIO(text, newline=None)))
+    return list(json_files.read_lines(io.StringIO(text, newline=None)))
 
 
 @given(st.lists(st.dictionaries(texts, json_values, max_size=3), max_size=4), st.sampled_from(["\n", "\r\n"]))
 def test_what_is_written_is_read_back_one_row_a_line(rows, ending):
-    text = "".join(jsonl.write(rows))
+    text = "".join(json_files.write_lines(rows))
     assert len(text.splitlines()) == len(rows)
     assert read(text.replace("\n", ending)) == list(enumerate(rows, start=1))
 
@@ -47,7 +47,7 @@ def test_any_value_is_refused_by_name_or_survives_a_round_trip(field, value):
     except Problem as problem:
         assert ("metadata" if field == "stray" else field) in str(problem)  # noqa: PT017
     else:
-        [(_, again)] = read("".join(jsonl.write([to_row(memory)])))
+        [(_, again)] = read("".join(json_files.write_lines([to_row(memory)])))
         assert row_fields.parse_row(PROJECT, again).memory == memory
 
 
@@ -60,5 +60,5 @@ def test_a_line_that_cannot_be_read_in_one_way_is_a_bad_row(line):
 def test_a_line_past_the_limit_is_refused_without_reading_on():
     file = io.StringIO("x" * 2 * limits.BODY_BYTES)
     with pytest.raises(TooLarge, match=r"Line 1 .* 5 MiB"):
-        list(jsonl.read(file))
+        list(json_files.read_lines(file))
     assert file.tell() == limits.BODY_BYTES + 1

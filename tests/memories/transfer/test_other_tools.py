@@ -9,7 +9,7 @@ from django.core.management import CommandError
 
 from memadmin.backends.serialization import from_row, to_row
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.transfer import langgraph, row_fields, xlsx_scan
+from memadmin.memories.transfer import langgraph, row_fields, xlsx
 from memadmin.memories.transfer.formats import ImportFile
 from tests.memories.helpers import stored
 from tests.memories.transfer.test_jsonl import PROJECT
@@ -153,7 +153,7 @@ def test_a_workbook_that_cannot_be_read_whole_is_refused(monkeypatch):
     for data, cause in ((workbook(table, table), "2 sheets"), (workbook(table)[:-99], "damaged")):
         with pytest.raises(Invalid, match=cause):
             list(source(data).read_rows())
-    monkeypatch.setattr(xlsx_scan, "SHEET_BYTES", 10)
+    monkeypatch.setattr(xlsx, "SHEET_BYTES", 10)
     with pytest.raises(TooLarge):
         list(source(workbook(table)).read_rows())
 
@@ -223,7 +223,7 @@ def test_a_formula_gives_its_saved_value(saved, user_id):
     ],
 )
 def test_markup_that_would_fill_memory_is_refused(monkeypatch, name, tag, filler):
-    monkeypatch.setattr(xlsx_scan, "LOADED_ELEMENTS", 1000)
+    monkeypatch.setattr(xlsx, "LOADED_ELEMENTS", 1000)
     data = workbook([["memory", "user_id"], *[["Tea", "a"]] * 600])
     assert len(list(source(data).read_rows())) == 600
     with pytest.raises(TooLarge, match="markup"):

@@ -9,7 +9,6 @@ from django_typer.management import command
 
 from memadmin.audit import exports, log
 from memadmin.audit.offline import verifier
-from memadmin.audit.offline.command import CHECKPOINT_HELP, FILE_HELP, FINGERPRINT_HELP, NOT_BOTH
 from memadmin.core import signatures
 from memadmin.core.access import COMMAND, Access, Permission
 from memadmin.core.cli.base import BaseCommand
@@ -40,13 +39,13 @@ class Command(BaseCommand):
     def verify(
         self,
         tenant: TenantArgument = None,
-        file: Annotated[Path | None, typer.Option(help=FILE_HELP)] = None,
-        checkpoint: Annotated[Path | None, typer.Option(help=CHECKPOINT_HELP)] = None,
-        fingerprint: Annotated[str | None, typer.Option(help=FINGERPRINT_HELP)] = None,
+        file: Annotated[Path | None, typer.Option(help=verifier.FILE_HELP)] = None,
+        checkpoint: Annotated[Path | None, typer.Option(help=verifier.CHECKPOINT_HELP)] = None,
+        fingerprint: Annotated[str | None, typer.Option(help=verifier.FINGERPRINT_HELP)] = None,
     ) -> str:
         """Exit 0 only if every chain is whole; else name the first bad event."""
         if file and tenant:
-            raise Invalid(NOT_BOTH)
+            raise Invalid(verifier.NOT_BOTH)
         if file:
             return verifier.verify_file(file, checkpoint, fingerprint)
         against = verifier.read_checkpoint(checkpoint) if checkpoint else None

@@ -10,7 +10,7 @@ from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict, Unavailable
-from memadmin.memories.transfer import copies, copy_jobs, verification
+from memadmin.memories.transfer import copies, copy_jobs
 from memadmin.tenants.permissions import get_tenant
 
 
@@ -30,7 +30,7 @@ class Command(BaseCommand):
         if not (dry_run or target.remote or download_model()):
             self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
         counts = copies.CopyCounts()
-        comparison = verification.CopyComparison()
+        comparison = copies.CopyComparison()
         total = route.source.count(EVERYTHING).value
         try:
             self._run_with_progress(copies.copy_memories(route, counts, dry_run=dry_run), "Copying", total)
@@ -41,7 +41,7 @@ class Command(BaseCommand):
             self._print(copy_jobs.report_counts(counts, dry_run=dry_run))
         if dry_run:
             return
-        self._run_with_progress(verification.compare_sides(route, comparison), "Comparing", total)
+        self._run_with_progress(copies.compare_sides(route, comparison), "Comparing", total)
         self._print(copy_jobs.report_comparison(comparison))
         if comparison.missing:
             raise Conflict(f"The copy is not whole. Missing from {target.path}: {comparison.missing:,}.")

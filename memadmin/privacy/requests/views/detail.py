@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from memadmin.audit.actors import get_actor_names
+from memadmin.audit.log import get_actor_names
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.web import links

@@ -1,5 +1,6 @@
-"""Reads JSON as Mem0's clients return it, a memory at a time: a list of memories, bare or under `results`."""
+"""Reads and writes JSON Lines, and reads the JSON documents of Mem0's clients and OpenMemory, a memory at a time."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -9,7 +10,8 @@ import ijson
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid, TooLarge
-from memadmin.memories.transfer import openmemory, row_fields
+from memadmin.core.validation import load_json
+from memadmin.memories.transfer import row_fields
 from memadmin.memories.transfer.row_fields import get_field_name
 
 # The C parser turns half a surrogate pair into "?" unseen, and breaks on a number with thousands of digits.
@@ -22,6 +24,26 @@ _OWNERS = ("user_id", "agent_id", "run_id")  # Beside a list, they apply to each
 _LEFT_OUT = ("app_id", "subject", "namespace")
 _PIECE = 64 * limits.KIB
 _DEEPEST = 5 * limits.JSON_DEPTH  # Short of this, the row's own check names the field that is too deep.
+_BACKUP = "memories.json"  # An OpenMemory backup's other file repeats the memories, without saying whose they are.
+# Some readers split lines at these, which JSON leaves bare.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def read_lines(file: IO[str]) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number, and its value or the `Invalid` that it gives."""
+    for number, line in enumerate(iter(lambda: file.readline(limits.BODY_BYTES + 1), ""), start=1):
+        if len(line) > limits.BODY_BYTES:
+            raise TooLarge(f"Line {number} is over the limit of 5 MiB.")
+        if line.strip():
+            try:
+                yield number, load_json(line, "The line")
+            except Invalid as problem:
+                yield number, problem
+
+
+def write_lines(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+    for row in rows:
+        yield json.dumps(row, ensure_ascii=False).translate(_LINE_BREAKS) + "\n"
 
 
 def is_document(start: str) -> bool:
@@ -60,8 +82,11 @@ def _add_owners(item: Any, page: dict[str, Any]) -> Any:
     return item | {name: owners[name] for name in row_fields.list_missing(item, owners)}
 
 
-def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
-    """Yield each item's number, and its value or the `Invalid` that it gives. Pages may follow one another."""
+def read_document(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
+    """Yield each item's number, and its value or the `Invalid` that it gives.
+
+    The list of memories is bare or under `results`. Pages may follow one another.
+    """
     document = _JsonDocument(file)
     try:
         yield from enumerate(document.read_items(), start=1)
@@ -121,7 +146,7 @@ class _JsonDocument:
             event, value = next(self.events)
             if key.lower() in _LISTS and event == "start_array" and not _is_memory(fields):
                 is_page = True
-                for item in map(openmemory.OpenMemoryBackup(fields).convert_row, self._read_list()):
+                for item in map(OpenMemoryBackup(fields).convert_row, self._read_list()):
                     row = _add_owners(item, fields)
                     missing.update(row_fields.list_missing(row, _OWNERS) if isinstance(row, dict) else ())
                     yield row
@@ -199,3 +224,43 @@ class _JsonDocument:
         except _DAMAGE:
             raise Invalid("The file ends in the middle of its JSON. It may have been cut short.") from None
         yield from self.parsed
+
+
+def find_backup(names: list[str]) -> str | None:
+    """Return an OpenMemory backup's one `memories.json`. One that was unpacked and packed again has it in a folder."""
+    found = [name for name in names if name.rpartition("/")[2] == _BACKUP]
+    return found[0] if len(found) == 1 else None
+
+
+class OpenMemoryBackup:
+    """The user, apps and categories that a backup's memories point at, by ids that mean nothing elsewhere."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.users = _index_by_id([fields.get("user")], "user_id")
+        self.apps = _index_by_id(fields.get("apps"), "name")
+        self.categories = _index_by_id(fields.get("categories"), "name")
+
+    def convert_row(self, item: Any) -> Any:
+        """Return one of OpenMemory's memories in our fields, and anything else as it is."""
+        if not (isinstance(item, dict) and {"content", "state", "category_ids"} <= item.keys()):
+            return item
+        row = dict(item)
+        try:
+            row["user_id"] = self.users[row["user_id"]]
+            row["categories"] = [self.categories[category] for category in row.pop("category_ids")]
+            app = row.pop("app_id", None)
+            if app:  # A client such as Cursor, and no app of ours.
+                row["app"] = self.apps[app]
+        except (KeyError, TypeError):
+            return Invalid("Its user, app or category is not listed above it. Import the backup as OpenMemory made it.")
+        row["text"] = row.pop("content")
+        if row["state"] == "active":
+            for name in ("state", "archived_at", "deleted_at"):  # The times stay when a memory is made active again.
+                row.pop(name, None)
+        return row
+
+
+def _index_by_id(entries: Any, name: str) -> dict[str, Any]:
+    if not isinstance(entries, list):
+        return {}
+    return {str(entry.get("id")): entry[name] for entry in entries if isinstance(entry, dict) and name in entry}
