@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from memadmin.agents.models import Key
-from memadmin.agents.usage import daily_reads
+from memadmin.agents.usage.daily_reads import SeenPerson, identify_person
 from memadmin.backends.contract import Group
 from memadmin.backends.filters import Field, all_of, equals
 from memadmin.core.access import Access
@@ -36,7 +36,7 @@ class Entity:
     count: int
     first: datetime
     last: datetime
-    people: list[daily_reads.SeenPerson]  # For a user: who has this id, in each app.
+    people: list[SeenPerson]  # For a user: who has this id, in each app.
 
 
 def list_entities(access: Access, *, app_id: str | None = None) -> list[Entity]:
@@ -74,6 +74,7 @@ def _list_of_type(access: Access, entity_type: str, app_id: str | None) -> list[
 
 def _build_entity(entity_type: str, groups: list[Group]) -> Entity:
     name = min(groups, key=lambda group: group.first).value  # As it was first spelled.
+    people = [identify_person(group.project_id, group.app_id, name) for group in groups if entity_type == "user"]
     return Entity(
         id=compute_entity_id(groups[0].project_id, entity_type, name),
         type=entity_type,
@@ -81,11 +82,7 @@ def _build_entity(entity_type: str, groups: list[Group]) -> Entity:
         count=sum(group.count for group in groups),
         first=min(group.first for group in groups),
         last=max(group.last for group in groups),
-        people=[
-            daily_reads.identify_person(group.project_id, group.app_id, name)
-            for group in groups
-            if entity_type == "user"
-        ],
+        people=people,
     )
 
 

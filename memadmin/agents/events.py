@@ -25,8 +25,6 @@ from memadmin.tenants.permissions import AccessibleTenants
 
 LIFETIME = timedelta(days=7)
 
-_MISSING = f"There is no such event here. Events are kept for {LIFETIME.days} days."
-
 
 @dataclass(frozen=True)
 class CallEvent:
@@ -72,20 +70,15 @@ def load_event(access: Access, call: Call) -> CallEvent:
     return _load_events(access, [call])[0]
 
 
+@transaction.atomic
 def record_delete(
-    tenant: Tenant, kind: Call.Kind, tally: DeleteCounts, *, app_id: str | None, started_at: datetime
+    tenant: Tenant, kind: Call.Kind, counts: DeleteCounts, *, app_id: str | None, started_at: datetime
 ) -> Call:
-    app_id = tenant.app_id or app_id or ""
-    with transaction.atomic():
-        call = Call.objects.create(
-            project=tenant.project,
-            app_id=app_id,
-            kind=kind,
-            count=tally.count,
-            skipped_suspended=tally.skipped_suspended and not app_id,
-            started_at=started_at,
-        )
-        call.deletes.add(*pending.find_pending_deletes(tally.pending))
+    call = Call(project=tenant.project, kind=kind, count=counts.count, started_at=started_at)
+    call.app_id = tenant.app_id or app_id or ""
+    call.skipped_suspended = counts.skipped_suspended and not call.app_id
+    call.save()
+    call.deletes.add(*pending.find_pending_deletes(counts.pending))
     return call
 
 
@@ -93,12 +86,12 @@ def get_event(access: Access, event_id: str, *, app_id: str | None = None) -> Ca
     try:
         call = _get_visible_calls(access, app_id).get(pk=UUID(event_id.strip()))
     except (ValueError, Call.DoesNotExist):
-        raise NotFound(_MISSING) from None
+        raise NotFound(f"There is no such event here. Events are kept for {LIFETIME.days} days.") from None
     # The worker reconciles the rest, and all of them if nobody asks.
     unconfirmed = [row for row in call.pending_writes if row.state == PendingChange.State.PENDING]
     for row in unconfirmed[: limits.REMOTE_CHUNK]:
         reconciliation.reconcile(row)
-    return _load_events(access, [call])[0]
+    return load_event(access, call)
 
 
 def list_events(access: Access, *, limit: int, offset: int, app_id: str | None = None) -> tuple[list[CallEvent], int]:

@@ -11,13 +11,12 @@ from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.profiles.playground import PlaygroundResult, try_message, try_signal
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
-from memadmin.core.limits import ID_LENGTH
 from memadmin.core.templatetags.ui import as_json
 from memadmin.tenants.forms import TenantField
 
 
 class RenameAgentForm(forms.Form):
-    name = forms.CharField(max_length=ID_LENGTH)
+    name = forms.CharField(max_length=limits.ID_LENGTH)
     as_id = forms.BooleanField(label="Use the name as its agent id too", required=False)
 
     def __init__(self, agent: Agent, data: QueryDict | None) -> None:
@@ -36,6 +35,7 @@ class DeleteAgentForm(forms.Form):
         self.fields["typed"].label = f"Type “{agent.name}” to confirm"
 
 
+_CODE = {"class": "code", "spellcheck": "false"}
 _SAMPLE_SIGNAL = {"type": "ai.tool.result", "source": "/planner", "data": {"tool_name": "weather", "result": "Rain"}}
 
 
@@ -64,9 +64,7 @@ class MessageForm(forms.Form):
 
 
 class SignalForm(forms.Form):
-    signal = forms.CharField(
-        initial=as_json(_SAMPLE_SIGNAL), widget=forms.Textarea({"rows": 9, "class": "code", "spellcheck": "false"})
-    )
+    signal = forms.CharField(initial=as_json(_SAMPLE_SIGNAL), widget=forms.Textarea({"rows": 9, **_CODE}))
 
     def attempt(self, access: Access, agent: Agent) -> PlaygroundResult:
         return try_signal(access, agent, validation.load_json(self.cleaned_data["signal"], "The signal"))
@@ -85,6 +83,6 @@ class EnvForm(forms.Form):
         strip=False,  # So that a line keeps its number.
         max_length=limits.TEXT_BYTES,
         help_text="Only its Mem0 scope settings and ids are read. Keys and all other lines are dropped.",
-        widget=SecretTextarea({"rows": 8, "class": "code", "spellcheck": "false", "autocomplete": "off"}),
+        widget=SecretTextarea({"rows": 8, **_CODE, "autocomplete": "off"}),
     )
     user_id = IdField("Test as user id", "Blank means whoever was remembered last.")

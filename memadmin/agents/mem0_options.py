@@ -150,9 +150,8 @@ OPTION_TABLE: dict[Operation, tuple[OptionRule, ...]] = {
 @cache
 def get_rules(operation: Operation) -> dict[str, OptionRule]:
     """Return the rules that apply to an operation, by option."""
-    return {
-        name: rule for rule in (*OPTION_TABLE[Operation.ANY], *OPTION_TABLE[operation]) for name in rule.names.split()
-    }
+    rules = (*OPTION_TABLE[Operation.ANY], *OPTION_TABLE[operation])
+    return {name: rule for rule in rules for name in rule.names.split()}
 
 
 def get_target(tenant: Tenant) -> OptionTarget:

@@ -192,9 +192,7 @@ class Call(models.Model):
     results = models.JSONField(default=list)
     count = models.PositiveIntegerField()  # How many memories were added or deleted.
     skipped_suspended = models.BooleanField(default=False)  # A delete skipped a suspended app.
-    pending = models.ForeignKey(
-        PendingChange, models.CASCADE, null=True, related_name="+"
-    )  # An add that is done later.
+    pending = models.ForeignKey(PendingChange, models.CASCADE, null=True, related_name="+")  # An add done later.
     extraction = models.ForeignKey(Extraction, models.CASCADE, null=True, related_name="+")  # Or by our extractor.
     deletes = models.ManyToManyField(PendingChange, related_name="+")  # Those that Mem0 had yet to confirm.
     started_at = models.DateTimeField()
@@ -212,11 +210,8 @@ class Call(models.Model):
     @property
     def status(self) -> str:
         if self.extraction and self.extraction.state != Extraction.State.DONE:
-            return (
-                PendingChange.State.FAILED
-                if self.extraction.state == Extraction.State.FAILED
-                else PendingChange.State.PENDING
-            )
+            failed = self.extraction.state == Extraction.State.FAILED
+            return PendingChange.State.FAILED if failed else PendingChange.State.PENDING
         states = {row.state for row in self.pending_writes}
         unfinished = (state for state in (PendingChange.State.PENDING, PendingChange.State.FAILED) if state in states)
         return next(unfinished, PendingChange.State.SUCCEEDED)

@@ -63,11 +63,8 @@ def list_refusals(access: Access, agent: Agent) -> list[Refusal]:
 def list_written_memories(access: Access, agent: Agent) -> list[DisplayedMemory]:
     """Return the memories that the agent's keys last added or changed, under any `agent_id`. The read is audited."""
     stores = Stores(access.within(agent.tenant.parts), brief=True)
-    writes = Event.objects.filter(
-        actor__in=[key.ref for key in agent.keys.all()],
-        action__in=[Action.MEMORY_ADDED, Action.MEMORY_UPDATED],
-        outcome=Event.Outcome.DONE,
-    )
+    by_agent = Event.objects.filter(actor__in=[key.ref for key in agent.keys.all()], outcome=Event.Outcome.DONE)
+    writes = by_agent.filter(action__in=[Action.MEMORY_ADDED, Action.MEMORY_UPDATED])
     latest = writes.order_by("-pk").values_list("memories", flat=True)[:MEMORIES_SHOWN]
     handles = list(dict.fromkeys(handle for event_handles in latest for handle in event_handles))[:MEMORIES_SHOWN]
     memories = sorted(stores.get_many(handles), key=lambda memory: memory.updated_at, reverse=True)

@@ -38,9 +38,8 @@ def agents(request: StaffRequest) -> HttpResponse:
     summaries = overview.list_summaries(request.access)
     remedies = []
     if not summaries:
-        remedies = pick_remedies(
-            suggest_all_tenants(request, lambda access: Count(len(overview.list_summaries(access))))
-        )
+        wider = suggest_all_tenants(request, lambda access: Count(len(overview.list_summaries(access))))
+        remedies = pick_remedies(wider)
     return render(request, "agents/list.html", {"summaries": summaries, "remedies": remedies})
 
 

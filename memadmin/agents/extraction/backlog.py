@@ -38,10 +38,8 @@ class Backlog:
 
 def count_backlog(access: Access, project: Tenant) -> Backlog:
     access.require(Permission.MANAGE, project.parts)
-    waiting = SourceMessage.objects.filter(
-        project=project, extraction__state=Extraction.State.RUNNING, extraction__waits__gt=0
-    )
-    return Backlog(waiting.values("extraction").distinct().count(), _get_failed_jobs(project).count())
+    jobs = Extraction.objects.filter(state=Extraction.State.RUNNING, waits__gt=0, messages__project=project)
+    return Backlog(jobs.values("pk").distinct().count(), _get_failed_jobs(project).count())
 
 
 @transaction.atomic
@@ -78,9 +76,8 @@ def cancel_matching(stores: Stores, where: Filter, narrow: hooks.MemorySelector)
         matching = [memory for memory in memories if matches(where, memory)]
         if matching:
             due = narrow(matching)
-            cancel_extractions(
-                [message.extraction_id for message, memory in zip(messages, memories, strict=True) if memory in due]
-            )
+            pairs = zip(messages, memories, strict=True)
+            cancel_extractions([message.extraction_id for message, memory in pairs if memory in due])
 
 
 def cancel_extractions(job_ids: Sequence[int | None]) -> None:

@@ -2,7 +2,7 @@
 
 from django import forms
 
-from memadmin.agents.extraction import configuration
+from memadmin.agents.extraction.configuration import SAMPLE
 
 
 class ExtractorForm(forms.Form):
@@ -27,5 +27,5 @@ class ExtractorForm(forms.Form):
         widget=forms.Textarea({"rows": 4}),
     )
     sample = forms.CharField(
-        label="Message to test with", required=False, initial=configuration.SAMPLE, help_text="A test stores nothing."
+        label="Message to test with", required=False, initial=SAMPLE, help_text="A test stores nothing."
     )

@@ -72,23 +72,14 @@ def start_extraction(
     with transaction.atomic():
         suspension.require_writable(access, (tenant, template.app_id))
         suppression.require_storable([template])
-        job = Extraction.objects.create(
-            key=key,
-            total=len(turns),
-            state=Extraction.State.RUNNING if wait else Extraction.State.DRAFT,
-            instructed=bool(extractor.instructions or guidance),
-        )
+        state = Extraction.State.RUNNING if wait else Extraction.State.DRAFT
+        instructed = bool(extractor.instructions or guidance)
+        job = Extraction.objects.create(key=key, total=len(turns), state=state, instructed=instructed)
         if template.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
             directory.get_or_create_person(template.project_id, template.app_id, template.subject)
         sources.store_messages(job, template, turns, fields, guidance)
-        call = Call.objects.create(
-            project=tenant.project,
-            app_id=template.app_id or "",
-            kind=Call.Kind.ADD,
-            count=0,
-            extraction=job,
-            started_at=started_at,
-        )
+        scope = {"project": tenant.project, "app_id": template.app_id or ""}
+        call = Call.objects.create(**scope, kind=Call.Kind.ADD, count=0, extraction=job, started_at=started_at)
         job.start()
     if wait:
         job.run()
@@ -202,8 +193,7 @@ def _split_into_batches(turns: list[Turn]) -> list[list[Turn]]:
     """Return the turns for each call. Only a message that is too long for one call needs several."""
     if len(turns) > 1:
         return [turns]
-    [turn] = turns
-    return [[Turn(turn.role, excerpt)] for excerpt in split_text(turn.text or "", WINDOW_BYTES)]
+    return [[Turn(turns[0].role, excerpt)] for excerpt in _split_text(turns[0].text or "")]
 
 
 def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact] | None:
@@ -260,12 +250,12 @@ def _record_outcomes(job: Extraction, outcomes: list[Outcome]) -> None:
         call.save(update_fields=["results", "count", "completed_at"])
 
 
-def split_text(text: str, size: int) -> list[str]:
-    """Return excerpts of at most `size` bytes. Each starts as the text does, since that may name the speaker."""
+def _split_text(text: str) -> list[str]:
+    """Return excerpts that each fit in a call. Each starts as the text does, since that may name the speaker."""
     opening = f"{text[:_OPENING]} […] "
     excerpts = []
-    while len(text.encode()) > size:
-        end = _find_break(text.encode()[:size].decode(errors="ignore"))
+    while len(text.encode()) > WINDOW_BYTES:
+        end = _find_break(text.encode()[:WINDOW_BYTES].decode(errors="ignore"))
         excerpts.append(text[:end])
         text = opening + text[end:]
     return [*excerpts, text]

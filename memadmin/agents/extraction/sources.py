@@ -99,12 +99,8 @@ def release_messages(handles: Sequence[str]) -> None:
 
 def get_retryable_messages() -> QuerySet[SourceMessage]:
     """Return the unread messages of failed adds that staff can retry. They stay for as long as their event."""
-    return SourceMessage.objects.filter(
-        extraction__state=Extraction.State.FAILED,
-        extraction__retryable=True,
-        extraction__key__revoked_at=None,
-        place__gte=F("extraction__position"),
-    )
+    jobs = Extraction.objects.filter(state=Extraction.State.FAILED, retryable=True, key__revoked_at=None)
+    return SourceMessage.objects.filter(extraction__in=jobs, place__gte=F("extraction__position"))
 
 
 def prune_messages() -> int:
@@ -127,9 +123,8 @@ def _delete_unless_held(messages: QuerySet[SourceMessage]) -> int:
     # The people of whom nothing is left are taken off the list.
     remembered = Revision.objects.filter(person=OuterRef("digest"))
     people = Person.objects.filter(~Exists(remembered), digest__in=speakers, project__connection=None)
-    people_index.drop_people_without_data(
-        [person.digest for person in people if not data_registry.must_stay_listed(person)]
-    )
+    unlisted = [person.digest for person in people if not data_registry.must_stay_listed(person)]
+    people_index.drop_people_without_data(unlisted)
     return counts.get(SourceMessage._meta.label, 0)
 
 

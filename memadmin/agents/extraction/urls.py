@@ -5,6 +5,4 @@ from django.urls import path
 from memadmin.agents.extraction import views
 
 app_name = "extraction"
-urlpatterns = [
-    path("settings/extractor/", views.extractor, name="extractor"),
-]
+urlpatterns = [path("settings/extractor/", views.extractor, name="extractor")]

@@ -53,9 +53,8 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
     old.rotated = True
     old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
     old.save(update_fields=["rotated", "expires_at"])
-    chains.append_event(
-        old.agent.tenant.chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref
-    )
+    chain = old.agent.tenant.chain
+    chains.append_event(chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref)
     return token
 
 

@@ -17,13 +17,7 @@ from memadmin.tenants.models import Tenant
 
 
 def extract_at_mem0(
-    access: Access,
-    tenant: Tenant,
-    turns: Sequence[Turn],
-    fields: Mapping[str, Any],
-    options: AddOptions,
-    *,
-    wait: bool,
+    access: Access, tenant: Tenant, turns: Sequence[Turn], fields: Mapping[str, Any], options: AddOptions, *, wait: bool
 ) -> PendingChange | None:
     """Have the project's Mem0 extract facts from a conversation. Return None if it cannot, or there is no content."""
     kept = _select_turns(_repair_context(turns, fields), fields, SPEAKERS)

@@ -7,10 +7,8 @@ from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, TooLarge
 
 SPEAKERS = ("user", "assistant")
-ROLES = {
-    **{role: role for role in (*SPEAKERS, "system", "developer", "tool", "function")},
-    **{"human": "user", "ai": "assistant", "model": "assistant"},
-}
+ROLES = {role: role for role in (*SPEAKERS, "system", "developer", "tool", "function")}
+ROLES |= {"human": "user", "ai": "assistant", "model": "assistant"}
 # These types say nothing about who speaks.
 _PLAIN_TYPES = ("", "message", "text", "chat")
 # OpenAI's Responses list these beside the messages, and LangGraph its removals. Nobody said them.
@@ -71,7 +69,7 @@ def _read_turn(item: object, field: str) -> Turn:
     role = _read_role(message, field)
     if role not in SPEAKERS:
         return Turn(role, None)
-    attachments = read_attachments(_get_parts(message))
+    attachments = tuple(_convert_part(part) for part in _get_parts(message) if _is_attachment(part))
     if message.get("images") or message.get("attachments"):
         attachments += (None,)
     text = None
@@ -174,11 +172,9 @@ def _has_words(text: str | None) -> bool:
     return bool(text and text.strip())
 
 
-def read_attachments(parts: list[Any]) -> tuple[Attachment, ...]:
-    return tuple(_convert_part(part) for part in parts if isinstance(part, dict) and _is_attachment(part))
-
-
-def _is_attachment(part: dict[str, Any]) -> bool:
+def _is_attachment(part: object) -> bool:
+    if not isinstance(part, dict):
+        return False
     if part.get("type") in (*_MEM0_TYPES, *_OTHER_TYPES, _LANGCHAIN_DOCUMENT):
         return True
     return any(part.get(key) for key in _GEMINI_KEYS)  # A dump has each of these keys, as null.

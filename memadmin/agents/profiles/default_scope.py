@@ -68,11 +68,8 @@ def build_change_filter(agent: Agent, sender: Sender) -> Filter:
 
 
 def out_of_scope_error(field: str) -> Forbidden:
-    return Forbidden(
-        f"`{field}` in a message's text cannot differ from the message's own. Send it in `content.args`.",
-        code="out_of_scope",
-        field=field,
-    )
+    message = f"`{field}` in a message's text cannot differ from the message's own. Send it in `content.args`."
+    return Forbidden(message, code="out_of_scope", field=field)
 
 
 def fill_default_scope(agent: Agent, sender: Sender | None, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -114,8 +111,6 @@ def get_placement_fields(
 ) -> dict[str, str]:
     """Return the fields that say where a record goes, who wrote it, and whom it came from."""
     subject = user_id or agent.user_id
-    return {
-        "namespace": get_namespace(agent, namespace, agent_id=agent_id),
-        "agent_id": get_agent_id(agent, Sender(agent_id=agent_id)),
-        **({"subject": subject} if subject else {}),
-    }
+    fields = {"namespace": get_namespace(agent, namespace, agent_id=agent_id)}
+    fields["agent_id"] = get_agent_id(agent, Sender(agent_id=agent_id))
+    return fields | ({"subject": subject} if subject else {})

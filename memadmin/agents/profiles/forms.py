@@ -6,11 +6,11 @@ from memadmin.agents.models import Agent
 from memadmin.core import limits
 
 
-def _flag_field(label: str, help_text: str) -> forms.BooleanField:
+def _flag(label: str, help_text: str) -> forms.BooleanField:
     return forms.BooleanField(label=label, required=False, help_text=help_text)
 
 
-def _text_field(label: str, help_text: str, *, rows: int = 0) -> forms.CharField:
+def _text(label: str, help_text: str, *, rows: int = 0) -> forms.CharField:
     widget = forms.Textarea({"rows": rows, "class": "code", "spellcheck": "false"}) if rows else None
     return forms.CharField(label=label, required=False, help_text=help_text, widget=widget)
 
@@ -25,40 +25,30 @@ class ProfileForm(forms.Form):
         ],
         help_text="What is written with a user id stays that person's. The agent's own memories are those with none.",
     )
-    user_id = _text_field("Fixed user id", "Puts every message under one person. Blank means each message's sender.")
-    agent_id = _text_field(
-        "Fixed agent id", "A persona that agents can share. Blank means the message's, or else its own."
-    )
-    room_as_run = _flag_field(
-        "Keep each room apart", "The room's id becomes the run id, so no other room's is recalled."
-    )
+    user_id = _text("Fixed user id", "Puts every message under one person. Blank means each message's sender.")
+    agent_id = _text("Fixed agent id", "A persona that agents can share. Blank means the message's, or else its own.")
+    room_as_run = _flag("Keep each room apart", "The room's id becomes the run id, so no other room's is recalled.")
     context_limit = forms.IntegerField(
         label="Memories in the prompt", min_value=1, max_value=limits.ITEMS, help_text="The most that context returns."
     )
-    auto_save = _flag_field("Save every message", "Each received message is stored, word for word.")
+    auto_save = _flag("Save every message", "Each received message is stored, word for word.")
 
     namespace_mode = forms.ChoiceField(
         label="Namespace",
         choices=[(Agent.NamespaceMode.PER_AGENT, "One for each agent"), (Agent.NamespaceMode.SHARED, "Shared")],
         help_text="Where records go when a request names no namespace.",
     )
-    shared_namespace = _text_field(
-        "Shared namespace", "Agents with the same name here share records. Blank means default."
-    )
-    auto_capture = _flag_field("Capture signals", "A signal whose type matches a pattern becomes a record.")
-    capture_patterns = _text_field(
-        "Patterns", "One a line. A last .* matches any depth; another * stops at a dot.", rows=3
-    )
-    capture_rules = _text_field(
+    shared_namespace = _text("Shared namespace", "Agents with the same name here share records. Blank means default.")
+    auto_capture = _flag("Capture signals", "A signal whose type matches a pattern becomes a record.")
+    capture_patterns = _text("Patterns", "One a line. A last .* matches any depth; another * stops at a dot.", rows=3)
+    capture_rules = _text(
         "Rules",
         'JSON, by type, like {"bt.tick": {"skip": true}}. A rule may set class, kind, text, source, tags and metadata.',
         rows=3,
     )
 
-    read_only = _flag_field("Read only", "Its keys cannot add, change or delete.")
-    allow_wipe = _flag_field(
-        "Allow wiping", "Its keys may delete by wildcard. A Mem0 client's reset() then deletes it all."
-    )
+    read_only = _flag("Read only", "Its keys cannot add, change or delete.")
+    allow_wipe = _flag("Allow wiping", "Its keys may delete by wildcard. A Mem0 client's reset() then deletes it all.")
 
     # Each with its title, and what ElizaOS's plugin makes of it.
     GROUPS = (

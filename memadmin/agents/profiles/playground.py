@@ -42,9 +42,8 @@ def try_message(access: Access, agent: Agent, message: IncomingMessage) -> Playg
     app_id = agent.tenant.app_id or message.app_id
     if app_id:
         scope["app_id"] = app_id
-    memories = [
-        hit.memory for hit in conversation.recall_context(access, agent, conversation.build_question(agent, message))
-    ]
+    hits = conversation.recall_context(access, agent, conversation.build_question(agent, message))
+    memories = [hit.memory for hit in hits]
     audit_events.record(Stores(access), Action.MEMORY_SEARCHED, memories, agent=agent.pk)
     row = None if agent.read_only else conversation.build_auto_save_row(agent, message)
     why_not = _READ_ONLY if agent.read_only else "Nothing: the profile does not save messages."
@@ -72,9 +71,8 @@ def try_signal(access: Access, agent: Agent, sent: object) -> PlaygroundResult:
     except _REFUSALS as refusal:
         return PlaygroundResult({}, None, f"Nothing: the call would be refused. {refusal}")
     if records.is_known(access, record):
-        return PlaygroundResult(
-            {}, None, "Nothing: this signal was captured before. Its record is stored, or in the trash."
-        )
+        why_not = "Nothing: this signal was captured before. Its record is stored, or in the trash."
+        return PlaygroundResult({}, None, why_not)
     [record] = aliases.use_main_ids([record])
     scope = {name: getattr(record, name) for name in ("namespace", "agent_id", "subject", "app_id")}
     return PlaygroundResult({name: value for name, value in scope.items() if value}, row, _WITHHELD)

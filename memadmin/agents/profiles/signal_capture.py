@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from memadmin.agents.models import Agent
-from memadmin.agents.profiles import default_scope
+from memadmin.agents.profiles.default_scope import get_placement_fields
 from memadmin.backends.serialization import CLEANERS
 from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
@@ -72,9 +72,7 @@ def build_record_row(agent: Agent, signal: Signal) -> dict[str, Any] | None:
     metadata = {"signal_id": signal.id, "signal_type": signal.type, "subject": signal.subject}
     row = {
         "id": derive_id("captured", *signal.identity),
-        **default_scope.get_placement_fields(
-            agent, namespace=signal.namespace, agent_id=signal.agent_id, user_id=signal.user_id
-        ),
+        **get_placement_fields(agent, namespace=signal.namespace, agent_id=signal.agent_id, user_id=signal.user_id),
         "app_id": signal.app_id,
         "class": rule.get("class", memory_class),
         "kind": rule.get("kind", kind),
@@ -137,9 +135,8 @@ def _part_matches(pattern: str, part: str) -> bool:
     return True
 
 
-_RULE_CLEANERS = {"skip": validation.clean_flag, "text": validation.clean_text} | {
-    name: CLEANERS[name] for name in ("class", "kind", "source", "tags", "metadata")
-}
+_RULE_CLEANERS: dict[str, Callable[[Any, str], Any]] = {"skip": validation.clean_flag, "text": validation.clean_text}
+_RULE_CLEANERS |= {name: CLEANERS[name] for name in ("class", "kind", "source", "tags", "metadata")}
 
 
 def clean_patterns(value: object, field: str) -> list[str]:

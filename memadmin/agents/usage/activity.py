@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 import httpx
 from django.db import DatabaseError, OperationalError, close_old_connections, transaction
@@ -45,8 +45,7 @@ _QUOTATION = re.compile(r'`([^`]*)`|“([^”]*)”|"')
 _STEP = re.compile(r"\[\d+\]\.?|\.")
 
 
-@dataclass(frozen=True)
-class _RefusalCause:
+class _RefusalCause(NamedTuple):
     route: str
     status: int
     message: str
@@ -189,8 +188,8 @@ def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity)
         return
     refusals = Refusal.objects.filter(key=key_id)
     for cause, (count, at) in key_activity.refusals.items():
-        if not refusals.filter(**vars(cause)).update(count=F("count") + count, at=at):
-            Refusal.objects.create(key_id=key_id, count=count, at=at, **vars(cause))
+        if not refusals.filter(**cause._asdict()).update(count=F("count") + count, at=at):
+            Refusal.objects.create(key_id=key_id, count=count, at=at, **cause._asdict())
     refusals.filter(pk__in=list(refusals.order_by("-at", "-pk").values_list("pk", flat=True)[REFUSALS_KEPT:])).delete()
 
 

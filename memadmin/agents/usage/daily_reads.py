@@ -35,9 +35,8 @@ def exclude_deleted_apps(calls: Counter[frozenset[SeenPerson]], *, since: dateti
     deletions = DeletedApps()
     kept = Counter[frozenset[SeenPerson]]()
     for people, count in calls.items():
-        kept[
-            frozenset(seen for seen in people if not deletions.includes_record(seen.project_id, seen.app_id, since))
-        ] += count
+        remaining = (seen for seen in people if not deletions.includes_record(seen.project_id, seen.app_id, since))
+        kept[frozenset(remaining)] += count
     return kept
 
 
@@ -46,7 +45,9 @@ def add_daily_reads(key_id: int, day: date, calls: Counter[frozenset[SeenPerson]
     everyone = sorted({seen for people in calls for seen in people})
     rows = (DailyRead(key_id=key_id, day=day, **seen._asdict()) for seen in everyone)
     DailyRead.objects.bulk_create(rows, batch_size=limits.CHUNK, ignore_conflicts=True)
-    mains = _find_main_digests(seen.person for seen in everyone)
+    aliases = Person.objects.exclude(alias_of=None).values_list("digest", "alias_of__digest")
+    batches = chunks(seen.person for seen in everyone)
+    mains = {alias: main for batch in batches for alias, main in aliases.filter(digest__in=batch)}
     counts = Counter[str]()
     for people, count in calls.items():
         # A call that gave several ids of one person counts once, under one of them.
@@ -58,8 +59,3 @@ def add_daily_reads(key_id: int, day: date, calls: Counter[frozenset[SeenPerson]
     for count, digests in by_count.items():
         for chunk in chunks(digests):
             DailyRead.objects.filter(key=key_id, day=day, person__in=chunk).update(count=F("count") + count)
-
-
-def _find_main_digests(digests: Iterable[str]) -> dict[str, str]:
-    aliases = Person.objects.exclude(alias_of=None).values_list("digest", "alias_of__digest")
-    return {alias: main for chunk in chunks(digests) for alias, main in aliases.filter(digest__in=chunk)}

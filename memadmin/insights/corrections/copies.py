@@ -81,9 +81,8 @@ def get_copy_report(handle: str) -> CopyReport:
     trashed = Trashed.objects.filter(handle__in=by_fate[Fate.TRASHED]).values_list("handle", flat=True)
     waiting = [row.handle for row in pending.find_pending_deletes(by_fate[Fate.TRASHED])]
     unfinished = bool(by_fate[Fate.FOUND]) or any(row.copies is None for row in rows)
-    return CopyReport(
-        list(trashed), waiting, by_fate[Fate.CORRECTED], list(dict.fromkeys(by_fate[Fate.LEFT])), unfinished
-    )
+    left = list(dict.fromkeys(by_fate[Fate.LEFT]))
+    return CopyReport(list(trashed), waiting, by_fate[Fate.CORRECTED], left, unfinished)
 
 
 def process_copies(handles: Sequence[str]) -> None:
@@ -218,17 +217,14 @@ def _find_owner(stores: Stores, row: Retraction) -> tuple[Person | None, Filter 
     """Return the person, if it is a person's, and a filter for all of their memories."""
     if row.person:
         person = Person.objects.filter(digest=row.person).select_related("alias_of").first()
-        return (
-            (person.main, search.build_people_filter(directory.include_aliases([person.main])))
-            if person
-            else (None, None)
-        )
+        if not person:
+            return None, None
+        return person.main, search.build_people_filter(directory.include_aliases([person.main]))
     for memory in retractions.get_live_or_trashed(stores, [row.handle]):
         ids = {Field.APP_ID: memory.app_id, Field.AGENT_ID: memory.agent_id}
         ids |= {} if memory.agent_id else {Field.RUN_ID: memory.run_id}
-        return None, all_of(
-            Not(present(Field.SUBJECT)), *(equals_or_absent(field, value) for field, value in ids.items())
-        )
+        same_ids = (equals_or_absent(field, value) for field, value in ids.items())
+        return None, all_of(Not(present(Field.SUBJECT)), *same_ids)
     return None, None
 
 

@@ -147,9 +147,8 @@ def _build_retraction(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
     memory = outcome.memory
     text = (outcome.before or memory).wording
     correction = memory.wording if outcome.before else ""
-    retracted = fingerprints.hash_retraction(
-        memory.project_id, text, correction, act.partner.wording if act.partner else ""
-    )
+    rival = act.partner.wording if act.partner else ""
+    retracted = fingerprints.hash_retraction(memory.project_id, text, correction, rival)
     return Retraction(
         **build_row_fields(stores, memory),
         **fingerprints.to_columns(retracted),

@@ -152,9 +152,8 @@ def replace_handle(former: str, handle: str) -> None:
 
 
 def record_decision(stores: Stores, memories: Sequence[Memory], decision: str) -> None:
-    audit_events.record(
-        stores, Action.MEMORY_REVIEWED, memories, kind=ReviewItem.Kind.RELEARNED.value, decision=decision
-    )
+    kind = ReviewItem.Kind.RELEARNED.value
+    audit_events.record(stores, Action.MEMORY_REVIEWED, memories, kind=kind, decision=decision)
 
 
 def _load_in_chunks(rows: QuerySet[ReviewItem]) -> Iterator[list[ReviewItem]]:
@@ -167,9 +166,8 @@ def _load_in_chunks(rows: QuerySet[ReviewItem]) -> Iterator[list[ReviewItem]]:
 @transaction.atomic
 def _drop(stores: Stores, items: list[ReviewItem], decision: str) -> None:
     """Delete the writes. Under a legal hold, an agent's delete-all only dismisses one, for `drop_expired` to delete."""
-    existing = set(
-        ReviewItem.objects.filter(HAS_WRITE, pk__in=[item.pk for item in items]).values_list("pk", flat=True)
-    )
+    rows = ReviewItem.objects.filter(HAS_WRITE, pk__in=[item.pk for item in items])
+    existing = set(rows.values_list("pk", flat=True))
     items = [item for item in items if item.pk in existing]
     free = set(map(directory.get_subject_digest, legal_holds.exclude_held([item.withheld_memory for item in items])))
     dropped = [item for item in items if directory.get_subject_digest(item.withheld_memory) in free]

@@ -7,18 +7,13 @@ from functools import cached_property
 
 from memadmin.backends import words
 from memadmin.insights.detectors.details import NO_DETAILS, ClaimDetails, read_details
-from memadmin.insights.detectors.language import English, detect_english
+from memadmin.insights.detectors.language import English, detect_english, stem_set
 from memadmin.insights.detectors.word_comparison import split_sentences
 
 MOST_CHARACTERS = 4_000
 MOST_EXTRAS = 3  # Words that a claim may add to another, and still be taken for it.
 
 NOT = "not"
-
-
-def _stem_set(text: str) -> frozenset[str]:
-    return frozenset(words.list_stems(text))
-
 
 # Longer forms come first, since each rule sees what the earlier ones left.
 _SYNONYMS = [
@@ -47,24 +42,24 @@ _SYNONYMS = [
 ]
 _CONJUNCTION = re.compile(r"(,? (?:and|but|so(?! much| far)|because)\b)", re.IGNORECASE)
 _NEW_SUBJECT = re.compile(r" (?:i|my|we|the user)\b", re.IGNORECASE)
-_FILLER = _stem_set(
+_FILLER = stem_set(
     """a an the i me my am is are be been being do does has have having he she him her his they them their we our you
     your it its this that s m re ve d in at on of to for with by as from user customer client person currently
     now still really also very actually just again these days right yes well ok please remember said says
     mentioned told note too where who years old"""
-) - _stem_set("used")
-_OF_CHANGE = _stem_set("again now")
+) - stem_set("used")
+_OF_CHANGE = stem_set("again now")
 # What changes a claim's meaning, however many other words are shared.
 _MOODS = {
-    NOT: _stem_set("not no never nor neither without stopped quit nicht kein keine pas nunca não non 不 没 ない せん"),
-    "past": _stem_set("formerly previously was were had did once until ago former ex left"),
-    "unsure": _stem_set("will ll would might may maybe if whether want plan hope wish considering thinking ask near"),
+    NOT: stem_set("not no never nor neither without stopped quit nicht kein keine pas nunca não non 不 没 ない せん"),
+    "past": stem_set("formerly previously was were had did once until ago former ex left"),
+    "unsure": stem_set("will ll would might may maybe if whether want plan hope wish considering thinking ask near"),
 }
-_OTHER_PEOPLE = _stem_set(
+_OTHER_PEOPLE = stem_set(
     """mother mom mum father dad parent sister brother son daughter child children kid wife husband partner girlfriend
     boyfriend friend colleague boss neighbor neighbour aunt uncle cousin grandmother grandfather family roommate"""
 )
-_STOP_WORDS = _FILLER.union(*_MOODS.values(), _stem_set("and but so because"))
+_STOP_WORDS = _FILLER.union(*_MOODS.values(), stem_set("and but so because"))
 
 
 @dataclass(frozen=True)

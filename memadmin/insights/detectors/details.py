@@ -9,7 +9,7 @@ from itertools import pairwise
 import regex
 
 from memadmin.backends import words
-from memadmin.insights.detectors.language import word_set
+from memadmin.insights.detectors.language import stem_set, word_set
 
 _TOKEN = regex.compile(r"(?:(?<!\w)[-−])?\d+(?:[.,:/]\d+)*|[ap]\.m\b|[\p{L}\p{M}]+|[\p{Sc}\p{Sm}\p{So}%‰,]")
 _SIGN = regex.compile(r"[-−]?\d|[\p{Sc}\p{Sm}\p{So}%‰]")
@@ -20,29 +20,22 @@ _DOUBLED = regex.compile(r"(.)\1$")
 _CONJUNCTIONS = word_set("and but so because ,")
 _PREPOSITIONS = word_set("from to with for by at in on as")
 _VERBS = {"is": "is", "am": "is", "are": "is", "m": "is", "has": "has", "have": "has"}
-_PRONOUNS = {
-    word: group.split()[0] for group in ("she her hers", "he him his", "they them their") for word in group.split()
-}
+_PRONOUN_GROUPS = (("she", "her", "hers"), ("he", "him", "his"), ("they", "them", "their"))
+_PRONOUNS = {word: group[0] for group in _PRONOUN_GROUPS for word in group}
 _DENIALS = word_set("not no never nor neither without stopped quit")
-_MODIFIERS = frozenset(
-    words.list_stems(
-        "never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near"
-    )
+_MODIFIERS = stem_set(
+    "never stopped quit until ago left ex will might may maybe if want plan hope wish considering ask near"
 )
 _ASIDES = word_set("now too again also still currently really actually please days")
 # "Her dog is allergic" is not about her. Relatives are in a claim's frame, which cannot gain words.
-_DEPENDANTS = frozenset(
-    words.list_stems("client customer patient student tenant landlord doctor baby pet dog puppy cat")
-)
+_DEPENDANTS = stem_set("client customer patient student tenant landlord doctor baby pet dog puppy cat")
 _POSSESSIVES = word_set("my her his our their your")
 # A word more or less is often harmless, but never one of these.
-_PIVOTS = frozenset(
-    words.list_stems(
-        """off out up down over under above below before after more less most least only except instead against
-        rarely seldom hardly barely almost sometimes unable refuses avoids denies lacks zero false untrue wrong fake
-        anti free half double twice hundred thousand million new north south east west upper lower vice deputy
-        step law or discontinued ceased cancelled resolved recovered mistake"""
-    )
+_PIVOTS = stem_set(
+    """off out up down over under above below before after more less most least only except instead against
+    rarely seldom hardly barely almost sometimes unable refuses avoids denies lacks zero false untrue wrong fake
+    anti free half double twice hundred thousand million new north south east west upper lower vice deputy
+    step law or discontinued ceased cancelled resolved recovered mistake"""
 )
 
 

@@ -8,6 +8,8 @@ from enum import IntEnum
 
 import regex
 
+from memadmin.backends.words import list_stems
+
 
 class English(IntEnum):
     NO = 0
@@ -17,6 +19,10 @@ class English(IntEnum):
 
 def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def stem_set(text: str) -> frozenset[str]:
+    return frozenset(list_stems(text))
 
 
 def _conjugate(verb: str) -> list[str]:

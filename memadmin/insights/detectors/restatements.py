@@ -75,9 +75,7 @@ class RetractedText:
     allowed: frozenset[str] = frozenset()  # Whole texts that staff have written since, although they contain an error.
 
     def hashed(self, hash_term: Hasher) -> "RetractedText":
-        errors = [
-            WrongClaim(error.claim.hashed(hash_term), frozenset(map(hash_term, error.wrong))) for error in self.errors
-        ]
+        errors = [WrongClaim(old.claim.hashed(hash_term), frozenset(map(hash_term, old.wrong))) for old in self.errors]
         true_claims = [claim.hashed(hash_term) for claim in self.true_claims]
         return RetractedText(frozenset(map(hash_term, self.wordings)), errors, true_claims)
 
@@ -127,11 +125,8 @@ def find_retracted(before: str, after: str = "", rival: str = "") -> RetractedTe
         wrong = [claim for claim in candidates if not any(claim.repeats(other) for other in true_claims)]
         if wrong or not (sentence.claims or disputed):
             wordings.add(sentence.words)
-        errors += [
-            WrongClaim(claim, disputed.get(claim) or _find_dropped(claim, true_claims))
-            for claim in wrong
-            if claim.english
-        ]
+        english = (claim for claim in wrong if claim.english)
+        errors += [WrongClaim(claim, disputed.get(claim) or _find_dropped(claim, true_claims)) for claim in english]
     for text in true_texts:
         wordings -= text.wordings
     return RetractedText(frozenset(wordings), errors, true_claims if errors else [])

@@ -114,9 +114,8 @@ def find_phones(text: str) -> Iterator[str]:
     for region in _PHONE_REGIONS if _ABOUT_PHONES.search(text) else _PHONE_REGIONS[:1]:
         for match in phonenumbers.PhoneNumberMatcher(text, region, max_tries=200):
             distinctive = re.match(r"\(?\+|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[.-])\d{3}[.-]\d{4}$", match.raw_string)
-            named = (
-                _ABOUT_PHONES.search(_text_before(text, match.start)) and sum(map(str.isdigit, match.raw_string)) > 8
-            )
+            is_long = sum(map(str.isdigit, match.raw_string)) > 8
+            named = is_long and _ABOUT_PHONES.search(_text_before(text, match.start))
             if (distinctive or named) and not _is_another_number(text, match.start):
                 yield match.raw_string
 

@@ -37,9 +37,8 @@ def traces(request: StaffRequest) -> HttpResponse:
         return render(request, "insights/trace.html", context)
     context["form"] = form = TraceFilters(request)
     if form.is_valid():
-        entries, total, next_cursor = staff_reads.list_traces(
-            request.access, form.build_criteria(), before=get_number_cursor(request)
-        )
+        before = get_number_cursor(request)
+        entries, total, next_cursor = staff_reads.list_traces(request.access, form.build_criteria(), before=before)
         context |= {"entries": entries, "total": total, "pager": build_pager(request, next_cursor)}
         if not entries:
             context["remedies"] = suggest_remedies(
@@ -67,9 +66,8 @@ def explain(request: StaffRequest) -> HttpResponse:
             question = form.build_question(start.question, start.memory, project)
             if question:
                 run = replay.run_search(request.access, start, question, suggested=chosen["suggested"])
-                initial = request.GET.dict() | {
-                    name: getattr(run.asked, name) for name in ("query", "limit", "threshold")
-                }
+                asked = {name: getattr(run.asked, name) for name in ("query", "limit", "threshold")}
+                initial = request.GET.dict() | asked
                 context |= {"run": run, "form": ReplayForm(initial=initial), "scope": format_filter(run.asked.where)}
                 if run.explanation and run.explanation.suggestion:
                     context["better_scope"] = format_filter(run.explanation.suggestion.where)

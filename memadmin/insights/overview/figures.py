@@ -77,9 +77,7 @@ class OverviewFigures:
 
     def to_memory_count(self, count: int) -> Count:
         """Return a count of memories, which is exact only if every project was counted in full."""
-        return Count(
-            count, exact=not self.uncounted and all(project_count.whole for project_count in self.project_counts)
-        )
+        return Count(count, exact=not self.uncounted and all(row.whole for row in self.project_counts))
 
 
 def _list_spans(days: int, count: int) -> list[DateRange]:

@@ -84,10 +84,8 @@ def group_by_owner(memories: Sequence[Memory]) -> Iterable[tuple[Filter, list[Me
         person = people.get(directory.get_subject_digest(memory))
         groups[person.main if person else _build_scope_filter(memory)].append(memory)
     for owner, group in groups.items():
-        yield (
-            owner if isinstance(owner, Filter) else search.build_people_filter(directory.include_aliases([owner])),
-            group,
-        )
+        where = owner if isinstance(owner, Filter) else search.build_people_filter(directory.include_aliases([owner]))
+        yield where, group
 
 
 def _build_scope_filter(memory: Memory) -> Filter:

@@ -64,15 +64,12 @@ def accept(access: Access, pk: int) -> str:
 def plan_resolution(case: queue.ReviewCase, *, newer: bool) -> PairResolution:
     other, kept = case.memories if newer else reversed(case.memories)
     if case.item.kind == Kind.DUPLICATE:
+        obstacle = ""
         if remainders.lists_more(other.wording, kept.wording):
-            return PairResolution(
-                kept, other, obstacle="It names something that the other does not, so it is not merged away."
-            )
-        if not merges.can_merge(kept, other):
-            return PairResolution(
-                kept, other, obstacle="It outlasts the other, which is immutable, so it is not merged away."
-            )
-        return PairResolution(kept, other)
+            obstacle = "It names something that the other does not, so it is not merged away."
+        elif not merges.can_merge(kept, other):
+            obstacle = "It outlasts the other, which is immutable, so it is not merged away."
+        return PairResolution(kept, other, obstacle=obstacle)
     remainder = remainders.find_remainder(other.wording, kept.wording)
     if remainder is None or (remainder and other.immutable):
         remedy = "Delete it if none of that matters." if other.immutable else "Correct it, so that the rest stays."

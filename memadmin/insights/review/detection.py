@@ -47,9 +47,8 @@ class MemoryHistories:
     def find_sensitive(self, stores: Stores, memory: Memory, kinds: Iterable[str]) -> dict[str, set[str]]:
         """Return the sensitive data in a memory, or in what it said before."""
         rows = [to_row(memory), *(before for _, before in self.states[memory.handle])]
-        return sensitive.find_sensitive_data(
-            [rules.list_scanned_values(stores.get_tenant_of(memory), row) for row in rows], kinds
-        )
+        values = [rules.list_scanned_values(stores.get_tenant_of(memory), row) for row in rows]
+        return sensitive.find_sensitive_data(values, kinds)
 
 
 def hash_finding(kind: str, memories: Sequence[Memory], found: Iterable[str] = ()) -> str:

@@ -19,10 +19,6 @@ class RulesForm(forms.Form):
         super().__init__(data, initial=rules.get_rules(project))
         for name, label in rules.LABELS.items():
             allowed = rules.list_allowed_choices(access, project, name)
-            self.fields[name] = forms.ChoiceField(
-                label=label,
-                choices=[(rule.value, rule.label) for rule in allowed],
-                help_text=""
-                if allowed == rules.list_choices(name)
-                else "Fixed from above. It can only be made stricter.",
-            )
+            choices = [(rule.value, rule.label) for rule in allowed]
+            note = "" if allowed == rules.list_choices(name) else "Fixed from above. It can only be made stricter."
+            self.fields[name] = forms.ChoiceField(label=label, choices=choices, help_text=note)

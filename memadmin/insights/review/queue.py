@@ -72,8 +72,8 @@ class QueuePage:
         return Count(sum(count.value for _, count in self.counts), all(count.exact for _, count in self.counts))
 
 
-def get_open_items(reach: AccessibleTenants) -> QuerySet[ReviewItem]:
-    return ReviewItem.objects.filter(in_scopes(reach.scopes), dismissed=False)
+def get_open_items(tenants: AccessibleTenants) -> QuerySet[ReviewItem]:
+    return ReviewItem.objects.filter(in_scopes(tenants.scopes), dismissed=False)
 
 
 def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:

@@ -59,9 +59,8 @@ def list_choices(detector: str) -> list[ReviewRule]:
 def list_allowed_choices(access: Access, project: Tenant, detector: str) -> list[ReviewRule]:
     """Return the choices that are no looser than what someone with a higher role has set."""
     bound = policies.get_imposed_limit(access, project, f"review:{detector}")
-    return [
-        rule for rule in list_choices(detector) if bound is None or (rule in _LOOSENESS and _LOOSENESS[rule] <= bound)
-    ]
+    choices = list_choices(detector)
+    return [rule for rule in choices if bound is None or (rule in _LOOSENESS and _LOOSENESS[rule] <= bound)]
 
 
 @transaction.atomic
@@ -80,15 +79,13 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
         return
     for detector in changed.keys() & SENSITIVE.keys():
         label = f"The rule for “{SENSITIVE[detector]}”"
-        policies.enforce_protection(
-            access, project, f"review:{detector}", _LOOSENESS.get(changed[detector]), label=label
-        )
+        looseness = _LOOSENESS.get(changed[detector])
+        policies.enforce_protection(access, project, f"review:{detector}", looseness, label=label)
     project.review_rules |= changed
     project.save(update_fields=["review_rules"])
     off = [detector for detector, rule in changed.items() if rule == ReviewRule.OFF]
-    ReviewItem.objects.filter(
-        models.Q(kind__in=off) | models.Q(detector__in=off), project=project, dismissed=False
-    ).delete()
+    turned_off = models.Q(kind__in=off) | models.Q(detector__in=off)
+    ReviewItem.objects.filter(turned_off, project=project, dismissed=False).delete()
     if any(before[detector] == ReviewRule.OFF for detector in changed):
         Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
     rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]

@@ -120,9 +120,8 @@ def run_scan(scan: Scan) -> Iterator[int]:
     earlier: list[Memory] = []
     while True:
         person = people.filter(pk__gt=scan.after).first()
-        where = (
-            search.build_people_filter(directory.include_aliases([person])) if person else Not(present(Field.SUBJECT))
-        )
+        family = directory.include_aliases([person]) if person else []
+        where = search.build_people_filter(family) if person else Not(present(Field.SUBJECT))
         page = stores.page(where, limit=WINDOW, cursor=scan.cursor, oldest_first=True)
         detection.examine_memories(stores, page.memories, earlier)
         if page.more:

@@ -41,9 +41,8 @@ def separate_people(digests: Sequence[str]) -> None:
     for row in Retraction.objects.filter(person__in=digests):
         if row.copies:
             owners = _get_owners(row.copies)
-            own = {
-                handle: fate for handle, fate in row.copies.items() if mains[row.person] == mains.get(owners[handle])
-            }
+            main = mains[row.person]
+            own = {handle: fate for handle, fate in row.copies.items() if mains.get(owners[handle]) == main}
             Retraction.objects.filter(pk=row.pk).update(copies=own)
 
 

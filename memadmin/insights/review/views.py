@@ -57,18 +57,16 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
             decisions.redact(access, pk)
             message = "Redacted, with its revisions and all else that is kept about it."
         case "retract":
-            message, undo = _describe_outcome(
-                request, decisions.retract(access, pk), "Retracted, and moved to the trash."
-            )
+            outcome = decisions.retract(access, pk)
+            message, undo = _describe_outcome(request, outcome, "Retracted, and moved to the trash.")
         case "older" | "newer" as which:
             outcome = decisions.keep_one(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
             message, undo = _describe_outcome(request, outcome, "Kept one, and trashed the other.")
         case _:
             raise Invalid("Choose what to do with this item.")
     show_toast(request, message, undo=undo)
-    return redirect(
-        links.replace_params(links.get_back_url(request, links.build_url(request, "review:review")), done=pk, open=None)
-    )
+    back = links.get_back_url(request, links.build_url(request, "review:review"))
+    return redirect(links.replace_params(back, done=pk, open=None))
 
 
 @form_view
@@ -87,9 +85,8 @@ def settings(request: StaffRequest) -> HttpResponse:
             rules.set_rules(request.access, project, form.cleaned_data)
             show_toast(request, "Saved.")
             return redirect(request.get_full_path())
-    return render(
-        request, "review/rules.html", {"project": project, "form": form, "job": scans.get_latest_scan(project)}
-    )
+    context = {"project": project, "form": form, "job": scans.get_latest_scan(project)}
+    return render(request, "review/rules.html", context)
 
 
 def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed_message: str) -> tuple[str, str]:
@@ -98,9 +95,8 @@ def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed_message: 
     if outcome.status is Status.PENDING:
         return PENDING_DELETE, ""
     if not outcome.before:
-        return append_report(trashed_message, memory.handle), links.build_url(
-            request, "memories:restore", memory.handle
-        )
+        undo = links.build_url(request, "memories:restore", memory.handle)
+        return append_report(trashed_message, memory.handle), undo
     earlier = history.list_versions(memory)[-2]
     undo = links.build_url(request, "memories:revert", memory.handle, number=earlier.number, seen=memory.fingerprint)
     return append_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
@@ -112,14 +108,12 @@ def _list_remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remed
         return Remedy(label, url, queue.count_items(request.access, **filters | {name: ""}))
 
     # Deciding the last item of a later page leaves that page empty, too.
-    first = Remedy(
-        "Go to the first page", links.get_current_url(request, after=None), queue.count_items(request.access, **filters)
-    )
+    first_url = links.get_current_url(request, after=None)
+    first = Remedy("Go to the first page", first_url, queue.count_items(request.access, **filters))
     labels = {"kind": "Show all kinds", "person": "Show everyone's"}
     wider = (without(name, label) for name, label in labels.items() if filters[name])
-    return pick_remedies(
-        [first], wider, suggest_all_tenants(request, lambda access: queue.count_items(access, **filters))
-    )
+    elsewhere = suggest_all_tenants(request, lambda access: queue.count_items(access, **filters))
+    return pick_remedies([first], wider, elsewhere)
 
 
 def _find_next_focus(request: StaffRequest, page: queue.QueuePage) -> int | None:

@@ -72,13 +72,9 @@ def _is_due(connection: Connection, last: Survey) -> bool:
     if age < DAILY:
         return False
     # Only a listing can tell what agents wrote directly, what is too old, and which records have expired.
-    project = connection.project
-    return (
-        last.outdated
-        or connection.direct
-        or rules.get_project_rules(project).exists()
-        or expiry.may_have_records(project)
-    )
+    if last.outdated or connection.direct:
+        return True
+    return rules.get_project_rules(connection.project).exists() or expiry.may_have_records(connection.project)
 
 
 @job_handler(Survey)

@@ -74,23 +74,24 @@ def _build_plan(memory: Memory, in_trash: bool, history: list[Step]) -> UndoPlan
     """Plan to undo, field by field, what nobody has changed since. `history` is latest first."""
     state = to_row(memory, EDITABLE_FIELDS)
     earlier = {name: _find_earlier_value(name, value, history) for name, value in state.items()}
-    fields = {
-        name: value for name, value in earlier.items() if to_canonical_json(value) != to_canonical_json(state[name])
-    }
+    fields = {name: value for name, value in earlier.items() if not _is_same(value, state[name])}
     moves = _take_latest_bad(step for step in history if step[0].action in _ARRIVALS_AND_DELETES)
     if moves and moves[-1].action != Action.MEMORY_DELETED and _is_untouched(moves[-1], state, history):
         if in_trash:
             return UndoPlan(memory, in_trash, UndoVerdict.UNCHANGED)
         # One that it took out of the trash goes back there as it was.
-        return UndoPlan(
-            memory, in_trash, UndoVerdict.REMOVE, fields if moves[-1].action == Action.MEMORY_RESTORED else {}
-        )
+        was_restored = moves[-1].action == Action.MEMORY_RESTORED
+        return UndoPlan(memory, in_trash, UndoVerdict.REMOVE, fields if was_restored else {})
     if in_trash and moves:
         return UndoPlan(memory, in_trash, UndoVerdict.RESTORE, fields)
     if fields and not in_trash:
         return UndoPlan(memory, in_trash, UndoVerdict.REVERT, fields)
     as_it_was = _is_as_before(state, in_trash, history)
     return UndoPlan(memory, in_trash, UndoVerdict.UNCHANGED if as_it_was else UndoVerdict.OVERTAKEN)
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    return to_canonical_json(first) == to_canonical_json(second)
 
 
 def _take_latest_bad(steps: Iterable[Step]) -> list[Revision]:
@@ -101,14 +102,12 @@ def _is_untouched(arrival: Revision, state: dict[str, Any], history: list[Step])
     """Return whether nobody else has changed the memory since. Redacting a secret does not confirm the rest."""
     others = (revision for revision, bad in history if not bad and revision.action != Action.MEMORY_REDACTED)
     recorded = {name: value for revision, _ in reversed(history) for name, value in revision.after.items()}
-    return all(revision.pk < arrival.pk for revision in others) and to_canonical_json(
-        state | recorded
-    ) == to_canonical_json(state)
+    return all(revision.pk < arrival.pk for revision in others) and _is_same(state | recorded, state)
 
 
 def _find_earlier_value(name: str, value: Any, history: list[Step]) -> Any:
     for revision in _take_latest_bad(step for step in history if name in step[0].after):
-        if to_canonical_json(revision.after[name]) != to_canonical_json(value):  # It was changed directly at Mem0.
+        if not _is_same(revision.after[name], value):  # It was changed directly at Mem0.
             break
         value = revision.before[name]
     return value
@@ -120,16 +119,13 @@ def _is_as_before(state: dict[str, Any], in_trash: bool, history: list[Step]) ->
     if undone and undone[-1].action in (Action.MEMORY_ADDED, Action.MEMORY_RESTORED):
         return in_trash
     before = {name: value for revision in undone for name, value in revision.before.items()}
-    return not in_trash and to_canonical_json(state | before) == to_canonical_json(state)
+    return not in_trash and _is_same(state | before, state)
 
 
 def _block_retracted(plans: list[UndoPlan]) -> list[UndoPlan]:
     """Block the plans that bring back what staff retracted from another memory, which would undo their correction."""
-    returning = [
-        plan
-        for plan in plans
-        if plan.verdict is UndoVerdict.RESTORE or (plan.verdict is UndoVerdict.REVERT and plan.fields.keys() & _WORDING)
-    ]
+    reworded = (plan for plan in plans if plan.verdict is UndoVerdict.REVERT and plan.fields.keys() & _WORDING)
+    returning = [*reworded, *(plan for plan in plans if plan.verdict is UndoVerdict.RESTORE)]
     results = [edits.with_fields(plan.memory, plan.fields) if plan.fields else plan.memory for plan in returning]
     wrong = {returning[index].memory.handle for index in retractions.find_restated(results)}
     return [plan.block(UndoVerdict.OVERTAKEN) if plan.memory.handle in wrong else plan for plan in plans]
@@ -197,9 +193,8 @@ def _get_main_digests(digests: Collection[str]) -> dict[str, str]:
     for chunk in chunks(digests):
         people = [person.main for person in Person.objects.filter(digest__in=chunk).select_related("alias_of")]
         by_key = {person.pk: person.digest for person in people}
-        mains |= {
-            person.digest: by_key[person.alias_of_id or person.pk] for person in directory.include_aliases(people)
-        }
+        family = directory.include_aliases(people)
+        mains |= {person.digest: by_key[person.alias_of_id or person.pk] for person in family}
     return mains
 
 

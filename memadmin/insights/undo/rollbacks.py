@@ -118,9 +118,8 @@ def count_changed(rollback: Rollback) -> int:
 def count_unconfirmed(rollback: Rollback) -> dict[str, int]:
     """Return how many of its deletes Mem0 has not carried out, by their state."""
     removed = rollback.entries.filter(verdict=UndoVerdict.REMOVE).values("handle")
-    deletes = PendingChange.objects.filter(
-        handle__in=removed, at__gte=rollback.created_at, action=Action.MEMORY_DELETED
-    )
+    changes = PendingChange.objects.filter(handle__in=removed, at__gte=rollback.created_at)
+    deletes = changes.filter(action=Action.MEMORY_DELETED)
     waiting = deletes.exclude(state=PendingChange.State.SUCCEEDED).exclude(handle__in=Trashed.objects.values("handle"))
     return dict(waiting.values_list("state").annotate(Count("handle", distinct=True)))
 
@@ -210,9 +209,8 @@ def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[Roll
 
 
 def _find_run_handles(stores: Stores, run_id: str) -> set[str]:
-    live = search.find_handles(
-        stores, search.SearchQuery(where=equals(Field.RUN_ID, run_id)), limit=limits.BULK_MEMORIES + 1
-    )
+    query = search.SearchQuery(where=equals(Field.RUN_ID, run_id))
+    live = search.find_handles(stores, query, limit=limits.BULK_MEMORIES + 1)
     if len(live) > limits.BULK_MEMORIES:
         raise Invalid(f"This run has over {limits.BULK_MEMORIES:,} memories. Choose its agent instead.", field="run")
     trashed = trash.list_trashed(stores).values_list("handle", "snapshot").iterator()

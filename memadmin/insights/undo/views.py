@@ -53,9 +53,7 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
         undoable = {name: count for name, count in counts.items() if name in UNDOABLE}
         left = {name: count for name, count in counts.items() if name not in UNDOABLE}
         context |= {"undoable": undoable, "left": left, "total": sum(undoable.values())}
-        context |= {
-            "doubtful": job.entries.filter(doubtful=True).count(),
-            "unconfirmed": rollbacks.count_unconfirmed(job),
-        }
+        context["doubtful"] = job.entries.filter(doubtful=True).count()
+        context["unconfirmed"] = rollbacks.count_unconfirmed(job)
         context |= {"verdict": verdict, "rows": rows, "pager": build_pager(request, next_cursor)}
     return render(request, "undo/rollback.html", context)
