@@ -56,7 +56,7 @@ def main() -> None:
     django.setup()
     from memadmin.backends.embedder import download_model, get_embedder
     from memadmin.insights.detectors import pairs, restatements, sensitive
-    from memadmin.insights.review.change_feed import WINDOW
+    from memadmin.insights.review.scans import WINDOW
 
     embedder = get_embedder() if download_model() else None
 

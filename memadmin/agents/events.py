@@ -60,9 +60,8 @@ def count_renewed(call: Call) -> int:
 
 
 def record_pending(access: Access, row: PendingChange, *, started_at: datetime) -> CallEvent:
-    call = Call.objects.create(
-        project_id=row.project_id, app_id=row.app_id, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at
-    )
+    scope = {"project_id": row.project_id, "app_id": row.app_id}
+    call = Call.objects.create(**scope, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at)
     return load_event(access, call)
 
 

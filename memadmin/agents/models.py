@@ -94,7 +94,7 @@ class Key(models.Model):
     # The minute that its rate limit is counted in. Written only while it has one.
     window_at = models.DateTimeField(null=True)
     window_calls = models.PositiveIntegerField(default=0)
-    # How `resets` recognises a reset. Kept only for a key that may delete, but not wipe.
+    # How `entities.require_no_reset` recognises a reset. Kept only for a key that may delete, but not wipe.
     listed_entities_at = models.DateTimeField(null=True)
     first_entity = models.CharField(max_length=16, blank=True)  # Of that listing. An entity's id is a keyed hash.
     deleted_first_at = models.DateTimeField(null=True)

@@ -11,7 +11,7 @@ from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.overview import rollups
 from memadmin.insights.overview.models import OverviewCount
-from memadmin.insights.review import unlinks
+from memadmin.insights.review import detection
 from memadmin.insights.review.models import HAS_WRITE, Bookmark, ReviewItem, Scan
 from memadmin.insights.surveys.models import Survey
 from memadmin.insights.undo.models import Rollback, RollbackEntry
@@ -57,7 +57,7 @@ DATA_SOURCES: list[DataSource] = [
         redact=_redact,
         outlives_memories=True,
         loose=LooseText(("snapshot",)),
-        unlink=unlinks.separate_people,
+        unlink=detection.separate_people,
     ),
     DataSource(
         "Retracted facts",

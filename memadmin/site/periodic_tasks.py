@@ -21,7 +21,7 @@ from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled_jobs
 from memadmin.insights.corrections import copies, upgrade
 from memadmin.insights.overview.rollups import FigureCounter
-from memadmin.insights.review import change_feed, scans
+from memadmin.insights.review import scans
 from memadmin.insights.surveys import schedule
 from memadmin.insights.undo import rollbacks
 from memadmin.memories.maintenance import fill_vectors
@@ -67,7 +67,7 @@ def prune_tasks() -> None:
 PERIODIC_TASKS = {
     "resume_stalled": PeriodicTask(resume_stalled_jobs, timedelta(seconds=30), at_start=True),
     "settle_pending": PeriodicTask(reconciliation.reconcile_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "follow_writes": PeriodicTask(change_feed.follow_changes, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "follow_writes": PeriodicTask(scans.follow_changes, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "remove_retracted_copies": PeriodicTask(copies.process_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "recheck_held_writes": PeriodicTask(upgrade.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": PeriodicTask(scans.start_due, timedelta(minutes=1)),

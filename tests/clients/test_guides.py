@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from memadmin.agents.models import Agent
-from memadmin.agents.profiles.presets import PRESETS
-from memadmin.agents.profiles.profile_edits import save_profile
+from memadmin.agents.profiles.profile_edits import PRESETS, save_profile
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.field_options import parse_assignments
 from tests.conftest import lacking

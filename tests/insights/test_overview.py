@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
-from memadmin.insights.overview import charts
+from memadmin.insights.overview import figures
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.overview.rollups import FigureCounter
-from memadmin.insights.review import change_feed
+from memadmin.insights.review import scans
 from memadmin.insights.surveys import schedule
 from memadmin.memories.traces import storage
 from memadmin.memories.write import redaction, trash
@@ -81,9 +81,9 @@ def test_the_page_reads_only_roll_ups_in_the_same_queries_for_few_or_many(app, s
 
 
 def test_reviews_show_to_all_and_requests_only_to_those_who_work_on_them(app, support, sign_in):
-    change_feed.follow_changes()
+    scans.follow_changes()
     Caller(app).post("/v1/feedback/", {"memory_id": MemoryFactory(tenant=app).id, "feedback": "NEGATIVE"})
-    change_feed.follow_changes()
+    scans.follow_changes()
     found = look(support)["overview"]
     assert (found.reviews.value, found.requests) == (1, {})
     assert set(look(sign_in("privacy", app))["overview"].requests) == {"soon", "overdue"}
@@ -136,4 +136,4 @@ def test_before_the_first_count_no_figure_passes_for_zero(app, support):
 
 @pytest.mark.parametrize(("highest", "top"), [(0, 2), (7, 8), (10, 10), (11, 20), (61_000, 80_000)])
 def test_a_scale_ends_at_a_round_number(highest, top):
-    assert charts.ColumnChart([charts.Bar("", highest, "", "")]).top == top
+    assert figures.ColumnChart([figures.Bar("", highest, "", "")]).top == top

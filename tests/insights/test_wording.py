@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given, seed, settings
 from hypothesis import strategies as st
 
-from memadmin.insights.detectors import pairs, restatements, word_comparison
+from memadmin.insights.detectors import language, pairs, restatements
 
 # The embedder puts all of these pairs close together, so the tests give both texts one vector.
 ONE_VECTOR = np.full(16, 127, dtype=np.int8).tobytes()
@@ -114,7 +114,7 @@ def test_the_old_wording_is_always_held_and_the_corrected_one_never(edit):
 def test_in_another_language_only_the_same_words_are_a_repeat_or_a_duplicate(texts):
     one, more = texts
     for other in (more, f"{more} {one}", f"{one} {more}", f"{one.upper()}."):
-        same = word_comparison.normalize_words(one) == word_comparison.normalize_words(other)
+        same = language.normalize_words(one) == language.normalize_words(other)
         assert (is_held(one, "", other), are_duplicates(one, other)) == (same, same)
 
 

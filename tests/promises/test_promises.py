@@ -23,7 +23,7 @@ from memadmin.agents.keys.api_keys import find_key
 from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.insights.review import change_feed, queue
+from memadmin.insights.review import queue, scans
 from memadmin.insights.undo import rollbacks
 from memadmin.memories.models import Trashed
 from memadmin.memories.traces import recorder
@@ -128,7 +128,7 @@ class Promises(RuleBasedStateMachine):
         return texts(self.keys[who.app].post("/agent/v1/actions/MEM0_SEARCH_MEMORIES", message)["data"]["response"])
 
     def open_cases(self, kind):
-        while change_feed.follow_changes():
+        while scans.follow_changes():
             pass
         return [entry.case for entry in queue.get_page(COMMAND, kind=kind).entries]
 

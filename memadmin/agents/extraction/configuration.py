@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from memadmin.agents.extraction import endpoint
-from memadmin.agents.extraction.instructions import clean_instructions
+from memadmin.agents.extraction.endpoint import clean_instructions
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import ExtractedFact
 from memadmin.agents.messages.turns import Turn

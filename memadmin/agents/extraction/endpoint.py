@@ -1,17 +1,17 @@
-"""Asks an OpenAI-compatible endpoint for the facts in some messages."""
+"""Asks an OpenAI-compatible endpoint for the facts in some messages, under the project's and the add's instructions."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import httpx
 from django.conf import settings
 
-from memadmin.agents.extraction.instructions import Guidance, list_category_names
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.extraction.replies import ExtractedFact, read_facts
 from memadmin.agents.messages.turns import Turn
-from memadmin.core.errors import Unavailable
+from memadmin.core import limits, validation
+from memadmin.core.errors import Invalid, TooLarge, Unavailable
 from memadmin.core.outbound import ExternalService
 from memadmin.core.secrets import decrypt
 
@@ -26,6 +26,21 @@ _GUIDED = """The sender of the messages narrows your task with the JSON object b
 Keep only facts about what "includes" names, and no fact about what "excludes" names. Follow "custom_instructions"."""
 _CATEGORIZED = 'Give each fact "categories" too: a list of the names in "custom_categories" that fit it, or else [].'
 _AGAIN = "Your last answer could not be read. Answer with the JSON object and nothing else."
+_ANY_JSON = {"type": "json_object"}
+
+# Tokens for an answer. A reasoning model's thinking counts too, so an answer that is cut off gets the next budget.
+BUDGETS = (4_096, 32_768)
+_CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
+_DECLINED = ("content_filter", "refusal", "sensitive")
+# OpenAI and Groq may answer 400 to a budget that ran out.
+_OUT_OF_TOKENS = ("model output limit was reached", "max completion tokens reached")
+_NO_SYSTEM_ROLE = ("system role not supported", "developer instruction is not enabled", "does not support 'system'")
+
+CATEGORIES = "custom_categories"
+
+# By the names of Mem0's options. The categories are a list of objects, each a name and its description.
+Guidance = Mapping[str, Any]
 
 
 def _object_schema(**properties: object) -> dict[str, Any]:
@@ -38,18 +53,6 @@ def _build_reply_format(categories: Sequence[str]) -> dict[str, Any]:
         fields["categories"] = {"type": "array", "items": {"type": "string", "enum": [*categories]}}
     schema = _object_schema(facts={"type": "array", "items": _object_schema(**fields)})
     return {"type": "json_schema", "json_schema": {"name": "facts", "strict": True, "schema": schema}}
-
-
-_ANY_JSON = {"type": "json_object"}
-
-# Tokens for an answer. A reasoning model's thinking counts too, so an answer that is cut off gets the next budget.
-BUDGETS = (4_096, 32_768)
-_CUT_OFF = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource", "network_error")
-_DECLINED = ("content_filter", "refusal", "sensitive")
-# OpenAI and Groq may answer 400 to a budget that ran out.
-_OUT_OF_TOKENS = ("model output limit was reached", "max completion tokens reached")
-_NO_SYSTEM_ROLE = ("system role not supported", "developer instruction is not enabled", "does not support 'system'")
 
 
 def build_service(extractor: Extractor) -> ExternalService:
@@ -173,3 +176,36 @@ def _broken_off_error() -> Unavailable:
 def _declined_error() -> Unavailable:
     message = "The extractor's model, or its content filter, declined to read the messages."
     return Unavailable(message, code="extractor_declined")
+
+
+def choose_guidance(options: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that guide this add. As at Mem0, the agent's instructions are for its own memories."""
+    guidance = {name: options.get(name) for name in ("includes", "excludes", "custom_instructions", CATEGORIES)}
+    if options.get("agent_custom_instructions") and fields.get("agent_id") and not fields.get("user_id"):
+        guidance["custom_instructions"] = options["agent_custom_instructions"]
+    return {name: value for name, value in guidance.items() if value}
+
+
+def list_category_names(guidance: Guidance) -> list[str]:
+    return [name for category in guidance.get(CATEGORIES, ()) for name in category]
+
+
+def clean_instructions(value: object, field: str) -> str:
+    text = validation.clean_string(value, field).replace("\r\n", "\n").strip()
+    if len(text.encode()) > limits.TEXT_BYTES:
+        raise TooLarge(f"`{field}` is over the limit of {limits.TEXT_BYTES // limits.KIB} KiB.", field=field)
+    return text
+
+
+def clean_categories(value: object, field: str) -> list[dict[str, str]]:
+    """Read a list of objects that give names and their descriptions. One object, or a list of names, will do."""
+    value = validation.clean_json(value, field)
+    described: dict[str, str] = {}
+    for item in value if isinstance(value, list) else [value]:
+        if not isinstance(item, str | dict):
+            raise Invalid(f"`{field}` must be a list of objects, each with a name and its description.", field=field)
+        for name, description in ({item: item} if isinstance(item, str) else item).items():
+            described[validation.clean_label(name, field)] = clean_instructions(description or name, field)
+    if len(described) > limits.ITEMS:
+        raise TooLarge(f"`{field}` is over the limit of {limits.ITEMS:,} items.", field=field)
+    return [{name: description} for name, description in described.items()]

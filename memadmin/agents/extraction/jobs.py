@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from memadmin.agents import events
 from memadmin.agents.extraction import endpoint, sources
-from memadmin.agents.extraction.instructions import Guidance
+from memadmin.agents.extraction.endpoint import Guidance
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.extraction.replies import ExtractedFact, MalformedReply
 from memadmin.agents.keys.api_keys import get_key_access
@@ -214,7 +214,9 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
                 retry_after = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
                 raise _RetryLater(max(PAUSES[job.waits], timedelta(seconds=retry_after))) from None
         extractor_row.update(used_at=timezone.now(), fault=fault)
-    if fault and _has_instructions(job):
+    instructed = Extractor.objects.filter(project=job.key.agent.tenant.project).exclude(instructions="")
+    # Instructions that the add had when it was accepted count too, since its sender relied on them.
+    if fault and (job.instructed or instructed.exists()):
         job.save_fields(retryable=True)
         raise Unavailable(
             f"{fault} The messages were not stored as they are, since the instructions may rule out some of what they "
@@ -224,12 +226,6 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
     if fault or job.waits:
         job.save_fields(fault=fault or job.fault, waits=job.waits if fault else 0)
     return facts
-
-
-def _has_instructions(job: Extraction) -> bool:
-    """Say whether the add has instructions now, or had them when it was accepted, since its sender relied on them."""
-    instructed = Extractor.objects.filter(project=job.key.agent.tenant.project).exclude(instructions="")
-    return job.instructed or instructed.exists()
 
 
 def _extract_batch(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact]:

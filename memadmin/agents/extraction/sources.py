@@ -9,7 +9,7 @@ from django.db.models import Exists, F, Min, OuterRef, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.extraction.instructions import Guidance
+from memadmin.agents.extraction.endpoint import Guidance
 from memadmin.agents.extraction.models import Extraction, SourceMessage
 from memadmin.agents.messages.turns import Turn
 from memadmin.backends.contract import Outcome, Status

@@ -68,10 +68,8 @@ def _select_turns(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Seque
     kept = {place: turn for place, turn in enumerate(turns) if turn.role in roles and turn.text is not None}
     # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
     kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept
-    return {
-        place: Turn(turn.role, validation.clean_text(turn.text, f"messages[{place}].content"))
-        for place, turn in kept.items()
-    }
+    texts = {place: validation.clean_text(turn.text, f"messages[{place}].content") for place, turn in kept.items()}
+    return {place: Turn(kept[place].role, text) for place, text in texts.items()}
 
 
 def _repair_text(text: str) -> str:

@@ -1,12 +1,13 @@
-"""Saves agents' profiles, and renames agents."""
+"""Saves agents' profiles, offers presets to start one from, and renames agents."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from memadmin.agents.models import Agent
+from memadmin.agents.models import Agent, default_patterns
 from memadmin.agents.overview import get_agent
 from memadmin.agents.profiles.signal_capture import clean_patterns, clean_rules
 from memadmin.core.access import Access, Permission
@@ -18,6 +19,16 @@ from memadmin.tenants.models import Tenant
 from memadmin.tenants.tree import require_project_or_app
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
+
+_PLAIN = {
+    "scope_mode": Agent.ScopeMode.USER.value,
+    "room_as_run": False,
+    "auto_save": False,
+    "auto_capture": True,
+    "capture_patterns": default_patterns(),
+}
+# No pattern matches every type, because a `*` stops at a dot unless it is the last part.
+_EVERY_SIGNAL = ["*", "*.*"]
 
 
 def _clean_choice(value: object, field: str) -> str:
@@ -92,3 +103,33 @@ def _require_unused_id(agent: Agent, *, field: str) -> None:
 
 def _get_other_agents(agent: Agent) -> QuerySet[Agent]:
     return Agent.objects.filter(tenant=agent.tenant, deleted_at=None).exclude(pk=agent.pk)
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A starting point for a profile. Each sets the same fields, so one replaces another cleanly."""
+
+    label: str
+    summary: str
+    changes: Mapping[str, object]
+
+    def settings(self, agent: Agent) -> dict[str, object]:
+        """Return the settings. A persona's id is fixed, so that it does not depend on a message's process."""
+        persona = self.changes.get("scope_mode") == Agent.ScopeMode.AGENT
+        return {**_PLAIN, **self.changes, **({"agent_id": agent.agent_id or agent.default_id} if persona else {})}
+
+
+PRESETS = {
+    "personal-assistant": Preset(
+        "Personal assistant", "Remembers what each person says, for that person alone.", {"auto_save": True}
+    ),
+    "brand-persona": Preset(
+        "Brand persona", "One memory for everyone, under a fixed agent id.", {"scope_mode": Agent.ScopeMode.AGENT.value}
+    ),
+    "ticket": Preset("One memory per ticket", "Each person's room or ticket starts afresh.", {"room_as_run": True}),
+    "journal": Preset(
+        "Always-on journal",
+        "Saves every message, and captures every signal as a record.",
+        {"auto_save": True, "capture_patterns": _EVERY_SIGNAL},
+    ),
+}

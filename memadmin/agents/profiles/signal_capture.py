@@ -13,6 +13,8 @@ from memadmin.core import times, validation
 from memadmin.core.errors import Invalid
 from memadmin.memories.records import derive_id
 
+Cleaner = Callable[[Any, str], Any]
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Signal:
@@ -39,7 +41,7 @@ class Signal:
         return [self.type, self.source, self.user_id, self.id or [self.subject, str(self.time), self.data]]
 
 
-FIELDS: dict[str, Callable[[Any, str], Any]] = {
+FIELDS: dict[str, Cleaner] = {
     "type": validation.clean_label,
     "id": validation.clean_label,
     "source": validation.clean_text,
@@ -101,9 +103,7 @@ def _get_defaults(signal: Signal) -> tuple[str, str, str | None, list[str]]:
     return "working", "signal_event", signal.type, ["signal"]
 
 
-def _find_text(
-    data: dict[str, Any], *names: str, clean: Callable[[Any, str], str] = validation.clean_text
-) -> str | None:
+def _find_text(data: dict[str, Any], *names: str, clean: Cleaner = validation.clean_text) -> str | None:
     for name in names:
         value = data.get(name)
         text = value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False)
@@ -135,7 +135,7 @@ def _part_matches(pattern: str, part: str) -> bool:
     return True
 
 
-_RULE_CLEANERS: dict[str, Callable[[Any, str], Any]] = {"skip": validation.clean_flag, "text": validation.clean_text}
+_RULE_CLEANERS: dict[str, Cleaner] = {"skip": validation.clean_flag, "text": validation.clean_text}
 _RULE_CLEANERS |= {name: CLEANERS[name] for name in ("class", "kind", "source", "tags", "metadata")}
 
 

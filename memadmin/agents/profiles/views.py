@@ -8,8 +8,7 @@ from django.shortcuts import redirect, render
 
 from memadmin.agents import overview
 from memadmin.agents.profiles.forms import ProfileForm
-from memadmin.agents.profiles.presets import PRESETS
-from memadmin.agents.profiles.profile_edits import save_profile
+from memadmin.agents.profiles.profile_edits import PRESETS, save_profile
 from memadmin.core.access import Permission
 from memadmin.core.templatetags.ui import as_json
 from memadmin.core.web import links

@@ -132,9 +132,9 @@ def count_backend_call(service: outbound.ExternalService, request: httpx.Request
     if service.project_id is None:
         return
     kind = monthly_usage.classify_call(request.method, request.url.path)
-    meter = CallCounterKey(service.project_id, monthly_usage.get_month(timezone.now()), kind)
+    counter_key = CallCounterKey(service.project_id, monthly_usage.get_month(timezone.now()), kind)
     with buffer.edit() as activity:
-        activity.backend_calls[meter] += 1
+        activity.backend_calls[counter_key] += 1
 
 
 outbound.OBSERVERS.append(count_backend_call)

@@ -9,7 +9,7 @@ from pydantic import Field, SkipValidation, WithJsonSchema
 from memadmin.agents import events, mem0_options
 from memadmin.agents.events import CallEvent
 from memadmin.agents.extraction import jobs
-from memadmin.agents.extraction.instructions import choose_guidance, clean_categories, clean_instructions
+from memadmin.agents.extraction.endpoint import choose_guidance, clean_categories, clean_instructions
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import ATTACHMENTS, Operation, OptionTarget

@@ -17,7 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import on_behalf_of
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem
-from memadmin.insights.corrections import fingerprints, retractions
+from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import restatements
 from memadmin.insights.detectors.claims import list_content_stems, parse_claim
@@ -121,7 +121,7 @@ def _remove_copies(stores: Stores, rows: list[Retraction]) -> None:
     if not rows:
         return
     person, where = _find_owner(stores, rows[0])
-    retracted = {row: fingerprints.from_row(row) for row in rows}
+    retracted = {row: retractions.from_row(row) for row in rows}
     # Parsing a memory's claims takes far longer than seeing that it shares no word with any of these.
     keyword_sets = [{*list_content_stems(row.text), *parse_claim(row.text).terms} for row in rows]
     keywords = set().union(*keyword_sets) if all(keyword_sets) else None

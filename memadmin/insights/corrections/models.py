@@ -18,7 +18,7 @@ class Retraction(AboutMemory):
     scope = models.CharField(max_length=32, blank=True, db_index=True)
     text = models.TextField(blank=True)
     correction = models.TextField(blank=True)
-    # The fields of `restatements.RetractedText`, as `fingerprints` stores them.
+    # The fields of `restatements.RetractedText`, as `retractions.to_columns` stores them.
     wordings = models.JSONField(default=list)
     errors = models.JSONField(default=list)
     standing = models.JSONField(default=list)

@@ -1,7 +1,10 @@
-"""Records what staff retract, and drops the record when they put the fact back."""
+"""Records what staff retract as keyed hashes, which recognise a fact and do not tell it, until they put it back."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -12,9 +15,12 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.db.sql import make_placeholders
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
-from memadmin.insights.corrections import fingerprints
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import restatements
+from memadmin.insights.detectors.claims import Claim
+from memadmin.insights.detectors.details import ClaimDetails
+from memadmin.insights.detectors.language import English
+from memadmin.insights.detectors.restatements import Hasher, ParsedText, RetractedText, WrongClaim
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.memories.write.revisions import Act, build_row_fields, register_listener
@@ -27,6 +33,8 @@ MOST_REWORDED = 200  # Of one person's retractions, the latest are known in othe
 
 _AFFIRMING = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 _RETRACTING = (Action.MEMORY_CORRECTED, Action.MEMORY_REVERTED, Action.MEMORY_DELETED)
+
+COLUMNS = ("wordings", "errors", "standing", "allowed")
 
 
 @register_listener
@@ -59,7 +67,7 @@ def find_restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
     by_owner: dict[Person | str, dict[int, restatements.RetractedText]] = defaultdict(dict)
     for row in sorted(rows, key=lambda row: -row.pk):
         latest = by_owner[mains.get(rows[row], rows[row])]
-        latest[row.pk] = fingerprints.from_row(row, with_claims=len(latest) < MOST_REWORDED)
+        latest[row.pk] = from_row(row, with_claims=len(latest) < MOST_REWORDED)
     found = {}
     for index, (memory, owner) in enumerate(zip(memories, owners, strict=True)):
         candidates = by_owner.get(mains.get(owner, owner))
@@ -70,7 +78,7 @@ def find_restated(memories: Sequence[Memory]) -> dict[int, list[int]]:
 
 
 def hash_memory(memory: Memory, person: Person | None) -> restatements.ParsedText:
-    return fingerprints.hash_text(memory.project_id, memory.wording, person.label if person else "")
+    return hash_text(memory.project_id, memory.wording, person.label if person else "")
 
 
 def hash_scope(memory: Memory) -> str:
@@ -98,7 +106,7 @@ def redact(handle: str, rewrite: Rewrite) -> None:
         text = rewrite(row.text)
         correction = rewrite(row.correction)
         if (text, correction) != (row.text, row.correction):
-            columns = fingerprints.to_columns(fingerprints.rehash_retraction(row, text, correction))
+            columns = to_columns(rehash_retraction(row, text, correction))
             Retraction.objects.filter(pk=row.pk).update(text=text, correction=correction, **columns)
 
 
@@ -118,7 +126,7 @@ def _get_for_scopes(memories: list[Memory]) -> dict[Retraction, str]:
     for memory in memories:
         for spelling in list_spellings(memory.agent_id or memory.run_id or ""):
             scopes[_hash_owner_id(memory, spelling)] = hash_scope(memory)
-    rows = Retraction.objects.filter(undone=False).only("scope", *fingerprints.COLUMNS)
+    rows = Retraction.objects.filter(undone=False).only("scope", *COLUMNS)
     return {row: scopes[row.scope] for chunk in chunks(scopes) for row in rows.filter(scope__in=chunk)}
 
 
@@ -148,12 +156,67 @@ def _build_retraction(stores: Stores, act: Act, outcome: Outcome) -> Retraction:
     text = (outcome.before or memory).wording
     correction = memory.wording if outcome.before else ""
     rival = act.partner.wording if act.partner else ""
-    retracted = fingerprints.hash_retraction(memory.project_id, text, correction, rival)
+    retracted = hash_retraction(memory.project_id, text, correction, rival)
     return Retraction(
         **build_row_fields(stores, memory),
-        **fingerprints.to_columns(retracted),
+        **to_columns(retracted),
         scope="" if memory.subject else hash_scope(memory),
         text=text,
         correction=correction,
         due_at=timezone.now(),
     )
+
+
+def _get_hasher(project_id: int) -> Hasher:
+    return cache(partial(keyed_hash, "claim", project_id))
+
+
+def hash_text(project_id: int, text: str, name: str = "") -> ParsedText:
+    """Return a text in the form in which retractions store theirs. `name` is that of its person."""
+    return restatements.parse_text(text, name).hashed(_get_hasher(project_id))
+
+
+def hash_retraction(project_id: int, text: str, correction: str, rival: str = "") -> RetractedText:
+    return restatements.find_retracted(text, correction, rival).hashed(_get_hasher(project_id))
+
+
+def rehash_retraction(row: Retraction, text: str, correction: str) -> RetractedText:
+    """Parse a retraction's text again, and take back no more than before: it may have spared some of its clauses."""
+    stored = from_row(row)
+    fresh = hash_retraction(row.project_id, text, correction)
+    wrong = frozenset().union(*(error.wrong for error in stored.errors))
+    stored_claims = [error.claim for error in stored.errors]
+    narrowed = (replace(error, wrong=error.wrong & wrong) for error in fresh.errors)
+    errors = [error for error in narrowed if error.wrong or error.claim in stored_claims]
+    wordings = fresh.wordings
+    if len(errors) < len(fresh.errors):
+        wordings &= stored.wordings | hash_text(row.project_id, text).full_wordings
+    true_claims = fresh.true_claims if correction else fresh.true_claims + stored.true_claims
+    return RetractedText(wordings, errors, true_claims, stored.allowed)
+
+
+def to_columns(retracted: RetractedText) -> dict[str, Any]:
+    return {
+        "wordings": sorted(retracted.wordings),
+        "errors": [_dump_claim(error.claim, error.wrong) for error in retracted.errors],
+        "standing": [_dump_claim(claim) for claim in retracted.true_claims],
+        "allowed": sorted(retracted.allowed),
+    }
+
+
+def from_row(row: Retraction, *, with_claims: bool = True) -> RetractedText:
+    errors = [WrongClaim(_load_claim(*stored), frozenset(stored[2])) for stored in row.errors if with_claims]
+    true_claims = [_load_claim(*stored) for stored in row.standing if with_claims]
+    return RetractedText(frozenset(row.wordings), errors, true_claims, frozenset(row.allowed))
+
+
+def _dump_claim(claim: Claim, wrong: frozenset[str] = frozenset()) -> list[Any]:
+    details = [list(claim.details.signs), sorted(map(list, claim.details.roles)), int(claim.english)]
+    return [list(claim.terms), sorted(claim.frame), sorted(wrong), details]
+
+
+def _load_claim(terms: list[str], frame: list[str], _wrong: list[str], details: list[Any] | None = None) -> Claim:
+    """Load a stored claim. One whose text was deleted before details were stored has no details."""
+    signs, roles, english = details or ([], [], English.SURELY)
+    pairs = frozenset((question, answer) for question, answer in roles)
+    return Claim(tuple(terms), frozenset(frame), ClaimDetails(tuple(signs), pairs), English(english))

@@ -13,7 +13,7 @@ from memadmin.backends.filters import Condition, Field, Op, all_of
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
 from memadmin.core.errors import Conflict, Forbidden, Invalid, Problem
-from memadmin.insights.corrections import fingerprints, retractions, withheld_writes
+from memadmin.insights.corrections import retractions, withheld_writes
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import claims, pairs
 from memadmin.insights.detectors.restatements import RetractedText
@@ -59,17 +59,17 @@ def recheck_due() -> int:
 def _reread(stores: Stores, row: Retraction) -> None:
     unchanged = Retraction.objects.filter(pk=row.pk, text=row.text, correction=row.correction)
     if row.correction:
-        retracted = fingerprints.hash_retraction(row.project_id, row.text, row.correction)
+        retracted = retractions.hash_retraction(row.project_id, row.text, row.correction)
     else:
-        retracted = fingerprints.rehash_retraction(row, row.text, "")
+        retracted = retractions.rehash_retraction(row, row.text, "")
     # A row from an earlier release retracts all that the loser of a conflict said, its allergy too.
     for kept in retractions.get_live_or_trashed(stores, [row.rival] if row.rival else []):
         if pairs.find_disputed_claims(row.text, kept.wording):
-            retracted = fingerprints.hash_retraction(row.project_id, row.text, "", kept.wording)
+            retracted = retractions.hash_retraction(row.project_id, row.text, "", kept.wording)
     if row.correction and not row.errors and _has_ended(stores, row, retracted):
         unchanged.delete()
     else:
-        unchanged.update(**fingerprints.to_columns(retracted) if row.text else {}, reread=False, rival="")
+        unchanged.update(**retractions.to_columns(retracted) if row.text else {}, reread=False, rival="")
 
 
 def _has_ended(stores: Stores, row: Retraction, retracted: RetractedText) -> bool:
@@ -84,7 +84,7 @@ def _has_ended(stores: Stores, row: Retraction, retracted: RetractedText) -> boo
     texts = [revision.after.get("memory") or "" for revision in by_staff]
     added = [revision.handle for revision in by_staff if revision.action == Action.MEMORY_ADDED]
     texts += [memory.wording for memory in retractions.get_live_or_trashed(stores, added)]
-    return any(retracted.is_in(fingerprints.hash_text(row.project_id, text)) for text in texts)
+    return any(retracted.is_in(retractions.hash_text(row.project_id, text)) for text in texts)
 
 
 def _drops_a_stem(text: str, correction: str) -> bool:

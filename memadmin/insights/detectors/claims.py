@@ -7,8 +7,7 @@ from functools import cached_property
 
 from memadmin.backends import words
 from memadmin.insights.detectors.details import NO_DETAILS, ClaimDetails, read_details
-from memadmin.insights.detectors.language import English, detect_english, stem_set
-from memadmin.insights.detectors.word_comparison import split_sentences
+from memadmin.insights.detectors.language import English, detect_english, split_sentences, stem_set
 
 MOST_CHARACTERS = 4_000
 MOST_EXTRAS = 3  # Words that a claim may add to another, and still be taken for it.
@@ -64,10 +63,7 @@ _STOP_WORDS = _FILLER.union(*_MOODS.values(), stem_set("and but so because"))
 
 @dataclass(frozen=True)
 class Claim:
-    """What a text or a clause asserts.
-
-    Retractions keep hashes of terms and frames for ever, so a new distinction belongs in `details`.
-    """
+    """What a text asserts. Retractions keep its hashed terms and frame for ever, so new distinctions are `details`."""
 
     terms: tuple[str, ...]  # The stems that carry its meaning, in order.
     frame: frozenset[str]  # Whether it is denied, past, unsure or a question, and who else it is about.
@@ -122,8 +118,6 @@ class Claim:
 
 @dataclass(frozen=True, repr=False)
 class ParsedClause:
-    """A clause of a sentence, with its claim."""
-
     text: str  # As it was written, without the word that joins it to the next.
     claim: Claim
 

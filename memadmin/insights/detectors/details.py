@@ -68,10 +68,7 @@ NO_DETAILS = ClaimDetails()
 
 
 def read_details(text: str, normalized: str, stop_words: frozenset[str]) -> ClaimDetails:
-    """Return a text's details.
-
-    `normalized` is the text in lower case with its synonyms replaced, and `stop_words` are stems that are no terms.
-    """
+    """Read details. `normalized` is the text after `replace_synonyms`; `stop_words` are stems that are no terms."""
     tokens = [token.replace(".m", "m") for token in _TOKEN.findall(normalized)]
     stems = [next(iter(words.list_stems(token)), "") for token in tokens]
     terms = ["" if stem in stop_words else stem for stem in stems]

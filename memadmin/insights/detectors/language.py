@@ -1,14 +1,24 @@
-"""Tells whether a sentence is in English, the one language whose grammar the detectors know.
+"""Splits a text into sentences and words, and tells whether it is in English, whose grammar the detectors know.
 
 A memory is too short for a statistical guess, so this asks for a word that only English has. When in doubt it says no,
 which costs a paraphrase that goes unnoticed. A wrong yes could take a denial for the fact that it denies.
 """
 
+import unicodedata
 from enum import IntEnum
+from itertools import pairwise
 
 import regex
 
 from memadmin.backends.words import list_stems
+
+_TOKEN = regex.compile(r"\p{N}+(?:[.,:]\p{N}+)*|[\p{L}\p{M}]+|\S")
+# Quotation marks, and a hyphen inside a word. A comma counts: "No, vive aquí" is no denial, and "No vive aquí" is.
+_IGNORED = regex.compile(r"""["“”„«»「」¡]|(?<=\p{L})-(?=\p{L})""")
+_STOPS = ".!;。！।۔ "
+_SHORTENED = r"(?<!\b(?i:\p{L}|mrs?|ms|dr|prof|st|mt|jr|sr|vs|no|approx))"
+_END = regex.compile(rf"(?:{_SHORTENED}\.|[!?;।۔؟])\s+|[。！？\n]\s*")
+_MAY_BE_SHORTENED = regex.compile(r"(?:\b\p{L}{1,4}|\d)\.\s*$")
 
 
 class English(IntEnum):
@@ -73,10 +83,7 @@ def is_verb(word: str) -> bool:
 
 
 def detect_english(sentence: str) -> English:
-    """Return how surely a sentence is in English.
-
-    Names say nothing about the language around them, so a capitalised word counts only at the start.
-    """
+    """Return how surely a sentence is English. A capitalised word after the first may be a name, so it is ignored."""
     words = _WORD.findall(sentence)
     if not words or not _LATIN.fullmatch(words[0]):
         return English.NO
@@ -87,3 +94,25 @@ def detect_english(sentence: str) -> English:
     if not evidence.isdisjoint(_ONLY_ENGLISH) or _ENGLISH_PHRASE.search(sentence):
         return English.SURELY
     return English.NO if evidence.isdisjoint(_ALSO_ENGLISH) else English.MAYBE
+
+
+def normalize_words(text: str) -> str:
+    """Return the text in one spelling, whatever its letter case, spacing and final stop. Accents and signs stay."""
+    folded = unicodedata.normalize("NFC", text.lower()).replace("’", "'")
+    return " ".join(_TOKEN.findall(_IGNORED.sub(" ", folded))).rstrip(_STOPS)
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split a text into sentences. Outside English, a stop after a short word may mark an abbreviation, and is kept."""
+    groups: list[list[str]] = []
+    runs_on = False
+    for start, end in pairwise([0, *(stop.end() for stop in _END.finditer(text)), len(text)]):
+        piece = text[start:end]
+        is_foreign = not detect_english(piece)
+        if runs_on and is_foreign:
+            groups[-1].append(piece)
+        else:
+            groups.append([piece])
+        runs_on = is_foreign and bool(_MAY_BE_SHORTENED.search(piece))
+    joined = ("".join(pieces).strip() for pieces in groups)
+    return [sentence for sentence in joined if sentence]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from memadmin.backends.embedder import unpack_vectors
-from memadmin.insights.detectors import word_comparison
+from memadmin.insights.detectors import language
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, parse_claim, parse_claims, parse_clauses
 
 DUPLICATE = "duplicate"
@@ -49,14 +49,12 @@ _SENTENCE = re.compile(r"(?<=[.!?;\n])\s+")
 
 @dataclass(frozen=True, repr=False)
 class ComparedText:
-    """A memory's text and vector, with what the comparisons derive from them."""
-
     text: str
     vector: bytes | None = None  # As the local store keeps it.
 
     @cached_property
     def words(self) -> str:
-        return word_comparison.normalize_words(self.text) or self.text
+        return language.normalize_words(self.text) or self.text
 
     @cached_property
     def names(self) -> frozenset[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from memadmin.backends import words
-from memadmin.insights.detectors import claims, language, pairs, word_comparison
+from memadmin.insights.detectors import claims, language, pairs
 from memadmin.insights.detectors.claims import Claim
 
 Hasher = Callable[[str], str]
@@ -52,10 +52,7 @@ class WrongClaim:
     wrong: frozenset[str]  # Those of its terms, or else of its details, that the correction dropped.
 
     def is_in(self, claim: Claim) -> bool:
-        """Return whether a claim repeats this error.
-
-        "Lives in Texas" is part of "Lives in Austin, Texas", but not the part that was wrong.
-        """
+        """Return whether a claim repeats the wrong part, as "Lives in Texas" does not of "Lives in Austin, Texas"."""
         if not self.wrong:  # The correction only added to it, or reordered it.
             return claim.repeats(self.claim)
         if self.wrong.isdisjoint(self.claim.bag):
@@ -97,7 +94,7 @@ def parse_text(text: str, name: str = "") -> ParsedText:
     name_terms = claims.parse_claim(name).bag
     length = 0
     sentences: list[ParsedSentence] = []
-    for sentence in word_comparison.split_sentences(text):
+    for sentence in language.split_sentences(text):
         length += len(sentence)
         readings = []
         for claim in claims.parse_claims(sentence) if length <= claims.MOST_CHARACTERS or not sentences else []:
@@ -133,7 +130,7 @@ def find_retracted(before: str, after: str = "", rival: str = "") -> RetractedTe
 
 
 def _to_wording(text: str) -> str:
-    return _IN_WORDS + (word_comparison.normalize_words(text) or text)
+    return _IN_WORDS + (language.normalize_words(text) or text)
 
 
 def _is_a_lone_word(sentence: ParsedSentence) -> bool:
@@ -156,16 +153,16 @@ def is_copy(text: str, retracted: str, correction: str = "", name: str = "") -> 
     `name` is the person's, which may open a statement. A copy goes without anyone looking at it, so this is far
     stricter than `RetractedText.is_in`, whose word stems take "old cars" for "cars", and "her client" for her.
     """
-    if word_comparison.normalize_words(text) == word_comparison.normalize_words(retracted):
+    if language.normalize_words(text) == language.normalize_words(retracted):
         return True
-    subjects = [*_SUBJECTS, word_comparison.normalize_words(name), *word_comparison.normalize_words(name).split()[:1]]
+    subjects = [*_SUBJECTS, language.normalize_words(name), *language.normalize_words(name).split()[:1]]
     known = {*_list_statements(retracted, subjects), *_list_statements(correction, subjects)}
     return known.issuperset(_list_statements(text, subjects))
 
 
 def _list_statements(text: str, subjects: list[str]) -> list[Statement]:
     statements: list[Statement] = []
-    for sentence in word_comparison.split_sentences(text):
+    for sentence in language.split_sentences(text):
         parsed = claims.parse_clauses(sentence) if language.detect_english(sentence) else []
         clauses = [_drop_subject(clause.text, subjects) for clause in parsed]
         # In "Tom has a dog and lives in Austin", the second clause is Tom's too.
@@ -175,13 +172,13 @@ def _list_statements(text: str, subjects: list[str]) -> list[Statement]:
         elif parsed:
             statements.append(_to_statement(_drop_subject(sentence, subjects)))
         else:
-            statements.append((word_comparison.normalize_words(sentence),))
+            statements.append((language.normalize_words(sentence),))
     return statements
 
 
 def _drop_subject(text: str, subjects: list[str]) -> list[str]:
     """Return an English text's usual words, without the opening ones that only name its person."""
-    normalized = word_comparison.normalize_words(claims.replace_synonyms(text))
+    normalized = language.normalize_words(claims.replace_synonyms(text))
     subject = next((subject for subject in subjects if normalized.startswith(f"{subject} ")), "")
     return normalized.removeprefix(subject).split()
 

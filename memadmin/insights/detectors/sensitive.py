@@ -121,10 +121,7 @@ def find_phones(text: str) -> Iterator[str]:
 
 
 def find_api_keys(text: str) -> Iterator[str]:
-    """Yield API keys and private keys.
-
-    Only detect-secrets' patterns are used, since its own scan can ask a key's issuer whether the key works.
-    """
+    """Yield secret keys. Only detect-secrets' patterns are used: its own scan can send a key to its issuer."""
     yield from (match[0].strip() for match in _PRIVATE_KEY.finditer(text))
     for token in _TOKEN.findall(text):
         if re.search(r"(?i)example|x{8}", token):

@@ -12,9 +12,7 @@ from memadmin.core.access import Permission
 from memadmin.core.templatetags.ui import counted
 from memadmin.core.web import links
 from memadmin.core.web.responses import is_htmx_target
-from memadmin.insights.overview import charts
-from memadmin.insights.overview.charts import Bar
-from memadmin.insights.overview.figures import AgentRecalls, DateRange, OverviewFigures
+from memadmin.insights.overview.figures import AgentRecalls, Bar, ColumnChart, DateRange, OverviewFigures, scale_bars
 from memadmin.insights.overview.forms import PeriodForm
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
@@ -36,10 +34,10 @@ def overview(request: StaffRequest) -> HttpResponse:
     def link_traces(span: DateRange, **filters: str) -> str:
         return links.build_url(request, "explain:traces", since=span.first, until=span.last, **filters)
 
-    def build_chart(by_day: Counter[date], nouns: str, link: Callable[[DateRange], str]) -> charts.ColumnChart:
+    def build_chart(by_day: Counter[date], nouns: str, link: Callable[[DateRange], str]) -> ColumnChart:
         totals = ((span, span.total(by_day)) for span in data.spans)
         bars = [Bar(_format_span(span), total, counted(total, nouns), link(span)) for span, total in totals]
-        return charts.ColumnChart(bars)
+        return ColumnChart(bars)
 
     def build_agent_bar(row: AgentRecalls) -> Bar:
         text = f"{row.share:.0%} · {row.empty:,} of {row.count:,}"
@@ -62,9 +60,9 @@ def overview(request: StaffRequest) -> HttpResponse:
         "empty": sum(row.empty for row in data.agents),
         "empty_url": link_traces(data.period, result="empty"),
         "recalls": build_chart(data.recalls, "recall,recalls", link_traces),
-        "agents": charts.scale_bars([build_agent_bar(row) for row in data.agents], 1),
-        "classes": charts.scale_bars(classes),
-        "categories": charts.scale_bars([build_bar(name, count, category=name) for name, count in data.categories]),
+        "agents": scale_bars([build_agent_bar(row) for row in data.agents], 1),
+        "classes": scale_bars(classes),
+        "categories": scale_bars([build_bar(name, count, category=name) for name, count in data.categories]),
         "counted_at": min((row.counted_at for row in data.project_counts if row.counted_at), default=None),
     }
     return render(request, "insights/overview.html", context)

@@ -12,7 +12,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from memadmin.insights.corrections import withheld_writes
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.review import queue, remainders, unlinks
+from memadmin.insights.review import detection, queue, remainders
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
@@ -137,7 +137,7 @@ def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Rev
     cases = queue.load_cases(stores, [item])
     if not cases:
         raise Conflict(_CHANGED)
-    if unlinks.find_cross_person_pairs([item], cases[0].memories):
+    if detection.find_cross_person_pairs([item], cases[0].memories):
         ReviewItem.objects.filter(pk=pk).delete()
         raise Conflict("These memories now belong to two different people, so nothing was done. Reload the queue.")
     for memory in cases[0].memories:

@@ -1,11 +1,12 @@
-"""Runs the detectors over memories, and brings the queue into line with what they find."""
+"""Runs the detectors over memories, and brings the queue into line with what they find. It never pairs two people."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from django.db import transaction
+from django.db.models.functions import Coalesce
 
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
@@ -13,16 +14,20 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
 from memadmin.insights.corrections import retractions
+from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs, sensitive
-from memadmin.insights.review import rules, unlinks
+from memadmin.insights.review import rules
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, suppression
+from memadmin.people.models import Person
 
 Kind = ReviewItem.Kind
 
 EVENT_CLASSES = ("episodic", "working")  # Records of what happened, which may well happen twice.
+
+_PAIRS = (ReviewItem.Kind.DUPLICATE, ReviewItem.Kind.CONFLICT)
 
 
 class MemoryHistories:
@@ -75,7 +80,7 @@ def examine_memories(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
             # While the detectors ran, someone may have been erased, or two ids unlinked. Neither may get an item.
             refusals = zip(fresh, suppression.find_refusals(fresh), strict=True)
             erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}
-            unlinked = {item.key for item in unlinks.find_cross_person_pairs(items, [*fresh, *others])}
+            unlinked = {item.key for item in find_cross_person_pairs(items, [*fresh, *others])}
             wanted = (item for item in items if erased.isdisjoint(item.handles) and item.key not in unlinked)
             ReviewItem.objects.bulk_create(wanted, ignore_conflicts=True)
 
@@ -124,3 +129,48 @@ def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), de
         handle=first.handle,
         other=second[0].handle if second else "",
     )
+
+
+def find_cross_person_pairs(items: Iterable[ReviewItem], memories: Iterable[Memory]) -> list[ReviewItem]:
+    """Return those of the items that pair one person's memory with another's."""
+    owners = {memory.handle: directory.get_subject_digest(memory) or "" for memory in memories}
+    pair_items = [item for item in items if item.kind in _PAIRS and item.handle in owners and item.other in owners]
+    mixed = [item for item in pair_items if owners[item.handle] != owners[item.other]]
+    mains = _get_main_pks({owners[handle] for item in mixed for handle in item.handles})
+    return [item for item in mixed if mains[owners[item.handle]] != mains[owners[item.other]]]
+
+
+def separate_people(digests: Sequence[str]) -> None:
+    """Cut every tie between ids that were one person until now. Call it in the transaction that unlinks them."""
+    mains = _get_main_pks(digests)
+    items = ReviewItem.objects.filter(person__in=digests)
+    pair_items = list(items.filter(kind__in=_PAIRS))
+    owners = _get_owners(item.other for item in pair_items)
+    # A memory that only ever reached Mem0 directly has no known owner here. The next scan raises a true pair again.
+    for pks in chunks(item.pk for item in pair_items if mains[item.person] != mains.get(owners[item.other])):
+        ReviewItem.objects.filter(pk__in=pks).delete()
+    # A withheld write stays for its own person to be decided, and no longer shows or ends the other's retraction.
+    for item in items.exclude(retraction=None).select_related("retraction"):
+        if item.retraction and mains[item.person] != mains.get(item.retraction.person):
+            ReviewItem.objects.filter(pk=item.pk).update(retraction=None, handle="")
+    for row in Retraction.objects.filter(person__in=digests):
+        if row.copies:
+            owners = _get_owners(row.copies)
+            main = mains[row.person]
+            own = {handle: fate for handle, fate in row.copies.items() if mains.get(owners[handle]) == main}
+            Retraction.objects.filter(pk=row.pk).update(copies=own)
+
+
+def _get_main_pks(digests: Collection[str]) -> dict[str, int | str]:
+    """Map each id's digest to the key of its person's main id. An unknown id maps to itself."""
+    mains: dict[str, int | str] = {digest: digest for digest in digests}
+    for chunk in chunks(digests):
+        mains.update(Person.objects.filter(digest__in=chunk).values_list("digest", Coalesce("alias_of", "pk")))
+    return mains
+
+
+def _get_owners(handles: Iterable[str]) -> defaultdict[str, str]:
+    owners: defaultdict[str, str] = defaultdict(str)
+    for chunk in chunks(handles):
+        owners.update(Revision.objects.filter(handle__in=chunk).order_by("pk").values_list("handle", "person"))
+    return owners

@@ -13,7 +13,7 @@ from memadmin.core.errors import Unavailable
 from memadmin.core.web.pagination import take_page
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
-from memadmin.insights.review import rules, unlinks
+from memadmin.insights.review import detection, rules
 from memadmin.insights.review.detection import MemoryHistories, age_order, hash_finding
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events
@@ -109,13 +109,12 @@ def validate_items(stores: Stores, items: Sequence[ReviewItem], memories: Sequen
     """Return the cases of these items, and drop from the queue those whose memories have changed or gone since."""
     by_handle = {memory.handle: memory for memory in memories}
     histories = MemoryHistories(memories)
-    unlinked = unlinks.find_cross_person_pairs(items, memories)
+    unlinked = detection.find_cross_person_pairs(items, memories)
     cases = {item.pk: _build_case(stores, item, by_handle, histories) for item in items if item not in unlinked}
     replaced = {memory.handle for memory in memories if not memory.is_current}
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
     resolved = [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]
-    if resolved:
-        ReviewItem.objects.filter(pk__in=resolved).update(dismissed=True)
+    ReviewItem.objects.filter(pk__in=resolved).update(dismissed=True)
     outdated = [item.pk for item in items if not cases.get(item.pk)]
     if outdated:
         ReviewItem.objects.filter(pk__in=outdated, dismissed=False).delete()

@@ -175,12 +175,8 @@ def run_rollback(rollback: Rollback) -> Iterator[int]:
         else:
             entries = [entry for entry in entries if entry.verdict != UndoVerdict.DOUBTFUL]
             by_handle = plans.build_plans(stores, rollback, entries)
-            _save_verdicts(
-                {
-                    entry: by_handle[entry.handle].verdict if entry.handle in by_handle else UndoVerdict.GONE
-                    for entry in entries
-                }
-            )
+            verdicts = {handle: plan.verdict for handle, plan in by_handle.items()}
+            _save_verdicts({entry: verdicts.get(entry.handle, UndoVerdict.GONE) for entry in entries})
         yield position
 
 

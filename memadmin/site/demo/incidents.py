@@ -3,7 +3,7 @@
 from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Key
 from memadmin.core.access import Access, Permission
-from memadmin.insights.review import change_feed, scans
+from memadmin.insights.review import scans
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.site.demo.content import TRIPS
@@ -44,7 +44,7 @@ def fill_review_queue(access: Access) -> None:
     trips = get_tenant(access, TRIPS)
     support = get_access(get_staff(access, "sam.support@example.com"))
     agent = api_keys.get_key_access(Key.objects.filter(agent__tenant=trips).earliest("pk"))
-    change_feed.follow_changes()
+    scans.follow_changes()
     diet, *_ = (edits.add_memories(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in NOORS_MEMORIES)
     reason = Reason("wrong", "SUP-2301", retract=True)
     edits.correct_memory(

@@ -6,7 +6,7 @@ import pytest
 from dotenv import dotenv_values
 
 from memadmin.agents.models import Agent, Key
-from memadmin.agents.profiles.presets import PRESETS
+from memadmin.agents.profiles.profile_edits import PRESETS
 from memadmin.memories.models import Revision
 from memadmin.tenants.models import Tenant
 from memadmin.trail.models import Event

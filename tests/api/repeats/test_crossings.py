@@ -10,7 +10,7 @@ from django.utils import timezone
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict
-from memadmin.insights.review import change_feed, rules
+from memadmin.insights.review import rules, scans
 from memadmin.memories import people_index
 from memadmin.memories.models import Revision
 from memadmin.memories.read import history
@@ -161,7 +161,7 @@ def test_an_import_that_runs_again_renews_nothing(any_backend, api, project, run
 
 
 def test_a_held_write_is_accepted_as_it_was_last_said(any_backend, api, support):
-    change_feed.follow_changes()
+    scans.follow_changes()
     say(api, LYON)
     trash.delete_memory(COMMAND, memory(LYON).handle, reason=UNTRUE)
     say(api, LYON, metadata={"a": 1})

@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import change_feed, queue
+from memadmin.insights.review import queue, scans
 from tests.agents.extraction.conftest import chat, endpoint  # noqa: F401
 from tests.api.caller import Caller
 from tests.api.repeats.steps import ADD, ALICE, LYON, TURIN, newest_first, say, told
@@ -83,7 +83,7 @@ def test_the_extractors_facts_renew(api, chat):  # noqa: F811
 
 
 def test_review_calls_the_repeat_newer_and_refuses_a_choice_made_before_it(any_backend, api, support):
-    change_feed.follow_changes()
+    scans.follow_changes()
     say(api, LYON, TURIN)
     assert waiting() == [("conflict", LYON, TURIN)]
     shown = queue.get_page(COMMAND).entries[0].pk
@@ -97,7 +97,7 @@ def test_review_calls_the_repeat_newer_and_refuses_a_choice_made_before_it(any_b
 
 
 def test_a_dismissed_pair_does_not_come_back_the_other_way_round(api, support):
-    change_feed.follow_changes()
+    scans.follow_changes()
     say(api, LYON, TURIN)
     decide(support, "dismiss")
     say(api, LYON)
@@ -106,7 +106,7 @@ def test_a_dismissed_pair_does_not_come_back_the_other_way_round(api, support):
 
 def test_a_pair_that_mem0_has_since_settled_leaves_the_queue(api, project, platform, connect):
     connect(project, platform)
-    change_feed.follow_changes()
+    scans.follow_changes()
     lyon, turin = (result["id"] for result in say(api, LYON, TURIN)["results"])
     assert waiting() == [("conflict", LYON, TURIN)]
     platform.rows[lyon].update(lifecycle_state="superseded", replaced_by=turin)

@@ -1,7 +1,7 @@
 """Short ways to fill the queue, and to work it."""
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import change_feed, queue
+from memadmin.insights.review import queue, scans
 from tests.memories.helpers import stored
 from tests.pages import url
 
@@ -19,7 +19,7 @@ def memory(text):
 
 def waiting():
     """Each open item's kind and texts, oldest first, once the periodic task has caught up."""
-    while change_feed.follow_changes():
+    while scans.follow_changes():
         pass
     return [(each.kind, *(m.wording for m in each.case.memories)) for each in reversed(queue.get_page(COMMAND).entries)]
 

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import change_feed, queue, rules, scans
+from memadmin.insights.review import queue, rules, scans
 from memadmin.insights.review.models import ReviewItem, Scan
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.traces import storage
@@ -188,7 +188,7 @@ def test_masking_hides_every_text_and_stops_every_decision(api, project, support
 def test_each_tenant_sees_and_counts_only_its_own(app, other_app, project, sign_in):
     for tenant, text in ((app, ANA), (other_app, BEA), (other_app, "My name is Cleo")):
         MemoryFactory(tenant=tenant, memory=text)
-    change_feed.follow_changes()
+    scans.follow_changes()
     assert [queue.get_page(as_role("support", each)).total.value for each in (project, other_app, app)] == [1, 1, 0]
     outsider = sign_in("support", app)
     assert BEA not in outsider.get(url("review")).text

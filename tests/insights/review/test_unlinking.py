@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.core.access import COMMAND
-from memadmin.insights.review import change_feed, queue
+from memadmin.insights.review import queue, scans
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits
@@ -56,7 +56,7 @@ def test_a_pair_that_outlived_an_earlier_unlink_is_neither_shown_nor_decided(lin
 @pytest.mark.django_db(transaction=True)
 def test_an_unlink_while_the_detectors_run_leaves_no_pair_of_two_people(linked):
     with barrier(Stores, "read_vectors", unlink):
-        change_feed.follow_changes()
+        scans.follow_changes()
     assert not ReviewItem.objects.filter(kind="conflict").exists()
 
 
