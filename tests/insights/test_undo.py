@@ -7,7 +7,7 @@ from memadmin.agents.keys.api_keys import find_key, get_key_access, issue_key
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections.models import Retraction
-from memadmin.insights.undo import rollbacks
+from memadmin.insights.undo import plans, rollbacks
 from memadmin.insights.undo.models import Rollback, RollbackEntry
 from memadmin.memories.models import Revision
 from memadmin.memories.write import edits, redaction, trash
@@ -251,7 +251,7 @@ def test_a_hold_or_an_edit_during_the_undo_keeps_the_memory_and_is_reported(supp
         "held": lambda: legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1"),
         "overtaken": lambda: correct(memory, memory="Right"),
     }
-    with barrier(rollbacks, "build_plans", rivals[verdict]):
+    with barrier(plans, "build_plans", rivals[verdict]):
         done = confirm(support, page)
     assert (verdicts(done), bool(stored(memory))) == ({verdict: 1}, True)
 
