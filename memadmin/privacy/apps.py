@@ -8,4 +8,4 @@ class PrivacyConfig(AppConfig):
         """Import the modules that register a job handler or a survey's reader."""
         from memadmin.privacy.access import exports  # noqa: F401
         from memadmin.privacy.erasure import cleanup, removal  # noqa: F401
-        from memadmin.privacy.retention import runs, survey_reader  # noqa: F401
+        from memadmin.privacy.retention import runs  # noqa: F401

@@ -15,7 +15,7 @@ from memadmin.core.web.links import remember_address
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Feedback, Lock, Revision, Trashed
 from memadmin.people.models import Person
-from memadmin.site.demo import content, folder, incidents, seed
+from memadmin.site.demo import content, incidents, seed
 from memadmin.tenants.models import Membership, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.trail import chains
@@ -130,4 +130,4 @@ def test_the_demo_refuses_a_folder_with_real_data_and_leaves_it_unmarked(data_di
 def test_the_demo_refuses_a_folder_that_a_real_server_has_used(data_dir):
     remember_address("http://127.0.0.1:8000")
     with pytest.raises(Conflict):
-        folder.claim_for_demo()
+        seed.claim_for_demo()

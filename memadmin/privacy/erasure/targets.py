@@ -1,25 +1,33 @@
 """Finds what an erasure would remove: the people who have an id, and the other memories that mention them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import transaction
+from django.db.models import Q
 
+from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Condition, Field, Filter, Op, equals
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes, scan_columns
+from memadmin.backends.serialization import ATTRIBUTES, to_row
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Invalid, TooLarge, Unavailable
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Invalid, NotFound, TooLarge, Unavailable
 from memadmin.core.unicode import list_spellings
 from memadmin.memories import audit_events
+from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.read import search
 from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.terms import Terms
+from memadmin.memories.write import trash
+from memadmin.memories.write.loose_text import FREE_TEXT_FIELDS, list_free_text
 from memadmin.people import data_registry, directory, discovery, legal_holds, lookup
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Hold, Person, Suppression
-from memadmin.privacy.erasure import term_scan
 from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -108,7 +116,7 @@ def find_mentions(
         person.digest for person in directory.include_aliases([person for person in except_for if person.pk])
     }
     found: dict[str, tuple[Memory, bool, bool]] = {}
-    for memory, in_trash, in_history in term_scan.scan_for_terms(stores, Terms(terms), own_digests):
+    for memory, in_trash, in_history in _scan_for_terms(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
         if len(found) > limits.ITEMS:
             raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
@@ -163,3 +171,34 @@ def _build_match(stores: Stores, person: Person, holds: list[Hold]) -> PersonMat
     home = stores.home(person.project_id, person.app_id)
     aliases = list(person.shown_aliases) if person.pk else []
     return PersonMatch(person, aliases, home, stores.total(counts), others, holds, fault)
+
+
+def _scan_for_terms(stores: Stores, terms: Terms, own_digests: set[str]) -> Iterator[tuple[Memory, bool, bool]]:
+    """Yield others' memories that contain a term, each with whether it is trashed and whether the match is old.
+
+    No index finds every spelling, so this reads everything, cheaply.
+    """
+    for memory in stores.scan([ATTRIBUTES[name] for name in FREE_TEXT_FIELDS], terms):
+        if directory.get_subject_digest(memory) not in own_digests and terms.occur_in(list_free_text(to_row(memory))):
+            yield memory, False, False
+    trashed_handles = scan_columns(
+        trash.list_trashed(stores).exclude(person__in=own_digests), "handle", ["snapshot"], terms
+    )
+    for keys in chunks(trashed_handles):
+        for row in trash.list_trashed(stores).filter(handle__in=keys):
+            if terms.occur_in(list_free_text(row.snapshot)):
+                yield row.memory, True, False
+    for handle in sorted(_scan_history(stores, terms, own_digests)):
+        with suppress(NotFound):  # It was deleted straight at Mem0.
+            memory, trashed = trash.get_live_or_trashed(stores, handle)
+            yield memory, bool(trashed), True
+
+
+def _scan_history(stores: Stores, terms: Terms, own_digests: set[str]) -> set[str]:
+    others = Q(in_scopes(stores.scopes), ~Q(person__in=own_digests))
+    changes = Revision.objects.filter(others).exclude(before={}, note="").values_list("handle", "before", "note")
+    return {
+        *(handle for handle, before, note in changes.iterator() if terms.occur_in([list_free_text(before), note])),
+        *scan_columns(Feedback.objects.filter(others), "handle", ["reason"], terms),
+        *filter(None, scan_columns(SourceMessage.objects.filter(others), "facts__handle", ["text"], terms)),
+    }

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from memadmin.privacy.requests.views import detail, lists, plan
+from memadmin.privacy.requests.views import detail, lists
 
 app_name = "requests"
 urlpatterns = [
@@ -9,6 +9,6 @@ urlpatterns = [
     path("privacy/requests/lift/", lists.lift, name="lift_stop"),
     path("privacy/requests/approval/", lists.approval, name="approval_rule"),
     path("privacy/requests/<int:pk>/", detail.detail, name="request"),
-    path("privacy/requests/<int:pk>/preview/", plan.plan, name="request_plan"),
+    path("privacy/requests/<int:pk>/preview/", detail.plan, name="request_plan"),
     path("privacy/requests/<int:pk>/export/<slug:format>/", detail.download, name="access_export"),
 ]

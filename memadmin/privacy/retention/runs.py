@@ -1,5 +1,6 @@
 """Runs retention rules, each once a day or when asked. A run that is cut short goes on by looking again."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from datetime import datetime, timedelta
@@ -15,13 +16,16 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, on_behalf_of
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.jobs import job_handler
+from memadmin.core.unicode import compose
 from memadmin.memories import hooks
+from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.privacy.retention import rule_matches, rules
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
+from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -31,8 +35,9 @@ State = RetentionRun.State
 EVERY = timedelta(days=1)
 RETRY = timedelta(hours=1)
 MAX_FAILURES_COUNTED = 6  # By then the wait is a day.
-# At Mem0, `survey_reader` checks a rule each day. If it is this late, the rule runs by itself.
+# At Mem0, `RetentionReader` checks a rule each day. If it is this late, the rule runs by itself.
 GRACE = timedelta(hours=2)
+AgentRun = tuple[str | None, str]  # An `app_id` and a `run_id`.
 
 
 @transaction.atomic
@@ -66,7 +71,7 @@ def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
     return bool(failed) and now - failed[0].created_at < min(RETRY * 2 ** (len(failed) - 1), EVERY)
 
 
-def record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: str) -> None:
+def _record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: str) -> None:
     """Record that a listing showed nothing for the rule to delete."""
     actor = stores.access.actor
     run = rule.runs.create(actor=actor.ref, actor_label=actor.label, state=State.DONE, held=held, flag=flag)
@@ -139,3 +144,60 @@ def _end_run(run: RetentionRun, stores: Stores, problem: Problem | None = None) 
         flag=str(run.flag),
         code=problem.code if problem else None,
     )
+
+
+class RetentionReader(ListingReader):
+    """Checks one rule against the daily listing at Mem0, so that a rule with nothing to delete makes no call.
+
+    It deletes no memory itself. If one is due, it starts a run, which reads Mem0 again.
+    """
+
+    def __init__(self, rule: RetentionRule) -> None:
+        super().__init__(rule_matches.open_stores(SYSTEM, rule), rule.tenant.project)
+        self.rule = rule
+        self.now = timezone.now()
+        self.where = rule_matches.build_filter(rule, self.now)
+        self.deletable: set[AgentRun] = set()
+        self.held: Counter[AgentRun] = Counter()
+        self.active: set[AgentRun] = set()
+        self.matches_at_any_age = False
+
+    def read(self, memories: list[Memory], read_at: datetime) -> None:
+        rule = self.rule
+        memories = [memory for memory in memories if rule.tenant.scope.contains(memory.project_id, memory.app_id)]
+        at_any_age = rule_matches.build_ageless_filter(rule)
+        self.matches_at_any_age |= any(matches(at_any_age, memory) for memory in memories)
+        if rule.idle_days:
+            since = self.now - timedelta(rule.idle_days)
+            self.active.update(_get_agent_run(memory) for memory in memories if memory.updated_at >= since)
+        old = [memory for memory in memories if matches(self.where, memory)]
+        deletable = {memory.handle for memory in trash.filter_deletable(self.stores, old)} if old else set()
+        self.deletable.update(_get_agent_run(memory) for memory in old if memory.handle in deletable)
+        self.held.update(_get_agent_run(memory) for memory in old if memory.handle not in deletable)
+
+    def finish(self, *, whole: bool) -> None:
+        if not rules.get_active_rules().filter(pk=self.rule.pk).exists():
+            return
+        if self.deletable - self.active or not whole:
+            start_run(SYSTEM, self.rule.pk)
+            return
+        hooks.drop_matching_writes(self.stores, self.where, self._drop_active)
+        held = sum(count for run, count in self.held.items() if run not in self.active)
+        flag = RetentionRun.Flag.NOT_YET if self.matches_at_any_age else RetentionRun.Flag.NO_MATCH
+        _record_empty_run(self.stores, self.rule, held=held, flag="" if held else flag)
+
+    def _drop_active(self, memories: list[Memory]) -> list[Memory]:
+        return [memory for memory in memories if _get_agent_run(memory) not in self.active]
+
+
+def _get_agent_run(memory: Memory) -> AgentRun:
+    return memory.app_id, compose(memory.run_id or "")
+
+
+def open_readers(stores: Stores, project: Tenant) -> Iterator[RetentionReader]:
+    for rule in rules.get_project_rules(project).select_related("tenant__parent__parent"):
+        if not rule.runs.filter(created_at__gt=timezone.now() - RETRY).exists():
+            yield RetentionReader(rule)
+
+
+READER_FACTORIES.append(open_readers)

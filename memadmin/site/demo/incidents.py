@@ -1,4 +1,6 @@
-"""Stages what support is there to put right: a review queue with an item of each kind, and a bad run."""
+"""Stages the work that waits for the demo's staff: a review queue, a bad run, privacy requests and legal holds."""
+
+from datetime import timedelta
 
 from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Key
@@ -6,7 +8,10 @@ from memadmin.core.access import Access, Permission
 from memadmin.insights.review import scans
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
-from memadmin.site.demo.content import TRIPS
+from memadmin.people import legal_holds
+from memadmin.privacy.requests import fulfilment, intake, plans, records
+from memadmin.privacy.requests.models import PrivacyRequest, get_utc_today
+from memadmin.site.demo.content import FIRNBAHN, TRIPS
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants, get_access, get_tenant
 from memadmin.tenants.team.members import get_staff
@@ -30,6 +35,7 @@ IVOS_MEMORIES = (
     "Collects miles with Aurora Air",
 )
 GARBLED = ("[object Object]", "Loyalty tier: undefined", "Home airport: NULL")
+Kind = PrivacyRequest.Kind
 
 
 def issue_agent_access(access: Access, app: Tenant, agent: str) -> Access:
@@ -73,3 +79,37 @@ def add_bad_run(access: Access) -> None:
     edits.correct_memory(
         access, airport.handle, {"memory": "Home airport: Turin"}, reason=reason, seen=airport.fingerprint
     )
+
+
+def add_requests(access: Access) -> None:
+    """Add a privacy request at each stage, and the legal holds."""
+    support = get_access(get_staff(access, "sam.support@example.com"))
+    officer = get_access(get_staff(access, "petra.privacy@example.com"))
+
+    def receive(kind: str, path: str, user_id: str, days_ago: int, law: str = "gdpr", note: str = "") -> int:
+        day = get_utc_today() - timedelta(days=days_ago)
+        tenant = get_tenant(access, path)
+        return intake.raise_request(support, tenant, user_id, kind=kind, law=law, received_on=day, note=note).pk
+
+    def carry_out(pk: int) -> None:
+        intake.verify_identity(officer, pk)
+        plans.save_plan(officer, pk, records.get_request(officer, pk).people)
+        request = records.get_request(officer, pk)
+        fulfilment.carry_out(officer, pk, seen=plans.compute_fingerprint(request), typed=request.confirmation)
+
+    # The worker makes this erasure's receipt, and the export, as soon as the demo is served.
+    carry_out(receive(Kind.ERASURE, TRIPS, "cus_0977", 12))
+    carry_out(receive(Kind.ACCESS, TRIPS, "cus_1187", 9, "ccpa"))
+    carry_out(receive(Kind.STOP, FIRNBAHN, "fb-21777", 20))
+    intake.verify_identity(
+        officer, receive(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com.")
+    )
+    receive(Kind.CORRECTION, TRIPS, "cus_1042", 48, "ccpa", "She lives in Denver now, and not in Austin.")
+    intake.deny_request(
+        officer, receive(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=PrivacyRequest.Denial.UNVERIFIED
+    )
+
+    firnbahn = get_tenant(access, FIRNBAHN)
+    legal_holds.release_hold(officer, legal_holds.place_on_id(officer, firnbahn, "fb-21340", reference="CASE-0311").pk)
+    legal_holds.place_on_id(officer, firnbahn, "fb-21502", reference="CASE-0412")
+    plans.set_approval(access, get_tenant(access, "tinderbox"), required=True)

@@ -4,10 +4,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from django.db import transaction
+from django.conf import settings
+from django.db import connection, transaction
 
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
+from memadmin.core.errors import Conflict
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.memories.masking import unmask
 from memadmin.memories.models import Revision
@@ -15,7 +17,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.privacy.retention import rules
-from memadmin.site.demo import content, incidents, privacy_requests, traffic
+from memadmin.site.demo import content, incidents, traffic
 from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
@@ -25,6 +27,34 @@ from memadmin.tenants.team.invitations import invite
 from memadmin.tenants.team.members import get_staff, grant_role
 
 OPERATOR = "demo@example.com"
+
+
+def claim_for_demo() -> None:
+    """Mark the data folder as the demo's with a file, unless a real installation uses it. The two never mix."""
+    if settings.DEMO_MARKER.is_file():
+        return
+    if _is_in_real_use():
+        raise Conflict(
+            f"{settings.DATA_DIR} holds a real installation's data, and the demo never mixes with that. "
+            "Unset MEMADMIN_DATA_DIR to give the demo a folder of its own, or name an empty one."
+        )
+    settings.DEMO_MARKER.write_text("This folder holds memadmin's demo. All of its data is made up.\n")
+
+
+def require_not_demo() -> None:
+    if settings.DEMO:
+        raise Conflict(
+            f"{settings.DATA_DIR} is the demo's folder. Serve it with `memadmin serve --demo`. "
+            "For real data, name another folder in MEMADMIN_DATA_DIR, and leave MEMADMIN_DEMO unset."
+        )
+
+
+def _is_in_real_use() -> bool:
+    # Its database may be elsewhere, but an installation that has been served leaves its address here.
+    if (settings.DATA_DIR / "address").exists():
+        return True
+    tables = connection.introspection.table_names()
+    return any(model._meta.db_table in tables and model._default_manager.exists() for model in (Tenant, Staff))
 
 
 def is_seeded() -> bool:
@@ -56,7 +86,7 @@ def seed_demo() -> None:
     incidents.fill_review_queue(access)
     incidents.add_bad_run(access)
     traffic.add_calls()
-    privacy_requests.add_requests(access)
+    incidents.add_requests(access)
     while TenantCounter.count_due() or FigureCounter.count_due():
         pass
 

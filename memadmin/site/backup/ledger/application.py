@@ -16,22 +16,12 @@ from memadmin.people.models import Hold
 from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import cleanup
 from memadmin.privacy.erasure.models import CLEAN
-from memadmin.site.backup.ledger import (
-    connections,
-    counters,
-    credentials,
-    decisions,
-    deletions,
-    erasures,
-    events,
-    holds,
-    policies,
-    requests,
-    tenants,
-    unlinks,
-)
+from memadmin.site.backup.ledger import connections, credentials, decisions, deletions, erasures, events, holds, tenants
 from memadmin.site.backup.ledger.document import Ledger, unseal
 from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
+from memadmin.site.backup.ledger.requests import add_tenants, keep_requests
+from memadmin.site.backup.ledger.rows import advance_counters
+from memadmin.site.backup.ledger.unlinks import keep_unlinks
 from memadmin.site.models import TaskSchedule
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
@@ -45,15 +35,15 @@ _LAST = datetime.max.replace(tzinfo=UTC)
 _BEFORE_DESTROYING = (
     credentials.revoke_keys, credentials.remove_staff,
     holds.release_in_known_tenants, tenants.delete_tenants, connections.update_connections, holds.release_holds,
-    unlinks.keep_unlinks, erasures.keep_suppressions, deletions.drop_writes, deletions.stop_adds,
+    keep_unlinks, erasures.keep_suppressions, deletions.drop_writes, deletions.stop_adds,
 )  # fmt: skip
 _DESTROYING = (erasures.apply_erasures, erasures.apply_redactions, deletions.purge_again)
 # These follow the erasures, which would otherwise blank what came after them.
 _AFTER_DESTROYING = (
-    holds.extend_to_aliases, requests.add_tenants,
-    policies.keep_policies, policies.keep_retention_rules, tenants.keep_suspensions,
+    holds.extend_to_aliases, add_tenants,
+    tenants.keep_policies, tenants.keep_retention_rules, tenants.keep_suspensions,
     credentials.keep_staff, credentials.keep_keys,
-    connections.add_connections, connections.keep_extractors, requests.keep_requests,
+    connections.add_connections, connections.keep_extractors, keep_requests,
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
     credentials.revoke_keys, credentials.remove_staff, deletions.trash_again,
 )  # fmt: skip
@@ -81,7 +71,7 @@ def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | N
     ]
     counts["files"] = uploads.delete_unreachable() + exports.delete_unreachable()
     for ledger in ledgers:
-        counters.advance_counters(ledger["counters"])
+        advance_counters(ledger["counters"])
         counts["lost"] += events.record_lost_heads(access, ledger)
     for step, replay in product(_BEFORE_DESTROYING, replays):
         step(replay)

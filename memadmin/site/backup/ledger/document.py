@@ -30,7 +30,7 @@ from memadmin.privacy.erasure import removal
 from memadmin.privacy.erasure.models import Erasure, Receipt
 from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule
-from memadmin.site.backup.ledger import counters, decisions, rows
+from memadmin.site.backup.ledger import decisions, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
@@ -81,7 +81,7 @@ def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
             "sealed": _seal(hash_secret or settings.HASH_SECRET),
             # Last, so that they cover every row above even where writers do not wait for this.
             "tenants": rows.dump(Tenant, "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"),
-            "counters": counters.read_counters(),
+            "counters": rows.read_counters(),
         }
     return signatures.sign(KIND, json.loads(_to_json(body)))
 

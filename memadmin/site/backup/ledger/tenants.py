@@ -1,15 +1,24 @@
-"""Applies a ledger's suspensions and deletions of tenants again."""
+"""Keeps tenants' deletions, suspensions, policies, approval rules and retention rules as they last were."""
 
 from datetime import datetime
+from typing import Any
 
 from django.db import transaction
 
-from memadmin.site.backup.ledger import erasures
+from memadmin.privacy.requests.models import ApprovalRule
+from memadmin.privacy.retention.models import RetentionRule
+from memadmin.site.backup.ledger import erasures, rows
+from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.site.tenant_admin import deletion
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import BRAND_FIELDS, Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
+
+_LIFECYCLE = ("id", "parent_id", "path", "created_at", "suspended_at", "closed_at", "deleted_at")
+_UNDONE = ("name", "mem0_id", "name_key", "email_key", *BRAND_FIELDS)
+# All the rest, so that a new policy is kept unless someone decides that it protects nobody.
+POLICIES = rows.list_columns(Tenant, without=(*_LIFECYCLE, *_UNDONE, "imposed"))
 
 
 def delete_tenants(replay: Replay) -> None:
@@ -45,3 +54,57 @@ def keep_suspensions(replay: Replay) -> None:
         elif not suspended_at and tenant.suspended_at and tenant.suspended_at < made_at:
             Tenant.objects.filter(pk=tenant.pk).update(suspended_at=None)
             replay.record(tenant.chain, "reopening")
+
+
+@transaction.atomic
+def keep_policies(replay: Replay) -> None:
+    approving = {values["org_id"] for values in replay.get_rows(ApprovalRule)}
+    for values in replay.get_rows(Tenant):
+        tenant = replay.find_tenant(values["id"])
+        if not tenant:
+            continue
+        decided = [name for name in POLICIES if replay.has_last_word(DecisionKind.SETTING, tenant.chain, name)]
+        for name in rows.update(tenant, values, decided):
+            replay.record(tenant.chain, "policy", fields=[name])
+        _keep_imposed(replay, tenant, values["imposed"])
+        if tenant.level == "org" and replay.has_last_word(DecisionKind.SETTING, tenant.chain, "approval"):
+            _keep_approval(replay, tenant, required=tenant.pk in approving)
+
+
+@transaction.atomic
+def keep_retention_rules(replay: Replay) -> None:
+    """Add and remove rules. One is never edited and never comes back, so no ledger can undo a later decision."""
+    for values in replay.get_rows(RetentionRule):
+        tenant = replay.find_tenant(values["tenant_id"])
+        if not tenant:
+            continue
+        rule = RetentionRule.objects.filter(tenant=tenant, created_at=values["created_at"]).first()
+        if not rule:
+            rule = rows.create(RetentionRule, values)
+        elif rule.removed_at or not rows.update(rule, values, ["removed_at"]):
+            continue
+        replay.record(tenant.chain, "retention", rule=rule.pk, removed=bool(rule.removed_at))
+
+
+def _keep_imposed(replay: Replay, tenant: Tenant, recorded: dict[str, Any]) -> None:
+    """Keep who may loosen each protection, from the ledger that decides that protection."""
+    imposed = dict(tenant.imposed)
+    for name in recorded.keys() | tenant.imposed.keys():
+        setting = "review_rules" if name.startswith("review:") else name
+        if name.startswith("retention:"):  # It is set once, when its rule is added.
+            imposed[name] = imposed.get(name) or recorded[name]
+        elif replay.has_last_word(DecisionKind.SETTING, tenant.chain, setting):
+            imposed[name] = recorded.get(name)
+    if rows.update(tenant, {"imposed": {name: bounds for name, bounds in imposed.items() if bounds}}, ["imposed"]):
+        replay.record(tenant.chain, "imposition")
+
+
+def _keep_approval(replay: Replay, org: Tenant, *, required: bool) -> None:
+    rules = ApprovalRule.objects.filter(org=org)
+    if rules.exists() == required:
+        return
+    if required:
+        ApprovalRule.objects.create(org=org)
+    else:
+        rules.delete()
+    replay.record(org.chain, "policy", fields=["approval"])

@@ -9,7 +9,7 @@ from django.db import connection
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand, migrate
 from memadmin.core.web.links import remember_address
-from memadmin.site.demo import folder, seed
+from memadmin.site.demo import seed
 from memadmin.site.server import bind_address
 from memadmin.site.server.model import fetch_model
 from memadmin.site.server.supervisor import supervise
@@ -39,9 +39,9 @@ class Command(BaseCommand):
         ] = None,
     ) -> None:
         if demo:
-            folder.claim_for_demo()
+            seed.claim_for_demo()
         else:
-            folder.require_not_demo()
+            seed.require_not_demo()
         reservation, address = (
             (nullcontext(), None) if only == ServerPart.JOBS else bind_address.reserve_port(host, port)
         )

@@ -10,7 +10,7 @@ from memadmin.core.errors import NotFound
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.responses import show_toast
-from memadmin.site.tenant_admin import app_copies, partners
+from memadmin.site.tenant_admin import partners
 from memadmin.site.tenant_admin.forms import PartnerAdminForm, PartnerForm, PartnerKeyForm
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
@@ -48,7 +48,7 @@ def brand(request: StaffRequest, pk: int) -> HttpResponse:
     if form.is_valid():
         with show_errors_on(form):
             return save_brand_form(request, form, onward=_build_step_url(request, "tenant_admin:partner_admin", tenant))
-    left_out = [label for kind, label in app_copies.KINDS.items() if kind in request.GET.getlist("left_out")]
+    left_out = [label for kind, label in partners.KINDS.items() if kind in request.GET.getlist("left_out")]
     return render(request, "tenants/partner/brand.html", build_brand_context(request, form) | {"left_out": left_out})
 
 

@@ -1,4 +1,4 @@
-"""From an empty installation to a first memory: a project, a key, and a snippet."""
+"""The pages that belong to no feature: the steps from an empty installation to a first memory, and the backend."""
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -6,19 +6,22 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from memadmin.agents.keys.api_keys import find_key, issue_key
+from memadmin.agents.usage import monthly_usage
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Forbidden
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.responses import show_toast
 from memadmin.memories.read import staff_reads
 from memadmin.site import backend_change
 from memadmin.site.context_processors import list_sections
-from memadmin.site.forms import AgentForm, Mem0ProjectForm, ProjectForm
+from memadmin.site.forms import AgentForm, BackendForm, Mem0ProjectForm, ProjectForm
+from memadmin.tenants import connections
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.connections import LOCAL
+from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from memadmin.tenants.middleware import StaffRequest, requires_permission, signed_in
 from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
-from memadmin.tenants.permissions import list_accessible_tenants, require_unsuspended
+from memadmin.tenants.permissions import list_accessible_tenants, list_managed_projects, require_unsuspended
 
 
 @require_safe
@@ -76,6 +79,43 @@ def first_memory(request: StaffRequest, key_id: int) -> HttpResponse:
     """Answer the poll beside the snippet. A 204 leaves the page as it is."""
     handle = staff_reads.find_first_written(request.access, actor=f"key:{key_id}")
     return render(request, "site/key.html#arrived", {"handle": handle}) if handle else HttpResponse(status=204)
+
+
+@form_view
+@requires_permission(Permission.MANAGE)
+def backend(request: StaffRequest) -> HttpResponse:
+    projects = list_managed_projects(request.access)
+    if len(projects) != 1:
+        return render(request, "settings/backends.html", {"projects": projects})
+    [project] = projects
+    stored = project.remote
+    tested = None
+    form = BackendForm(get_post_data(request), initial=vars(stored) if stored else {})
+    if form.is_valid():
+        wanted = ConnectionSettings(**form.cleaned_data)
+        with show_errors_on(form):
+            if "test" not in request.POST:
+                backend_change.connect_project(request.access, project, wanted)
+                show_toast(request, "Saved.")
+                return redirect(links.build_url(request, "site:backend"))
+            if wanted.kind != LOCAL:
+                tested, _ = connections.verify_connection(request.access, project, wanted)
+    caveats = list(backend_change.list_warnings(request.full_access, project, tested or stored))
+    months = monthly_usage.list_mem0_calls(request.access, project)
+    context = {"project": project, "form": form, "tested": tested, "caveats": caveats, "months": months}
+    return render(request, "settings/backend.html" + ("#form" if request.htmx else ""), context)
+
+
+@require_safe
+@requires_permission(Permission.MANAGE)
+def health(request: StaffRequest) -> HttpResponse:
+    """Check the backend. The page asks after it has loaded, so that a backend that is down does not delay it."""
+    projects = list_managed_projects(request.access)
+    connection = projects[0].remote if len(projects) == 1 else None
+    if not connection:
+        return HttpResponse(status=204)
+    connections.check_health(connection)
+    return render(request, "settings/health.html", {"connection": connection})
 
 
 def _may_add_project(access: Access) -> bool:
