@@ -104,7 +104,7 @@ def run_periodic_task(name: str) -> None:
     """Do a periodic task, unless another worker is doing it now."""
     try:
         periodic_task = PERIODIC_TASKS[name]
-        with exclusive_lock(f"chores/{name}", wait=False) as acquired:
+        with exclusive_lock(f"periodic_tasks/{name}", wait=False) as acquired:
             if not acquired:
                 return
             amount_done = periodic_task.work()
@@ -112,7 +112,7 @@ def run_periodic_task(name: str) -> None:
             enqueue(name)
     except Exception:
         # Caught here because django-tasks would store the message. The task is tried again when it is next due.
-        logger.exception("The chore %s failed", name)
+        logger.exception("The periodic task %s failed", name)
 
 
 @transaction.atomic
@@ -151,5 +151,5 @@ def run_scheduler() -> None:
             enqueue_due(starting=starting)
             starting = False
         except DatabaseError:
-            logger.exception("Could not queue the chores")
+            logger.exception("Could not queue the periodic tasks")
         time.sleep(TICK_SECONDS)

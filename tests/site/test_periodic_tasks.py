@@ -146,7 +146,7 @@ def test_a_failed_periodic_task_neither_raises_nor_logs_its_message(db, monkeypa
     monkeypatch.setitem(PERIODIC_TASKS, "failing", periodic_tasks.PeriodicTask(fail, timedelta(0)))
     periodic_tasks.run_periodic_task.call("failing")
     logged = TextFormatter().format(caplog.records[-1])
-    assert "The chore failing failed" in logged
+    assert "The periodic task failing failed" in logged
     assert "Likes tea" not in logged
 
 

@@ -131,7 +131,7 @@ def test_the_worker_does_every_periodic_task(site, server):
         return {json.loads(arguments)["args"][0] for [arguments] in rows} >= set(periodic_tasks.PERIODIC_TASKS)
 
     wait_for(done, "the periodic tasks")
-    assert "The chore" not in server.log
+    assert "The periodic task" not in server.log
 
 
 def test_children_that_die_are_started_again(server):
