@@ -59,9 +59,8 @@ class PeriodicTask:
 def prune_tasks() -> None:
     """Drop the rows of finished tasks, and of those that a killed worker left running."""
     now = timezone.now()
-    DBTaskResult.objects.filter(
-        Q(finished_at__lt=now - timedelta(hours=1)) | Q(started_at__lt=now - timedelta(days=7))
-    ).delete()
+    is_old = Q(finished_at__lt=now - timedelta(hours=1)) | Q(started_at__lt=now - timedelta(days=7))
+    DBTaskResult.objects.filter(is_old).delete()
 
 
 PERIODIC_TASKS = {

@@ -31,9 +31,8 @@ def home(request: StaffRequest) -> HttpResponse:
     offered = list_sections(request.access)
     if not offered:
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
-    return redirect(
-        links.build_url(request, "site:new_project" if _lacks_project(request.access) else offered[0].route)
-    )
+    route = "site:new_project" if _lacks_project(request.access) else offered[0].route
+    return redirect(links.build_url(request, route))
 
 
 @form_view

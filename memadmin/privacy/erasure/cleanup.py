@@ -58,22 +58,15 @@ def scrub_database() -> dict[str, str]:
         if rewrite_tables(dict.fromkeys(store._meta.db_table for store in stores if not isinstance(store, str))):
             return {"status": CLEAN}
     except TablesNotRewritten as skipped:
-        return {
-            "status": NOT_CLEAN,
-            "code": _NOT_PERMITTED,
-            "fault": f"PostgreSQL did not let this role write these tables anew, so deleted rows are still in their "
-            f"files: {skipped}. Make it the owner of the database.",
-        }
+        fault = "PostgreSQL did not let this role write these tables anew, so deleted rows are still in their files: "
+        fault += f"{skipped}. Make it the owner of the database."
+        return {"status": NOT_CLEAN, "code": _NOT_PERMITTED, "fault": fault}
     except DatabaseError:
         logger.exception("The clean-up failed")
-        return {
-            "status": UNCHECKED,
-            "fault": "The files could not be written anew. That needs their size in free space.",
-        }
-    return {
-        "status": NOT_CLEAN,
-        "fault": "Another program is reading the database, so deleted rows are still in its files.",
-    }
+        fault = "The files could not be written anew. That needs their size in free space."
+        return {"status": UNCHECKED, "fault": fault}
+    fault = "Another program is reading the database, so deleted rows are still in its files."
+    return {"status": NOT_CLEAN, "fault": fault}
 
 
 def _sweep_bucket() -> dict[str, str] | None:
@@ -87,11 +80,8 @@ def _sweep_bucket() -> dict[str, str] | None:
         cause = detect_outage(error)
         if not cause:
             raise
-        return {
-            "status": NOT_CLEAN,
-            "code": _NOT_PERMITTED,
-            "fault": f"Old versions of deleted files may remain. {cause} Its key must list and delete versions.",
-        }
+        fault = f"Old versions of deleted files may remain. {cause} Its key must list and delete versions."
+        return {"status": NOT_CLEAN, "code": _NOT_PERMITTED, "fault": fault}
     return {"status": CLEAN} if buckets else None
 
 

@@ -19,11 +19,12 @@ from memadmin.memories.write.hard_delete import EntityOutcome
 from memadmin.people import suppression
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person, fold_text, person_digest
-from memadmin.privacy.erasure.models import CLEAN, ENTITIES, Erasure
+from memadmin.privacy.erasure.models import CLEAN, Erasure
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
+KEY = "entities"  # In an erasure's counts and findings.
 # Why an entity stays. Each is a code in the receipt's `not_reached`.
 IN_USE = "mem0_entity_in_use"
 DIRECT = "mem0_entity_direct"
@@ -33,7 +34,7 @@ _CALLS_OF_A_WRITE = 4
 
 def get_remaining(erasure: Erasure) -> dict[str, str]:
     """Return the reason why each remaining entity stays, by the keyed hash of its id."""
-    return erasure.findings.get(ENTITIES, {}).get("left", {})
+    return erasure.findings.get(KEY, {}).get("left", {})
 
 
 def delete_entities(
@@ -42,25 +43,22 @@ def delete_entities(
     """Delete the entities with these ids unless they are known to be gone. `rewritten` are ids with a late write."""
     if not (project.remote and project.remote.capabilities.keeps_entities):
         return
-    is_first = not erasure.rounds or ENTITIES not in erasure.findings
+    is_first = not erasure.rounds or KEY not in erasure.findings
     connections = list(Connection.objects.filter(account=project.remote.account))
+    is_direct = any(connection.direct for connection in connections)
+    project_ids = [connection.project_id for connection in connections]
     for user_id in sorted(user_ids):
         digest = suppression.make_block_digest(project.pk, user_id)
         if not (is_first or digest in get_remaining(erasure) or user_id in rewritten):
             continue
-        if any(connection.direct for connection in connections):
-            reason_to_keep = DIRECT
-        else:
-            reason_to_keep = _delete_entity(
-                erasure, subject, project.remote, [connection.project_id for connection in connections], user_id
-            )
+        reason_to_keep = DIRECT if is_direct else _delete_entity(erasure, subject, project.remote, project_ids, user_id)
         reasons = get_remaining(erasure) | {digest: reason_to_keep}
         remaining = {other: reason for other, reason in reasons.items() if reason}
-        erasure.save_finding(ENTITIES, {"status": CLEAN, "left": remaining})
+        erasure.save_finding(KEY, {"status": CLEAN, "left": remaining})
         # Mem0 confirms the delete of an entity that it never had, too.
         counts_for_all_spellings = user_id == compose(user_id) and user_id not in map(compose, rewritten)
         if not reason_to_keep and (user_id in rewritten or (counts_for_all_spellings and not erasure.unknown)):
-            erasure.count(ENTITIES, 1)
+            erasure.count(KEY, 1)
         yield
 
 
@@ -74,7 +72,7 @@ def _delete_entity(
             return reason
         suppression.block_writes(project_ids, user_id)
     outcome = hard_delete.delete_entity(connection, user_id)
-    if outcome is not EntityOutcome.IN_DOUBT:  # While the delete may yet run, the fence stays.
+    if outcome is not EntityOutcome.IN_DOUBT:  # While the delete may yet run, writes stay blocked.
         suppression.unblock_writes(project_ids, user_id)
     if outcome is EntityOutcome.DELETED:
         return ""
@@ -95,7 +93,7 @@ def _find_reason_to_keep(erasure: Erasure, subject: DataSubject, project_ids: li
     adds = PendingChange.objects.filter(person__in=digests, action=Action.MEMORY_ADDED)
     if adds.exclude(state=PendingChange.State.SUCCEEDED).exists():
         return UNCONFIRMED
-    # A write that passed its guard before the fence went up may not have reached Mem0 yet.
+    # A write that passed its checks before the id was blocked may not have reached Mem0 yet.
     recent_from = timezone.now() - timedelta(seconds=_CALLS_OF_A_WRITE * settings.OUTBOUND_SECONDS)
     intents = Event.objects.filter(outcome=Event.Outcome.INTENDED, at__gte=recent_from)
     intents = intents.exclude(action=Action.MEMORY_ERASED).filter(mentions__ref__in=digests)

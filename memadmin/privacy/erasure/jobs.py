@@ -69,10 +69,8 @@ def erase_people(
             raise Conflict(UNKNOWN, code="unknown_person")
         if any(listed.get(person.digest, person.alias_of_id) != person.alias_of_id for person in people):
             raise Conflict(RELINKED, code="stale_plan")
-        entered = [
-            directory.get_or_create_person(person.project_id, person.app_id, person.user_id) for person in people
-        ]
-        mains = dict.fromkeys(person.main for person in entered)
+        saved = [directory.get_or_create_person(person.project_id, person.app_id, person.user_id) for person in people]
+        mains = dict.fromkeys(person.main for person in saved)
         families = [directory.include_aliases([main]) for main in mains]
         everybody = [person for family in families for person in family]
         now = timezone.now()
@@ -133,9 +131,8 @@ def run_to_receipt(erasure: Erasure) -> Receipt:
         raise Conflict(WAITING, code="held")
     receipt = erasure.receipt
     if erasure.state == State.FAILED or not receipt:
-        raise Conflict(
-            f"The erasure has begun, but stopped. {erasure.error} `serve` goes on with it.", code="erasure_failed"
-        )
+        message = f"The erasure has begun, but stopped. {erasure.error} `serve` goes on with it."
+        raise Conflict(message, code="erasure_failed")
     return receipt
 
 

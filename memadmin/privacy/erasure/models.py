@@ -23,7 +23,6 @@ HELD = "held"  # A legal hold keeps something there.
 DELETED = "mentions.deleted"
 REDACTED = "mentions.redacted"
 ELSEWHERE = "mentions.elsewhere"  # In others' traces, withheld writes and messages.
-ENTITIES = "entities"
 WAITING = (
     "A legal hold was placed after this erasure began, so it waits. It goes on by itself once the hold is released."
 )
@@ -75,11 +74,9 @@ class Erasure(Job):
 
     @property
     def secrets(self) -> ErasureSecrets:
-        return (
-            ErasureSecrets(**json.loads(decrypt(self.sealed)))
-            if self.sealed
-            else ErasureSecrets([[] for _ in self.places])
-        )
+        if not self.sealed:
+            return ErasureSecrets([[] for _ in self.places])
+        return ErasureSecrets(**json.loads(decrypt(self.sealed)))
 
     @property
     def working(self) -> bool:

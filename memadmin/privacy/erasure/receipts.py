@@ -15,17 +15,7 @@ from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
 from memadmin.people.models import Suppression
 from memadmin.privacy.erasure import entities
-from memadmin.privacy.erasure.models import (
-    CLEAN,
-    DELETED,
-    ELSEWHERE,
-    ENTITIES,
-    HELD,
-    NOT_CLEAN,
-    REDACTED,
-    Erasure,
-    Receipt,
-)
+from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, HELD, NOT_CLEAN, REDACTED, Erasure, Receipt
 from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.permissions import list_accessible_tenants
@@ -80,7 +70,7 @@ def issue_receipt(
     limits = _list_not_reached(erasure, projects, bucket, again_at)
     parts = [*erasure.findings.values(), mentions, files, *([bucket] if bucket else [])]
     stores = list(_describe_stores(erasure, projects))
-    entity_counts = {"deleted": erasure.removed.get(ENTITIES, 0), "left": len(entities.get_remaining(erasure))}
+    entity_counts = {"deleted": erasure.removed.get(entities.KEY, 0), "left": len(entities.get_remaining(erasure))}
     body = {
         "v": FORMAT_VERSION,
         "id": str(receipt_id),
@@ -96,7 +86,7 @@ def issue_receipt(
         "people": erasure.people,
         "not_remembered": Suppression.objects.filter(digest__in=erasure.people, stopped_at__isnull=False).exists(),
         "stores": stores,
-        "mem0_entities": entity_counts if ENTITIES in erasure.findings else None,
+        "mem0_entities": entity_counts if entities.KEY in erasure.findings else None,
         "other_data": list(_describe_other_data(erasure)),
         "mentions": mentions,
         "files": {"method": _METHODS[connection.vendor], **files},
@@ -108,23 +98,17 @@ def issue_receipt(
     if former and not former.verified and all(former.document.get(name) == body[name] for name in compared):
         return former
     document = signatures.sign(KIND, body)
-    chains.append_event(
-        erasure.tenant.chain,
-        SYSTEM.actor,
-        Action.RECEIPT_ISSUED,
-        outcome=Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED,
-        people=erasure.people,
-        receipt=str(receipt_id),
-        sha256=signatures.hash_document(document),
-    )
+    outcome = Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED
+    details: dict[str, Any] = {"receipt": str(receipt_id), "sha256": signatures.hash_document(document)}
+    chain = erasure.tenant.chain
+    chains.append_event(chain, SYSTEM.actor, Action.RECEIPT_ISSUED, outcome=outcome, people=erasure.people, **details)
     return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
 
 
 def get_visible(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
-    receipts = Receipt.objects.filter(
-        erasure__tenant__in=list_accessible_tenants(access, Permission.AUDIT, deleted=True)
-    )
+    tenants = list_accessible_tenants(access, Permission.AUDIT, deleted=True)
+    receipts = Receipt.objects.filter(erasure__tenant__in=tenants)
     return receipts.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 
 

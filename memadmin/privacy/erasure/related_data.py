@@ -76,9 +76,8 @@ def erase_returned(stores: Stores, people: list[Person], spared: SparedData) -> 
     if legal_holds.find_held_digests(subject.digests):
         return len(old)
     trash.purge_related_data(old)
-    people_index.drop_people_without_data(
-        set(subject.digests) - set(map(directory.get_subject_digest, spared.memories))
-    )
+    remembered = set(map(directory.get_subject_digest, spared.memories))
+    people_index.drop_people_without_data(set(subject.digests) - remembered)
     return 0
 
 
@@ -162,13 +161,7 @@ def _record_erasure(erasure: Erasure, stores: Stores, subject: DataSubject) -> N
     digests_by_chain: dict[str, list[str]] = {erasure.tenant.chain: []} if erasure.everyone else {}
     for person in subject.people:
         digests_by_chain.setdefault(stores.home(person.project_id, person.app_id).chain, []).append(person.digest)
+    details: dict[str, Any] = {"erasure": erasure.pk, "reference": erasure.reference}
+    details["everyone"] = erasure.everyone or None
     for chain, digests in sorted(digests_by_chain.items()):
-        chains.append_event(
-            chain,
-            stores.access.actor,
-            Action.PERSON_ERASED,
-            people=digests,
-            erasure=erasure.pk,
-            reference=erasure.reference,
-            everyone=erasure.everyone or None,
-        )
+        chains.append_event(chain, stores.access.actor, Action.PERSON_ERASED, people=digests, **details)

@@ -75,9 +75,8 @@ def find_new_writes(erasure: Erasure) -> tuple[set[str], datetime]:
     if not erasure.rounds:  # Their old revisions are still there.
         reopened_at = hold_waits.get_unblock_time(erasure)
         added = added.filter(at__gte=reopened_at) if reopened_at else added.none()
-    adding = PendingChange.objects.filter(
-        person__in=erasure.people, action=Action.MEMORY_ADDED, state=PendingChange.State.PENDING
-    )
+    adds = PendingChange.objects.filter(person__in=erasure.people, action=Action.MEMORY_ADDED)
+    adding = adds.filter(state=PendingChange.State.PENDING)
     since = min(filter(None, [*adding.values_list("at", flat=True), erasure.new_from, timezone.now()]))
     return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
 

@@ -112,9 +112,8 @@ def find_mentions(
     terms = clean_terms(terms)
     if not terms:
         return []
-    own_digests = {
-        person.digest for person in directory.include_aliases([person for person in except_for if person.pk])
-    }
+    listed = [person for person in except_for if person.pk]
+    own_digests = {person.digest for person in directory.include_aliases(listed)}
     found: dict[str, tuple[Memory, bool, bool]] = {}
     for memory, in_trash, in_history in _scan_for_terms(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
@@ -139,20 +138,16 @@ def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -
     """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
     suppressions = Suppression.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
     known = {*suppressions.values_list("digest", flat=True), *(person.digest for person in listed)}
-    subject = DataSubject(
-        sorted((draft for draft in drafts if draft.digest not in known), key=lambda draft: draft.app_id)
-    )
+    unknown = (draft for draft in drafts if draft.digest not in known)
+    subject = DataSubject(sorted(unknown, key=lambda draft: draft.app_id))
     for source in data_registry.list_data_sources():
         # A request names an id whether or not anybody has it.
         if source.get_exporter(subject) and PrivacyRequest not in source.stores and source.find(subject).exists():
             # What names an id in no app is found under every app, and must not make a person in each.
             owners = list(listed)
             for draft in subject.people:
-                if (
-                    source.find(DataSubject([draft]))
-                    .exclude(pk__in=source.find(DataSubject(owners)).values("pk"))
-                    .exists()
-                ):
+                owned = source.find(DataSubject(owners)).values("pk")
+                if source.find(DataSubject([draft])).exclude(pk__in=owned).exists():
                     owners.append(directory.get_or_create_person(draft.project_id, draft.app_id, draft.user_id))
 
 
@@ -181,10 +176,8 @@ def _scan_for_terms(stores: Stores, terms: Terms, own_digests: set[str]) -> Iter
     for memory in stores.scan([ATTRIBUTES[name] for name in FREE_TEXT_FIELDS], terms):
         if directory.get_subject_digest(memory) not in own_digests and terms.occur_in(list_free_text(to_row(memory))):
             yield memory, False, False
-    trashed_handles = scan_columns(
-        trash.list_trashed(stores).exclude(person__in=own_digests), "handle", ["snapshot"], terms
-    )
-    for keys in chunks(trashed_handles):
+    others_trash = trash.list_trashed(stores).exclude(person__in=own_digests)
+    for keys in chunks(scan_columns(others_trash, "handle", ["snapshot"], terms)):
         for row in trash.list_trashed(stores).filter(handle__in=keys):
             if terms.occur_in(list_free_text(row.snapshot)):
                 yield row.memory, True, False

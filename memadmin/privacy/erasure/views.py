@@ -20,11 +20,8 @@ from memadmin.tenants.middleware import StaffRequest, requires_permission
 @requires_permission(Permission.AUDIT)
 def listing(request: StaffRequest) -> HttpResponse:
     rows, pager = paginate(request, receipts.get_visible(request.access))
-    remedies = (
-        []
-        if rows
-        else pick_remedies(suggest_all_tenants(request, lambda access: count_up_to(receipts.get_visible(access))))
-    )
+    everywhere = suggest_all_tenants(request, lambda access: count_up_to(receipts.get_visible(access)))
+    remedies = [] if rows else pick_remedies(everywhere)
     return render(request, "privacy/receipts.html", {"rows": rows, "pager": pager, "remedies": remedies})
 
 

@@ -32,9 +32,8 @@ def stream_pack(access: Access, tenant: Tenant, *, since: datetime, until: datet
     if until < since:
         raise Invalid("The period ends before it begins.", field="until")
     accessible = AccessibleTenants(access.within(tenant.parts), Permission.AUDIT)
-    chains.append_event(
-        tenant.chain, access.actor, Action.EVIDENCE_EXPORTED, since=str(since.date()), until=str(until.date())
-    )
+    period: dict[str, Any] = {"since": str(since.date()), "until": str(until.date())}
+    chains.append_event(tenant.chain, access.actor, Action.EVIDENCE_EXPORTED, **period)
     manifest = {
         "v": 1,
         "tenant": tenant.path,

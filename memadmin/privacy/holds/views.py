@@ -43,22 +43,14 @@ def listing(request: StaffRequest) -> HttpResponse:
     shown, pager = paginate(request, visible)
     accessible = AccessibleTenants(access, Permission.PRIVACY)
     records.record_shown(access, Action.PERSON_LISTED, shown)
-    people = list(
-        directory.select_visible_people(accessible).filter(
-            digest__in=[digest for hold in shown for digest in hold.people]
-        )
-    )
+    digests = [digest for hold in shown for digest in hold.people]
+    people = list(directory.select_visible_people(accessible).filter(digest__in=digests))
     names = get_actor_names(actor for hold in shown for actor in (hold.placed_by, hold.released_by) if actor)
-    rows = [
-        (
-            hold,
-            [person for person in people if person.digest in hold.people],
-            names[hold.placed_by],
-            names.get(hold.released_by),
-            legal_holds.may_release(access, hold),
-        )
-        for hold in shown
-    ]
+    rows = []
+    for hold in shown:
+        held = [person for person in people if person.digest in hold.people]
+        may_release = legal_holds.may_release(access, hold)
+        rows.append((hold, held, names[hold.placed_by], names.get(hold.released_by), may_release))
     context = {"rows": rows, "pager": pager, "form": form, "bypassed": accessible.direct_projects}
     return render(request, "privacy/holds.html", choice | context)
 

@@ -76,9 +76,8 @@ def close_request(access: Access, pk: int) -> None:
     request = records.get_request(access, pk)
     # With nobody left there is no identity to check, unless closing it would refuse their memories.
     needs_no_check = request.kind != Kind.STOP and is_closable(access, request)
-    request = records.lock_request(
-        access, pk, *(PrivacyRequest.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING))
-    )
+    states = PrivacyRequest.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)
+    request = records.lock_request(access, pk, *states)
     if not is_closable(access, request):
         raise Conflict("This request has yet to be carried out in full.", code="not_done")
     if request.state != State.RUNNING:

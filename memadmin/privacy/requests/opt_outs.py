@@ -49,13 +49,11 @@ def set_stopped(access: Access, digests: Iterable[str], *, stop: bool) -> int:
     suppressions = Suppression.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
     digests_by_chain: dict[str, list[str]] = {}
     for suppression in suppressions:
-        digests_by_chain.setdefault(accessible.home(suppression.project_id, suppression.app_id).chain, []).append(
-            suppression.digest
-        )
+        home = accessible.home(suppression.project_id, suppression.app_id)
+        digests_by_chain.setdefault(home.chain, []).append(suppression.digest)
+    action = Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED
     for chain, people in sorted(digests_by_chain.items()):
-        chains.append_event(
-            chain, access.actor, Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED, people=people
-        )
+        chains.append_event(chain, access.actor, action, people=people)
     return suppressions.update(stopped_at=timezone.now() if stop else None)
 
 

@@ -150,9 +150,8 @@ def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     permission = Permission.PRIVACY if required else Permission.MANAGE
     access.require(permission, org.parts)
     leeway = policies.ON if required else None
-    policies.enforce_protection(
-        access, org, "approval", leeway, label="A second person's approval", permission=permission
-    )
+    label = "A second person's approval"
+    policies.enforce_protection(access, org, "approval", leeway, label=label, permission=permission)
     if required:
         _, changed = ApprovalRule.objects.get_or_create(org=org)
     else:

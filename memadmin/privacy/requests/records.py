@@ -71,9 +71,8 @@ def lock_request(access: Access, pk: int, *states: str) -> PrivacyRequest:
 
 def save_request(actor: Actor, request: PrivacyRequest, action: Action, **details: Any) -> None:
     request.save()
-    chains.append_event(
-        request.tenant.chain, actor, action, people=request.people, reference=request.reference, **details
-    )
+    chain = request.tenant.chain
+    chains.append_event(chain, actor, action, people=request.people, reference=request.reference, **details)
 
 
 def end_request(actor: Actor, request: PrivacyRequest, denial: str = "") -> None:

@@ -20,9 +20,9 @@ def send_reminders() -> None:
     """Send one email to each owner. If the owner may no longer work on a request, tell everyone who may."""
     if not settings.SENDS_MAIL:
         return
-    due = PrivacyRequest.objects.filter(state__in=PrivacyRequest.OPEN, due_on__lte=get_utc_today() + SOON).exclude(
-        reminded_on=get_utc_today()
-    )
+    today = get_utc_today()
+    waiting = PrivacyRequest.objects.filter(state__in=PrivacyRequest.OPEN)
+    due = waiting.filter(due_on__lte=today + SOON).exclude(reminded_on=today)
     requests_by_staff: dict[Staff, list[PrivacyRequest]] = defaultdict(list)
     for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
         officers = records.list_officers(request.tenant)
@@ -38,9 +38,7 @@ def send_reminders() -> None:
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
         else:
-            PrivacyRequest.objects.filter(pk__in=[request.pk for request in requests]).update(
-                reminded_on=get_utc_today()
-            )
+            PrivacyRequest.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today)
 
 
 def _format_entry(request: PrivacyRequest, address: str) -> str:

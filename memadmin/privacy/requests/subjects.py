@@ -62,9 +62,8 @@ def get_options(access: Access, request: PrivacyRequest) -> SubjectOptions:
         unknown = [] if erased else [draft for draft in drafts if draft.digest in request.chosen]
         return SubjectOptions(erased=erased, unknown=unknown)
     if request.from_page or not request.user_id:
-        return SubjectOptions(
-            known, lookup.find_sharing_address(accessible, known), erased=_find_erased(accessible, request.people)
-        )
+        same_address = lookup.find_sharing_address(accessible, known)
+        return SubjectOptions(known, same_address, erased=_find_erased(accessible, request.people))
     found = lookup.find_candidates(accessible, request.user_id)
     erased = _exclude_unknown(_find_erased(accessible, [*request.people, *list_digests(drafts)]))
     matches = list(dict.fromkeys([*known, *found.matches]))
@@ -179,9 +178,8 @@ def _find_erased(accessible: AccessibleTenants, digests: Collection[str]) -> lis
     families: dict[tuple[int, str, datetime], list[str]] = {}  # Aliases were erased at the same moment.
     for suppression in suppressions.order_by("digest"):
         if suppression.erased_at:
-            families.setdefault((suppression.project_id, suppression.app_id, suppression.erased_at), []).append(
-                suppression.digest
-            )
+            family = (suppression.project_id, suppression.app_id, suppression.erased_at)
+            families.setdefault(family, []).append(suppression.digest)
     return [
         ErasedPerson(ids, accessible.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())
     ]

@@ -8,13 +8,14 @@ from django.utils import timezone
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, present
 from memadmin.backends.memory import Memory
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import Access
 from memadmin.core.unicode import compose
 from memadmin.memories import audit_events
 from memadmin.memories.read import search
 from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import trash
 from memadmin.people import legal_holds
+from memadmin.privacy.erasure.targets import open_stores
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.trail.actions import Action
 
@@ -32,11 +33,6 @@ class RulePreview:
     @property
     def others(self) -> int:
         return self.going.value - len(self.sample)
-
-
-def open_stores(access: Access, rule: RetentionRule) -> Stores:
-    access.require(Permission.PRIVACY, rule.tenant.parts)
-    return Stores(access.within(rule.tenant.parts), Permission.PRIVACY)
 
 
 def build_filter(rule: RetentionRule, now: datetime) -> Filter:
@@ -64,7 +60,7 @@ def explain_no_match(stores: Stores, rule: RetentionRule) -> RetentionRun.Flag:
 
 def preview_rule(access: Access, rule: RetentionRule) -> RulePreview:
     """Return what the rule would move to the trash now. The rule need not be saved."""
-    stores = open_stores(access, rule)
+    stores = open_stores(access, rule.tenant)
     now = timezone.now()
     where = build_filter(rule, now)
     sample: list[Memory] = []

@@ -39,16 +39,9 @@ def add_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -
         raise Conflict(f"{tenant.path} already has this rule, as {existing.reference}.")
     rule.save()
     _record_decision(access, rule, policies.ON)
-    chains.append_event(
-        tenant.chain,
-        access.actor,
-        Action.RETENTION_ADDED,
-        rule=rule.pk,
-        memory_class=rule.memory_class,
-        by_category=bool(rule.category) or None,  # Its name is free text.
-        age_days=rule.age_days,
-        idle_days=rule.idle_days,
-    )
+    details = {name: getattr(rule, name) for name in ("memory_class", "age_days", "idle_days")}
+    details["by_category"] = bool(rule.category) or None  # Its name is free text.
+    chains.append_event(tenant.chain, access.actor, Action.RETENTION_ADDED, rule=rule.pk, **details)
     return rule
 
 
@@ -99,9 +92,8 @@ def is_imposed(access: Access, rule: RetentionRule) -> bool:
 
 def _record_decision(access: Access, rule: RetentionRule, leeway: int | None) -> None:
     label = f"The rule {rule.reference}"
-    policies.enforce_protection(
-        access, rule.tenant, f"retention:{rule.pk}", leeway, label=label, permission=Permission.PRIVACY
-    )
+    name = f"retention:{rule.pk}"
+    policies.enforce_protection(access, rule.tenant, name, leeway, label=label, permission=Permission.PRIVACY)
 
 
 def _get_visible_rules(access: Access) -> QuerySet[RetentionRule]:

@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import takewhile
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
@@ -23,6 +25,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
+from memadmin.privacy.erasure.targets import open_stores
 from memadmin.privacy.retention import rule_matches, rules
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.tenants.models import Tenant
@@ -71,19 +74,12 @@ def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
     return bool(failed) and now - failed[0].created_at < min(RETRY * 2 ** (len(failed) - 1), EVERY)
 
 
-def _record_empty_run(stores: Stores, rule: RetentionRule, *, held: int, flag: str) -> None:
-    """Record that a listing showed nothing for the rule to delete."""
-    actor = stores.access.actor
-    run = rule.runs.create(actor=actor.ref, actor_label=actor.label, state=State.DONE, held=held, flag=flag)
-    _end_run(run, stores)
-
-
 @job_handler(RetentionRun)
 def run_rule(run: RetentionRun) -> Iterator[int]:
-    stores = rule_matches.open_stores(on_behalf_of(run.actor, run.actor_label), run.rule)
+    stores = open_stores(on_behalf_of(run.actor, run.actor_label), run.rule.tenant)
     try:
         yield from _sweep(run, stores)
-        if not (run.deleted or run.held) and _is_rule_active(run):
+        if not (run.deleted or run.held) and _is_active(run.rule):
             run.flag = rule_matches.explain_no_match(stores, run.rule)
     except Problem as problem:
         run.deleted += problem.changed
@@ -99,17 +95,15 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
     run.held = 0  # After a kill, the held memories are counted again.
     where = rule_matches.build_filter(rule, run.created_at)
-    if _is_rule_active(run):
-        hooks.drop_matching_writes(
-            stores, where, lambda waiting: rule_matches.select_due(rule, stores, waiting, run.created_at)
-        )
+    select_due = partial(rule_matches.select_due, rule, stores, now=run.created_at)
+    if _is_active(rule):
+        hooks.drop_matching_writes(stores, where, select_due)
     for found in trash.walk_until_empty(stores, where):
         # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
         with nullcontext() if stores.uses_mem0 else transaction.atomic():
-            if not _is_rule_active(run):
+            if not _is_active(rule):
                 return
-            due = rule_matches.select_due(rule, stores, _reload_matching(stores, found, where), run.created_at)
-            counts = trash.trash_memories(stores, act, due)
+            counts = trash.trash_memories(stores, act, select_due(_reload_matching(stores, found, where)))
             run.deleted += counts.count
             run.held += counts.held
             run.save(update_fields=["deleted", "held"])
@@ -124,26 +118,18 @@ def _reload_matching(stores: Stores, found: list[Memory], where: Filter) -> list
     return [memory for memory in stores.get_many(memory.handle for memory in found) if matches(where, memory)]
 
 
-def _is_rule_active(run: RetentionRun) -> bool:
-    return rules.get_active_rules().filter(pk=run.rule_id).exists()
+def _is_active(rule: RetentionRule) -> bool:
+    return rules.get_active_rules().filter(pk=rule.pk).exists()
 
 
 @transaction.atomic
 def _end_run(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
     run.finished_at = timezone.now()
     run.save(update_fields=["deleted", "held", "flag", "finished_at"])
-    chains.append_event(
-        run.rule.tenant.chain,
-        stores.access.actor,
-        Action.RETENTION_RAN,
-        outcome=Event.Outcome.FAILED if problem else Event.Outcome.DONE,
-        rule=run.rule_id,
-        run=run.pk,
-        deleted=run.deleted,
-        held=run.held,
-        flag=str(run.flag),
-        code=problem.code if problem else None,
-    )
+    outcome = Event.Outcome.FAILED if problem else Event.Outcome.DONE
+    details: dict[str, Any] = {"rule": run.rule_id, "run": run.pk, "deleted": run.deleted, "held": run.held}
+    details |= {"flag": str(run.flag), "code": problem.code if problem else None}
+    chains.append_event(run.rule.tenant.chain, stores.access.actor, Action.RETENTION_RAN, outcome=outcome, **details)
 
 
 class RetentionReader(ListingReader):
@@ -153,7 +139,7 @@ class RetentionReader(ListingReader):
     """
 
     def __init__(self, rule: RetentionRule) -> None:
-        super().__init__(rule_matches.open_stores(SYSTEM, rule), rule.tenant.project)
+        super().__init__(open_stores(SYSTEM, rule.tenant), rule.tenant.project)
         self.rule = rule
         self.now = timezone.now()
         self.where = rule_matches.build_filter(rule, self.now)
@@ -176,7 +162,7 @@ class RetentionReader(ListingReader):
         self.held.update(_get_agent_run(memory) for memory in old if memory.handle not in deletable)
 
     def finish(self, *, whole: bool) -> None:
-        if not rules.get_active_rules().filter(pk=self.rule.pk).exists():
+        if not _is_active(self.rule):
             return
         if self.deletable - self.active or not whole:
             start_run(SYSTEM, self.rule.pk)
@@ -184,7 +170,8 @@ class RetentionReader(ListingReader):
         hooks.drop_matching_writes(self.stores, self.where, self._drop_active)
         held = sum(count for run, count in self.held.items() if run not in self.active)
         flag = RetentionRun.Flag.NOT_YET if self.matches_at_any_age else RetentionRun.Flag.NO_MATCH
-        _record_empty_run(self.stores, self.rule, held=held, flag="" if held else flag)
+        actor = {"actor": SYSTEM.actor.ref, "actor_label": SYSTEM.actor.label}
+        _end_run(self.rule.runs.create(**actor, state=State.DONE, held=held, flag="" if held else flag), self.stores)
 
     def _drop_active(self, memories: list[Memory]) -> list[Memory]:
         return [memory for memory in memories if _get_agent_run(memory) not in self.active]

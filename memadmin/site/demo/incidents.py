@@ -16,10 +16,8 @@ from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants, get_access, get_tenant
 from memadmin.tenants.team.members import get_staff
 
-NOOR = {
-    "user_id": "cus_1310",
-    "metadata": {"customer_name": "Noor Haddad", "customer_email": "noor.haddad@example.com"},
-}
+NOORS_DETAILS = {"customer_name": "Noor Haddad", "customer_email": "noor.haddad@example.com"}
+NOOR = {"user_id": "cus_1310", "metadata": NOORS_DETAILS}
 NOORS_MEMORIES = (
     "Is vegetarian",
     "Works at Fernwood Labs and is allergic to sesame",
@@ -53,9 +51,8 @@ def fill_review_queue(access: Access) -> None:
     scans.follow_changes()
     diet, *_ = (edits.add_memories(agent, trips, [{**NOOR, "memory": text}])[0].memory for text in NOORS_MEMORIES)
     reason = Reason("wrong", "SUP-2301", retract=True)
-    edits.correct_memory(
-        support, diet.handle, {"memory": "Eats fish, but no meat"}, reason=reason, seen=diet.fingerprint
-    )
+    correction = {"memory": "Eats fish, but no meat"}
+    edits.correct_memory(support, diet.handle, correction, reason=reason, seen=diet.fingerprint)
     edits.set_locked(support, diet.handle, locked=True)
     edits.add_memories(agent, trips, [{**NOOR, "memory": "I'm a vegetarian"}])
     for project in AccessibleTenants(access, Permission.READ).projects.values():
@@ -68,17 +65,14 @@ def add_bad_run(access: Access) -> None:
     sync = issue_agent_access(access, trips, "crm-sync")
     added = edits.add_memories(access, trips, [{**IVO, "memory": text} for text in IVOS_MEMORIES])
     bicycle, room, miles = (outcome.memory for outcome in added)
-    airport = edits.add_memories(sync, trips, [{**IVO, "memory": text, "run_id": "sync-0412"} for text in GARBLED])[
-        -1
-    ].memory
-    edits.update_memories(
-        sync, [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})]
-    )
+    garbled = edits.add_memories(sync, trips, [{**IVO, "memory": text, "run_id": "sync-0412"} for text in GARBLED])
+    airport = garbled[-1].memory
+    spoilt = [(room, {"memory": "Wants a {{room_type}} room"}), (miles, {"memory": "Collects NaN miles"})]
+    edits.update_memories(sync, spoilt)
     trash.delete_memory(sync, bicycle.handle)
     reason = Reason("wrong", "SUP-2317", retract=True)
-    edits.correct_memory(
-        access, airport.handle, {"memory": "Home airport: Turin"}, reason=reason, seen=airport.fingerprint
-    )
+    correction = {"memory": "Home airport: Turin"}
+    edits.correct_memory(access, airport.handle, correction, reason=reason, seen=airport.fingerprint)
 
 
 def add_requests(access: Access) -> None:
@@ -101,13 +95,11 @@ def add_requests(access: Access) -> None:
     carry_out(receive(Kind.ERASURE, TRIPS, "cus_0977", 12))
     carry_out(receive(Kind.ACCESS, TRIPS, "cus_1187", 9, "ccpa"))
     carry_out(receive(Kind.STOP, FIRNBAHN, "fb-21777", 20))
-    intake.verify_identity(
-        officer, receive(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com.")
-    )
+    ambiguous = receive(Kind.ERASURE, "larkspur", "alex", 26, note="Wrote from alex.whitfield@example.com.")
+    intake.verify_identity(officer, ambiguous)
     receive(Kind.CORRECTION, TRIPS, "cus_1042", 48, "ccpa", "She lives in Denver now, and not in Austin.")
-    intake.deny_request(
-        officer, receive(Kind.ACCESS, FIRNBAHN, "fb-20988", 15), reason=PrivacyRequest.Denial.UNVERIFIED
-    )
+    unverified = receive(Kind.ACCESS, FIRNBAHN, "fb-20988", 15)
+    intake.deny_request(officer, unverified, reason=PrivacyRequest.Denial.UNVERIFIED)
 
     firnbahn = get_tenant(access, FIRNBAHN)
     legal_holds.release_hold(officer, legal_holds.place_on_id(officer, firnbahn, "fb-21340", reference="CASE-0311").pk)

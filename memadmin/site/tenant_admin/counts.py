@@ -48,10 +48,8 @@ class ProjectCounts:
 
     @classmethod
     def load(cls, stored_count: TenantCount) -> "ProjectCounts":
-        return cls(
-            AppCounts(**stored_count.total),
-            {app_id: AppCounts(**counts) for app_id, counts in stored_count.apps.items()},
-        )
+        apps = {app_id: AppCounts(**counts) for app_id, counts in stored_count.apps.items()}
+        return cls(AppCounts(**stored_count.total), apps)
 
     def add(self, memories: Iterable[Memory], count: int = 1) -> None:
         for memory in memories:
@@ -121,9 +119,8 @@ class TenantCounter(ProjectCounter):
 
 def request_recount(access: Access) -> None:
     """Have the accessible projects counted at the worker's next turn."""
-    TenantCount.objects.filter(project__in=AccessibleTenants(access, Permission.MANAGE).projects).update(
-        due_at=timezone.now()
-    )
+    projects = AccessibleTenants(access, Permission.MANAGE).projects
+    TenantCount.objects.filter(project__in=projects).update(due_at=timezone.now())
     schedule.start_now(access)
 
 

@@ -40,11 +40,8 @@ def list_obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
     if PrivacyRequest.objects.filter(tenant__in=within, state__in=PrivacyRequest.OPEN).exists():
         yield "A privacy request is still open here. Close or deny it first."
     for project in within:
-        if (
-            project.level == "project"
-            and project.remote
-            and set(connections.find_sharing_projects(project.remote)) - set(within)
-        ):
+        remote = project.remote if project.level == "project" else None
+        if remote and set(connections.find_sharing_projects(remote)) - set(within):
             yield (
                 f"Another project reads the same memories at Mem0 as {project.name} does, and would lose them. "
                 f"First change the backend of {project.name} to the built-in store."

@@ -34,21 +34,15 @@ class TenantForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.tenants = {
-            tenant.path: tenant
-            for tenant in list_accessible_tenants(access, Permission.MANAGE)
-            if not tenant.deletion_started
-        }
+        managed = list_accessible_tenants(access, Permission.MANAGE)
+        self.tenants = {tenant.path: tenant for tenant in managed if not tenant.deletion_started}
         self.labels = label_tenants(self.tenants.values())
         self._set_choices("parent", self.list_parents(access))
 
     def list_parents(self, access: Access) -> list[tuple[str, str]]:
         kinds = {"org": "A project", "project": "An app"}
-        below = [
-            (path, f"{kinds[tenant.level]} in {self.labels[path]}")
-            for path, tenant in self.tenants.items()
-            if tenant.level in kinds
-        ]
+        parents = [tenant for tenant in self.tenants.values() if tenant.level in kinds]
+        below = [(tenant.path, f"{kinds[tenant.level]} in {self.labels[tenant.path]}") for tenant in parents]
         return [(TOP, "An org"), *below] if access.allows(Permission.MANAGE, ()) else below
 
     def clean_parent(self) -> Tenant | None:

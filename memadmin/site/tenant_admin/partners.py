@@ -1,7 +1,6 @@
 """Starts a partner's app: blank, like another one, or on an `app_id` that is already in the data."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
@@ -30,12 +29,6 @@ _PROFILE = ("scope_mode", "room_as_run", "context_limit", "auto_save", "namespac
 _RULE_PARTS = ("skip", "class")
 
 
-@dataclass(frozen=True)
-class NewPartner:
-    app: Tenant
-    left_out: list[str]  # The kinds of setting that were not copied whole, since they could identify the other partner.
-
-
 def create_tenant(access: Access, parent: Tenant | None, *, name: str, slug: str = "", adopt: bool = False) -> Tenant:
     """Create a tenant. An app takes over the memories that already have its id, so that must be meant."""
     if not adopt:
@@ -54,8 +47,11 @@ def create_partner(
     adopt: bool = False,
     like: Tenant | None = None,
     with_brand: bool = False,
-) -> NewPartner:
-    """Create an app that is set up as `like` is. `with_brand` says that both are one partner's, who has one brand."""
+) -> tuple[Tenant, list[str]]:
+    """Create an app that is set up as `like` is. `with_brand` says that both are one partner's, who has one brand.
+
+    Return the app, and the `KINDS` of setting that were not copied whole, since they could identify the other partner.
+    """
     if parent.level != "project":
         raise Invalid("A partner's app goes in a project.", field="parent")
     if not adopt:
@@ -65,7 +61,7 @@ def create_partner(
         left_out = _copy_settings(access, like, app) if like else []
         if like and with_brand:
             appearance.copy_brand(access, like, app)
-    return NewPartner(app, left_out)
+    return app, left_out
 
 
 def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:
@@ -102,10 +98,7 @@ class PartnerNames:
 
 
 def _copy_settings(access: Access, like: Tenant, app: Tenant) -> list[str]:
-    """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` copied in part.
-
-    Nothing is copied that would tell one partner of the other.
-    """
+    """Give `app` the policies, agents and retention rules of `like`, and return the `KINDS` copied in part."""
     access.require(Permission.MANAGE, like.parts)
     names = PartnerNames(like)
     complete = {"keys": _copy_policies(access, like, app, names), "capture": _copy_agents(access, like, app, names)}

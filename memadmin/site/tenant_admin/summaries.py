@@ -77,10 +77,9 @@ def list_summaries(access: Access) -> list[TenantSummary]:
     access.require(Permission.MANAGE)
     tenants = list_accessible_tenants(access, Permission.MANAGE)
     visible = set(tenants)
-    rows = {
-        tenant: TenantSummary(tenant, [above for above in tenant.lineage[:-1] if above in visible])
-        for tenant in tenants
-    }
+    rows = {}
+    for tenant in tenants:
+        rows[tenant] = TenantSummary(tenant, [above for above in tenant.lineage[:-1] if above in visible])
     _add_counts(rows)
     _add_keys(rows)
     for tenant, month in monthly_usage.get_current_usage(access).items():
@@ -104,9 +103,8 @@ def sort_summaries(rows: list[TenantSummary], order: str) -> list[TenantSummary]
 
 def list_deleted(access: Access) -> list[Tenant]:
     """Return the deleted tenants that have a receipt of their own, and not only their parent's, latest first."""
-    tombstones = (
-        tenant for tenant in list_accessible_tenants(access, Permission.MANAGE, deleted=True) if tenant.deleted_at
-    )
+    tenants = list_accessible_tenants(access, Permission.MANAGE, deleted=True)
+    tombstones = (tenant for tenant in tenants if tenant.deleted_at)
     alone = (tenant for tenant in tombstones if not (tenant.parent and tenant.parent.deleted_at == tenant.deleted_at))
     return sorted((tenant for tenant in alone if tree.manages_parent(access, tenant)), key=lambda tenant: -tenant.pk)
 
@@ -116,9 +114,8 @@ def build_usage_csv(access: Access) -> Iterator[str]:
         (f"{row.month:%Y-%m}", row.tenant.path, row.tenant.name, row.calls, row.writes, row.errors)
         for row in monthly_usage.list_by_month(access)
     )
-    return iter(
-        [spreadsheets.BOM, *spreadsheets.write_csv(("month", "tenant", "name", "calls", "writes", "errors"), rows)]
-    )
+    header = ("month", "tenant", "name", "calls", "writes", "errors")
+    return iter([spreadsheets.BOM, *spreadsheets.write_csv(header, rows)])
 
 
 def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:

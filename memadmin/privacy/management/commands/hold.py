@@ -37,11 +37,9 @@ class Command(BaseCommand):
             )
         if AccessibleTenants(COMMAND.within(target.parts), Permission.PRIVACY).direct_projects:
             self.say(legal_holds.DIRECT)
-        others = person_options.list_skipped(found)
+        others = person_options.format_people(person_options.list_skipped(found))
         if others:
-            self.say(
-                f"It does not cover those who have the same email address: {person_options.format_people(others)}."
-            )
+            self.say(f"It does not cover those who have the same email address: {others}.")
         if legal_holds.is_being_erased(people):
             self.say(legal_holds.TOO_LATE)
         if not people:

@@ -32,11 +32,8 @@ class Command(BaseCommand):
         conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
         preview = rule_matches.preview_rule(COMMAND, rules.draft_rule(COMMAND, target, conditions))
         count = f"{'' if preview.going.exact else 'at least '}{preview.going.value:,}"
-        summary = (
-            str(preview.flag.label)
-            if preview.flag
-            else f"Would go to the trash: {count}. Under a hold: {preview.held:,}."
-        )
+        totals = f"Would go to the trash: {count}. Under a hold: {preview.held:,}."
+        summary = str(preview.flag.label) if preview.flag else totals
         if not yes:
             self.say("Nothing was added. To add this rule, pass --yes.")
             return summary

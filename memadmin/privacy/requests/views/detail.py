@@ -23,11 +23,14 @@ from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.trail.actions import Action
 
+Kind = PrivacyRequest.Kind
+State = PrivacyRequest.State
+
 _FOR_NOBODY: dict[str, str] = {
-    PrivacyRequest.Kind.ACCESS: "The export will say so.",
-    PrivacyRequest.Kind.ERASURE: "The receipt will say so.",
-    PrivacyRequest.Kind.CORRECTION: "Nothing was corrected, and the request is closed.",
-    PrivacyRequest.Kind.STOP: "New memories under it are refused.",
+    Kind.ACCESS: "The export will say so.",
+    Kind.ERASURE: "The receipt will say so.",
+    Kind.CORRECTION: "Nothing was corrected, and the request is closed.",
+    Kind.STOP: "New memories under it are refused.",
 }
 MENTION = "mention:"
 
@@ -39,20 +42,17 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
     problem = None
     if is_htmx_target(request, "progress"):
         context = _get_job_context(privacy_request)
-        return (
-            render(request, "privacy/work.html#progress", context) if context["busy"] else HttpResponseClientRefresh()
-        )
+        if context["busy"]:
+            return render(request, "privacy/work.html#progress", context)
+        return HttpResponseClientRefresh()
     if request.method == "POST":
         try:
             show_toast(request, _apply_action(request.access, privacy_request, request.POST))
             return redirect(links.build_url(request, "requests:request", pk))
         except (Invalid, Conflict, Unavailable) as refusal:
             problem = str(refusal)
-    return render(
-        request,
-        "privacy/request.html",
-        _get_page_context(request.access, privacy_request) | _get_job_context(privacy_request) | {"problem": problem},
-    )
+    context = _get_page_context(request.access, privacy_request) | _get_job_context(privacy_request)
+    return render(request, "privacy/request.html", context | {"problem": problem})
 
 
 @form_view
@@ -62,7 +62,7 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
     access = request.access
     privacy_request = records.get_request(access, pk)
     page = links.build_url(request, "requests:request", pk)
-    if privacy_request.state != PrivacyRequest.State.VERIFIED:
+    if privacy_request.state != State.VERIFIED:
         return redirect(page)
     fault = plans.discover_matches(access, privacy_request)
     offered = subjects.get_options(access, privacy_request)
@@ -87,9 +87,8 @@ def plan(request: StaffRequest, pk: int) -> HttpResponse:
                 return redirect(page)
             form.add_error(None, "Tick at least one match.")
         found = targets.find_mentions(access, privacy_request.tenant, words, except_for=except_for)
-        elsewhere = (
-            mentions.preview_loose_text(access, privacy_request.tenant, words, except_for=except_for) if words else None
-        )
+        if words:
+            elsewhere = mentions.preview_loose_text(access, privacy_request.tenant, words, except_for=except_for)
     context: dict[str, Any] = {"privacy_request": privacy_request, "form": form, "fault": fault, "ticked": ticked}
     context["shares_address"] = subjects.shares_address_elsewhere(request.full_access, privacy_request, offered)
     if not form.is_bound:  # A saved plan keeps what it does not list.
@@ -135,9 +134,7 @@ def _apply_action(access: Access, privacy_request: PrivacyRequest, data: QueryDi
             fulfilment.carry_out(access, pk, seen=data.get("seen", ""), typed=data.get("confirm", ""))
             if privacy_request.matched_nobody:
                 return f"Nobody is held here under that id. {_FOR_NOBODY[privacy_request.kind]}"
-            return (
-                "New memories of them are refused." if privacy_request.kind == PrivacyRequest.Kind.STOP else "Started."
-            )
+            return "New memories of them are refused." if privacy_request.kind == Kind.STOP else "Started."
         case "export":
             fulfilment.export_again(access, pk)
             return "Started."
@@ -160,6 +157,7 @@ def _get_page_context(access: Access, privacy_request: PrivacyRequest) -> dict[s
     offered = subjects.get_options(access, privacy_request)
     ticked = subjects.get_default_ticks(privacy_request, offered)
     names = get_actor_names(actor for _, actor, at in steps if at)
+    may_have_come_back = privacy_request.is_open and not privacy_request.erasure
     context: dict[str, Any] = {
         "steps": [(label, names[actor], at) for label, actor, at in steps if at],
         "officers": records.list_officers(privacy_request.tenant),
@@ -168,43 +166,29 @@ def _get_page_context(access: Access, privacy_request: PrivacyRequest) -> dict[s
         "stopped": opt_outs.find_stopped(privacy_request.people).exists(),
         "people": [person for person in offered.matches if person.digest in ticked],
         "offered": offered,
-        "has_come_back": privacy_request.is_open
-        and not privacy_request.erasure
-        and subjects.has_come_back(privacy_request),
+        "has_come_back": may_have_come_back and subjects.has_come_back(privacy_request),
     }
     needs_choice = offered.people and not privacy_request.chosen and not ticked
-    if (
-        privacy_request.state == PrivacyRequest.State.RECEIVED and needs_choice
-    ):  # Staff must choose before the identity check.
+    if privacy_request.state == State.RECEIVED and needs_choice:  # Staff must choose before the identity check.
         matches = targets.preview_people(access, privacy_request.tenant, offered.people)
         return context | {"matches": matches, "in_doubt": True}
-    planned = (
-        plans.get_planned_people(access, privacy_request)
-        if privacy_request.state == PrivacyRequest.State.VERIFIED
-        else []
-    )
+    planned = plans.get_planned_people(access, privacy_request) if privacy_request.state == State.VERIFIED else []
     if planned:
         matches = targets.preview_people(access, privacy_request.tenant, planned)
         context |= {"matches": matches, "held": any(match.holds for match in matches)}
-        if privacy_request.kind == PrivacyRequest.Kind.ERASURE:
-            undecided = [
-                other.pk for other in anonymization.find_undecided(DataSubject(subjects.expand_aliases(planned)))
-            ]
+        if privacy_request.kind == Kind.ERASURE:
+            undecided = anonymization.find_undecided(DataSubject(subjects.expand_aliases(planned)))
             others = records.get_visible_requests(access).exclude(pk=privacy_request.pk)
-            context["undecided"] = others.filter(pk__in=undecided).order_by("pk")
-        return context | {
-            "seen": plans.compute_fingerprint(privacy_request),
-            "needs_approval": plans.needs_approval(privacy_request),
-        }
+            context["undecided"] = others.filter(pk__in=[other.pk for other in undecided]).order_by("pk")
+        context["seen"] = plans.compute_fingerprint(privacy_request)
+        context["needs_approval"] = plans.needs_approval(privacy_request)
+        return context
     records.record_shown(access, Action.PERSON_VIEWED, [privacy_request])
     return context
 
 
 def _get_job_context(privacy_request: PrivacyRequest) -> dict[str, Any]:
-    job = privacy_request.erasure or privacy_request.exports.first()
-    busy = (
-        privacy_request.erasure.working
-        if privacy_request.erasure
-        else job is not None and job.state == job.State.RUNNING
-    )
+    erasure = privacy_request.erasure
+    job = erasure or privacy_request.exports.first()
+    busy = erasure.working if erasure else job is not None and job.state == job.State.RUNNING
     return {"privacy_request": privacy_request, "job": job, "busy": busy and privacy_request.is_open}

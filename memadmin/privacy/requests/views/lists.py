@@ -44,23 +44,11 @@ def listing(request: StaffRequest) -> HttpResponse:
         required = plans.requires_approval(org)
         rules.append((shown, required, plans.may_set_approval(full_access, org, to=not required)))
     tabs = [(name, label, lists[name].count()) for name, label in LISTS.items()]
-    context = {
-        "rows": rows,
-        "pager": pager,
-        "show": show,
-        "lists": tabs,
-        "sends_mail": settings.SENDS_MAIL,
-        "rules": rules,
-    }
+    context: dict[str, Any] = {"rows": rows, "pager": pager, "show": show, "lists": tabs, "rules": rules}
+    context["sends_mail"] = settings.SENDS_MAIL
     if not rows:
-        others = (
-            Remedy(
-                f"Show “{LISTS[name]}”",
-                links.build_url(request, "requests:requests", show=name),
-                count_up_to(lists[name]),
-            )
-            for name in LISTS
-        )
+        urls = {name: links.build_url(request, "requests:requests", show=name) for name in LISTS}
+        others = (Remedy(f"Show “{label}”", urls[name], count_up_to(lists[name])) for name, label in LISTS.items())
         everywhere = suggest_all_tenants(request, lambda access: count_up_to(records.get_lists(access)[show]))
         context["remedies"] = pick_remedies(everywhere, others)
     return render(request, "privacy/requests.html", context)
@@ -101,9 +89,8 @@ def lift(request: StaffRequest) -> HttpResponse:
                     opt_outs.lift_by_id(request.access, **form.cleaned_data, ticked=form.ticked)
             except opt_outs.OptOutNotChosen as problem:
                 people = [stop.person for stop in problem.stops if stop.person]
-                audit_events.record(
-                    AccessibleTenants(request.access, Permission.PRIVACY), Action.PERSON_LISTED, (), people
-                )
+                accessible = AccessibleTenants(request.access, Permission.PRIVACY)
+                audit_events.record(accessible, Action.PERSON_LISTED, (), people)
                 context |= {"question": str(problem), "stops": problem.stops}
             else:
                 show_toast(request, "New memories of them are allowed again.")

@@ -56,19 +56,12 @@ def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | N
     known = decisions.read_decisions()
     recorded = [decisions.load(ledger.get("decisions", {})) for ledger in ledgers]
     latest = decisions.merge([known, *recorded])
-    replays = [
-        Replay(
-            access,
-            ledger,
-            counts,
-            sealed=unseal(ledger),
-            recorded=times,
-            known=known,
-            latest=latest,
-            current=ledger is live or not events.has_activity_after(ledger),
-        )
-        for ledger, times in zip(ledgers, recorded, strict=True)
-    ]
+    replays = []
+    for ledger, times in zip(ledgers, recorded, strict=True):
+        sealed = unseal(ledger)
+        current = ledger is live or not events.has_activity_after(ledger)
+        replay = Replay(access, ledger, counts, sealed, recorded=times, known=known, latest=latest, current=current)
+        replays.append(replay)
     counts["files"] = uploads.delete_unreachable() + exports.delete_unreachable()
     for ledger in ledgers:
         advance_counters(ledger["counters"])

@@ -70,9 +70,8 @@ def merge(sources: Iterable[Decisions]) -> Decisions:
 
 def store(latest: Decisions, known: Decisions) -> None:
     """Store what is new to this database, so that its own ledgers pass it on and an older ledger cannot undo it."""
-    rows = (
-        Decision(kind=kind, name=name, at=at) for (kind, name), at in latest.items() if known.get((kind, name)) != at
-    )
+    changed = {subject: at for subject, at in latest.items() if known.get(subject) != at}
+    rows = (Decision(kind=kind, name=name, at=at) for (kind, name), at in changed.items())
     Decision.objects.bulk_create(
         rows, limits.CHUNK, update_conflicts=True, unique_fields=["kind", "name"], update_fields=["at"]
     )

@@ -15,9 +15,8 @@ from memadmin.site.backup.ledger.decisions import DecisionKind
 
 
 def note_trashed(stores: Stores, where: Filter, narrow: hooks.MemorySelector) -> None:
-    named = (
-        owner for owner in scopes.list_owner_conditions(where) if owner.field is Field.USER_ID and owner.op is Op.IN
-    )
+    owners = scopes.list_owner_conditions(where)
+    named = (owner for owner in owners if owner.field is Field.USER_ID and owner.op is Op.IN)
     folded_ids = {fold_text(user_id) for owner in named for user_id in owner.value}
     if not folded_ids:
         return

@@ -56,9 +56,8 @@ def drop_writes(replay: Replay) -> None:
     waiting = set(replay.ledger["waiting_writes"])
     writes = ReviewItem.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
     for item in [item for item in writes if item.key not in waiting]:
-        if legal_holds.find_held_digests(
-            [item.person]
-        ):  # It leaves the queue now, and a periodic task drops it after the release.
+        if legal_holds.find_held_digests([item.person]):
+            # It leaves the queue now, and a periodic task drops it after the release.
             ReviewItem.objects.filter(pk=item.pk).update(dismissed=True, recheck=False)
         else:
             item.delete()
@@ -90,9 +89,8 @@ def _purge_handles(replay: Replay, stores: Stores, handles: set[str]) -> None:
 
     outcomes = hard_delete.remove_locally(stores, stored)
     # What a hold keeps waits in the trash, which is emptied of it as soon as the hold is released.
-    record_changes(
-        stores, Act(Action.MEMORY_DELETED), [outcome for outcome in outcomes if outcome.memory.handle in held]
-    )
+    held_outcomes = [outcome for outcome in outcomes if outcome.memory.handle in held]
+    record_changes(stores, Act(Action.MEMORY_DELETED), held_outcomes)
     Trashed.objects.filter(handle__in=held).update(purge_at=timezone.now())
     replay.counts["held"] += len(held)
 

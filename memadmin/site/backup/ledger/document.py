@@ -58,6 +58,7 @@ def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
     access.require(Permission.MANAGE, ())
     with transaction.atomic():
         decided = decisions.read_decisions()
+        waiting_writes = ReviewItem.objects.filter(HAS_WRITE, dismissed=False)
         body = {
             "v": FORMAT_VERSION,
             "made_at": timezone.now(),
@@ -70,9 +71,7 @@ def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
             "receipts": rows.dump(Receipt, "erasure_id", "document"),
             "markers": rows.dump(Suppression, "digest", "project_id", "app_id", "erased_at", "stopped_at"),
             "redactions": rows.dump(Redaction, "handle", "marks", "at"),
-            "waiting_writes": sorted(
-                ReviewItem.objects.filter(HAS_WRITE, dismissed=False).values_list("key", flat=True)
-            ),
+            "waiting_writes": sorted(waiting_writes.values_list("key", flat=True)),
             "keys": rows.dump(Key, "prefix", "revoked_at", "rotated", "expires_at", where=_ENDED_KEYS),
             "roles": list(_list_removed_roles()),
             "deactivated": list(Staff.objects.filter(is_active=False).values_list("pk", flat=True)),

@@ -153,9 +153,8 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Eras
     # A backup that was made while the erasure waited for a hold has what its people have said since it began.
     spared = removal.find_known_spared(erasure) if erasure else related_data.SparedData()
     if not waits and (people or entry["everyone"]):
-        spared = _destroy_memories(
-            stores, EVERYTHING if entry["everyone"] else search.build_people_filter(people), spared
-        )
+        where = EVERYTHING if entry["everyone"] else search.build_people_filter(people)
+        spared = _destroy_memories(stores, where, spared)
     with transaction.atomic():
         if not erasure:
             pending = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
@@ -198,9 +197,8 @@ def _destroy_memories(stores: Stores, where: Filter, spared: related_data.Spared
 
 def _finish_erasure(replay: Replay, erasure: Erasure, entry: LedgerRow, ids: list[list[str]]) -> None:
     """Leave the erasure as the ledger has it, with only the ids and terms that a later round needs."""
-    erasure.save_fields(
-        **_get_progress(entry), state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[]
-    )
+    progress = _get_progress(entry)
+    erasure.save_fields(**progress, state=Erasure.State.DONE, again_at=None, sealed="", to_delete=[], to_redact=[])
     if entry["again_at"] and _can_resume(replay, erasure, entry):
         mentions = replay.mentions.get(entry["id"], MentionChoices())
         at_mem0 = [user_ids if f"{index}.mem0" in entry["findings"] else [] for index, user_ids in enumerate(ids)]
@@ -272,10 +270,8 @@ def _get_progress(entry: LedgerRow) -> LedgerRow:
 def _find_erased_people(entry: LedgerRow) -> list[Person]:
     """Return exactly the ids that were erased, whatever was an alias of what when the backup was made."""
     people = {person.digest: person for person in Person.objects.filter(digest__in=entry["people"])}
-    elsewhere = {
-        *Agent.objects.values_list("user_id", flat=True),
-        *PrivacyRequest.objects.values_list("user_id", flat=True),
-    }
+    elsewhere = set(Agent.objects.values_list("user_id", flat=True))
+    elsewhere.update(PrivacyRequest.objects.values_list("user_id", flat=True))
     user_ids = list_spellings(*elsewhere - {""})
     drafts = (directory.draft_person(pk, app_id, user_id) for pk, app_id in entry["places"] for user_id in user_ids)
     unsaved = {draft.digest: draft for draft in drafts if draft.digest in entry["people"]}

@@ -43,11 +43,9 @@ def extend_to_aliases(replay: Replay) -> None:
         same_hold = Hold.objects.filter(tenant=entry["tenant_id"], placed_at=entry["placed_at"])
         hold = same_hold.filter(digest=entry["digest"], released_at=None).first()
         person = Person.objects.filter(digest=digest).first()
-        if (
-            not (hold and person)
-            or hold in legal_holds.find_holds([person]).get(digest, [])
-            or same_hold.filter(digest=digest)
-        ):
+        if not (hold and person):
+            continue
+        if hold in legal_holds.find_holds([person]).get(digest, []) or same_hold.filter(digest=digest):
             continue
         values = rows.load(Hold, entry) | {"id": None, "digest": digest, "people": [digest]}
         added = Hold.objects.create(**values)

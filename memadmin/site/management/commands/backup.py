@@ -8,20 +8,17 @@ from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.site.backup import backups, passphrases, secrets
 
+Target = Annotated[Path, typer.Argument(help="Where to write it.")]
+Ask = Annotated[bool, typer.Option("--ask-passphrase", help="Encrypt it with a passphrase that you type.")]
+PassphraseFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Encrypt it with the passphrase in this file.")
+]
+
 
 class Command(BaseCommand):
     help = "Write the database, its secrets and the stored files to one file. The server can keep running."
 
-    def handle(
-        self,
-        file: Annotated[Path, typer.Argument(help="Where to write it.")],
-        ask: Annotated[
-            bool, typer.Option("--ask-passphrase", help="Encrypt it with a passphrase that you type.")
-        ] = False,
-        passphrase_file: Annotated[
-            Path | None, typer.Option(metavar="FILE", help="Encrypt it with the passphrase in this file.")
-        ] = None,
-    ) -> None:
+    def handle(self, file: Target, ask: Ask = False, passphrase_file: PassphraseFile = None) -> None:
         passphrase = passphrases.choose_passphrase(passphrase_file, ask=ask)
         backups.back_up(COMMAND, file, passphrase=passphrase)
         if passphrase:

@@ -10,6 +10,8 @@ from memadmin.core.errors import Conflict
 from memadmin.site import database_move
 from memadmin.site.backup.archive import DATABASE
 
+From = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="The SQLite file, if not the data folder's.")]
+
 
 class Command(BaseCommand):
     help = "Move a SQLite installation to the empty PostgreSQL database in DATABASE_URL. Stop the server first."
@@ -17,12 +19,7 @@ class Command(BaseCommand):
     def prepare(self) -> None:
         migrate(claim=False)
 
-    def handle(
-        self,
-        file: Annotated[
-            Path | None, typer.Option("--from", metavar="FILE", help="The SQLite file, if not the data folder's.")
-        ] = None,
-    ) -> str:
+    def handle(self, file: From = None) -> str:
         file = (file or settings.DATA_DIR / DATABASE).resolve()
         rows = database_move.move_database(COMMAND, file, self.say)
         self.say("Verifying the audit log.")

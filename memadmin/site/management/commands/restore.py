@@ -10,6 +10,8 @@ from memadmin.core.errors import Invalid
 from memadmin.site.backup import archive, passphrases, restores
 from memadmin.site.backup.ledger import document
 
+_NEW_SECRET = "A secret that was changed since, or lost: session, encryption or signing."
+
 
 class Command(BaseCommand):
     help = "Go back to a backup, keeping the erasures, holds, credentials, protections and requests made since."
@@ -26,14 +28,7 @@ class Command(BaseCommand):
         passphrase_file: Annotated[
             Path | None, typer.Option(metavar="FILE", help="Holds the backup's passphrase. Without it, you are asked.")
         ] = None,
-        replaced: Annotated[
-            list[str] | None,
-            typer.Option(
-                "--new-secret",
-                metavar="NAME",
-                help="A secret that was changed since, or lost: session, encryption or signing.",
-            ),
-        ] = None,
+        replaced: Annotated[list[str] | None, typer.Option("--new-secret", metavar="NAME", help=_NEW_SECRET)] = None,
         yes: Annotated[bool, typer.Option("--yes", help="Replace the data. There is no undo.")] = False,
     ) -> str:
         restores.require_sqlite()

@@ -56,14 +56,13 @@ class Command(BaseCommand):
         supervise(address, workers=workers, jobs=only != ServerPart.WEB, on_ready=lambda: self.announce(address))
 
     def announce(self, address: bind_address.BindAddress | None) -> None:
+        folder = settings.DATA_DIR
         if connection.vendor == "sqlite":
-            self.say(f"Data is kept in {settings.DATA_DIR}.")
+            self.say(f"Data is kept in {folder}.")
         elif settings.FILES:
             self.say(f"Data is kept in PostgreSQL, and files in {settings.FILES}.")
         else:
-            self.say(
-                f"Data is kept in PostgreSQL, and files in {settings.DATA_DIR}. To share them, see MEMADMIN_FILES."
-            )
+            self.say(f"Data is kept in PostgreSQL, and files in {folder}. To share them, see MEMADMIN_FILES.")
         if not address:
             self.say("Working on jobs. Ctrl-C stops it.")
             return

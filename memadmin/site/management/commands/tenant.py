@@ -20,19 +20,16 @@ from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import get_tenant, list_accessible_tenants
 
 TenantArgument = Annotated[str, typer.Argument(help="org, org/project or org/project/app.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help=f"One of {', '.join(tree.SETTINGS)}.")
+]
 
 
 class Command(BaseCommand):
     help = "Manage orgs, projects and apps."
 
     @command()
-    def add(
-        self,
-        tenant: TenantArgument,
-        assignments: Annotated[
-            list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help=f"One of {', '.join(tree.SETTINGS)}.")
-        ] = None,
-    ) -> str:
+    def add(self, tenant: TenantArgument, assignments: Assignments = None) -> str:
         """Create whatever part of a tenant is missing, and set its fields."""
         with transaction.atomic():
             added = tree.add_tenant(COMMAND, tenant)
@@ -59,10 +56,8 @@ class Command(BaseCommand):
         target = get_tenant(COMMAND, tenant)
         was_suspended = bool(target.suspended_at)
         tree.suspend(COMMAND, target)
-        if any(
-            place.parent and place.remote and place.remote.direct
-            for place in list_accessible_tenants(COMMAND.within(target.parts))
-        ):
+        within = list_accessible_tenants(COMMAND.within(target.parts))
+        if any(place.parent and place.remote and place.remote.direct for place in within):
             self.say("Agents here also call Mem0 directly. A suspension cannot stop those calls.")
         return f"{target.path} was already suspended." if was_suspended else f"Suspended {target.path}."
 
@@ -94,9 +89,8 @@ class Command(BaseCommand):
                 self.say(obstacle)
             self.say("Nothing was deleted." if obstacles else "Nothing was deleted. To delete this, pass --yes.")
             return _describe_contents(target)
-        erasure = deletion.resume_deletion(COMMAND, target) or deletion.start_deletion(
-            COMMAND, target, typed=target.name
-        )
+        resumed = deletion.resume_deletion(COMMAND, target)
+        erasure = resumed or deletion.start_deletion(COMMAND, target, typed=target.name)
         receipt = jobs.run_to_receipt(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
         if not (receipt.verified or unverified):

@@ -34,9 +34,8 @@ def app(request: StaffRequest) -> HttpResponse:
     form = PartnerForm(request.full_access, get_post_data(request), initial=initial)
     if form.is_valid():
         with show_errors_on(form):
-            partner = partners.create_partner(request.full_access, **form.cleaned_data)
-            next_step = _build_step_url(request, "tenant_admin:partner_brand", partner.app, left_out=partner.left_out)
-            return redirect(next_step)
+            tenant, left_out = partners.create_partner(request.full_access, **form.cleaned_data)
+            return redirect(_build_step_url(request, "tenant_admin:partner_brand", tenant, left_out=left_out))
     return render(request, "tenants/partner/app.html", {"form": form})
 
 

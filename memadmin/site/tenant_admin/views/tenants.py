@@ -8,7 +8,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from memadmin.agents.usage import monthly_usage
 from memadmin.backends.contract import Count
-from memadmin.core.access import Permission
+from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.responses import is_htmx_target, render_list, show_toast, stream_download
@@ -59,15 +59,14 @@ def listing(request: StaffRequest) -> HttpResponse:
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
     }
     if not found:
-        everywhere = suggest_all_tenants(
-            request,
-            lambda access: Count(
-                sum(_matches_search(tenant, text) for tenant in list_accessible_tenants(access, Permission.MANAGE))
-            ),
-        )
+        everywhere = suggest_all_tenants(request, lambda access: _count_matches(access, text))
         clear = Remedy("Clear the search", links.get_current_url(request, q=None), Count(len(rows)))
         context["remedies"] = pick_remedies(everywhere, [clear])
     return render_list(request, "tenants/list.html", context)
+
+
+def _count_matches(access: Access, text: str) -> Count:
+    return Count(sum(_matches_search(tenant, text) for tenant in list_accessible_tenants(access, Permission.MANAGE)))
 
 
 def _matches_search(tenant: Tenant, text: str) -> bool:
@@ -78,9 +77,8 @@ def _matches_search(tenant: Tenant, text: str) -> bool:
 @requires_permission(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     counts.request_recount(request.access)
-    if not schedule.list_running(
-        AccessibleTenants(request.access, Permission.MANAGE).projects.values()
-    ):  # Those show their progress.
+    projects = AccessibleTenants(request.access, Permission.MANAGE).projects.values()
+    if not schedule.list_running(projects):  # Those show their progress.
         show_toast(request, "Counting again. Reload in a few seconds.")
     return redirect(links.build_url(request, "tenant_admin:tenants"))
 
@@ -137,9 +135,8 @@ def suspend(request: StaffRequest, pk: int) -> HttpResponse:
     suspended = "resume" not in request.GET
     tree.suspend(request.full_access, tenant, suspended=suspended)
     if suspended:
-        show_toast(
-            request, "Suspended. Its keys and staff are shut out.", undo=links.get_current_url(request, resume=1)
-        )
+        undo = links.get_current_url(request, resume=1)
+        show_toast(request, "Suspended. Its keys and staff are shut out.", undo=undo)
     else:
         show_toast(request, "Resumed.")
     return redirect(links.build_url(request, "tenant_admin:tenant", pk))
