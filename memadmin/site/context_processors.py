@@ -106,9 +106,7 @@ def _build_switcher(request: StaffRequest, section: SidebarSection | None) -> li
 
     tenants = list_accessible_tenants(access)
     visible = set(tenants)
-    rows = [
-        {"tenant": tenant, "depth": len(visible.intersection(tenant.lineage)) - 1, "url": build_url(tenant)}
-        for tenant in tenants
-    ]
+    depths = {tenant: len(visible.intersection(tenant.lineage)) - 1 for tenant in tenants}
+    rows = [{"tenant": tenant, "depth": depth, "url": build_url(tenant)} for tenant, depth in depths.items()]
     paths = set(access.paths())
     return [{"tenant": None, "depth": 0, "url": build_url(None)}, *rows] if len(paths) > 1 or () in paths else rows

@@ -111,10 +111,8 @@ def _copy_table(source: sqlite3.Connection, cursor: psycopg.Cursor, model: type[
     quoted_table = connection.ops.quote_name(table)
     fields = [field for field in model._meta.local_concrete_fields if not field.generated]
     columns = [connection.ops.quote_name(field.column) for field in fields]
-    values = (
-        f"{column} || ' microseconds'" if isinstance(field, models.DurationField) else column
-        for field, column in zip(fields, columns, strict=True)
-    )
+    suffixes = [" || ' microseconds'" if isinstance(field, models.DurationField) else "" for field in fields]
+    values = [column + suffix for column, suffix in zip(columns, suffixes, strict=True)]
     try:
         with cursor.copy(f"COPY {quoted_table} ({', '.join(columns)}) FROM STDIN") as copy:
             for row in source.execute(f"SELECT {', '.join(values)} FROM {quoted_table}"):

@@ -42,15 +42,13 @@ def erase_related(erasure: Erasure, stores: Stores, subject: DataSubject, spared
     undecided = [request.reference for request in anonymization.find_undecided(subject)]
     shared = {"undecided": undecided, "held_questions": _count_held_questions(subject)}
     staying = _separate_spared(erasure, subject, spared)
-    for source in data_registry.list_data_sources():
+    sources = data_registry.list_data_sources()
+    for source in sources:
         count = _erase_source(source, subject, spared, staying)
         if erasure.unknown and Person in source.stores:
             count = 0  # Only the erasure itself had listed them.
         erasure.save_fields(removed=erasure.removed | {source.label: max(count, erasure.removed.get(source.label, 0))})
-    remaining = {
-        source.label: exclude_spared(source.find(subject), spared, staying).count()
-        for source in data_registry.list_data_sources()
-    }
+    remaining = {source.label: exclude_spared(source.find(subject), spared, staying).count() for source in sources}
     finding = {"status": NOT_CLEAN if any(remaining.values()) else CLEAN, "still_found": remaining, **shared}
     erasure.save_finding("kept", finding)
     hold_waits.unblock_writes(erasure)

@@ -81,11 +81,6 @@ def find_new_writes(erasure: Erasure) -> tuple[set[str], datetime]:
     return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
 
 
-def find_known_spared(erasure: Erasure) -> SparedData:
-    """Return what is known to be new before any store is read. It lists no live memory."""
-    return _collect_spared(erasure, [])
-
-
 @transaction.atomic
 def _add_new_spellings(erasure: Erasure) -> None:
     """Add the spellings of its ids that were listed after it began, as while it waited for a legal hold."""
@@ -127,7 +122,7 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
     for _ in mentions.remove_mentions(erasure, stores):
         yield position
     with transaction.atomic():
-        spared = _collect_spared(erasure, places)
+        spared = collect_spared(erasure, places)
         if erasure.rounds:
             _erase_returned(erasure, stores, people, spared)
         else:
@@ -139,7 +134,7 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
 
 def _count_dependent_rows(erasure: Erasure, subject: DataSubject) -> None:
     """Count the rows that belong to memories. They are deleted with those, so this comes first, and only once."""
-    spared = find_known_spared(erasure)
+    spared = collect_spared(erasure)
     dependent = (source for source in data_registry.list_data_sources() if source.purge)
     counts = {source.label: related_data.exclude_spared(source.find(subject), spared).count() for source in dependent}
     erasure.save_fields(removed=counts | erasure.removed)
@@ -225,7 +220,8 @@ def _get_cutoff(erasure: Erasure, unknown_from: datetime) -> datetime | None:
     return latest if latest <= timezone.now() else None
 
 
-def _collect_spared(erasure: Erasure, places: list[ErasureTarget]) -> SparedData:
+def collect_spared(erasure: Erasure, places: Sequence[ErasureTarget] = ()) -> SparedData:
+    """Return what is known to be new. Without `places`, whose stores have been read, it lists no live memory."""
     if erasure.everyone:
         return SparedData()
     live = [memory for place in places for memory in place.spared]

@@ -180,9 +180,8 @@ def _find_erased(accessible: AccessibleTenants, digests: Collection[str]) -> lis
         if suppression.erased_at:
             family = (suppression.project_id, suppression.app_id, suppression.erased_at)
             families.setdefault(family, []).append(suppression.digest)
-    return [
-        ErasedPerson(ids, accessible.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in sorted(families.items())
-    ]
+    ordered = sorted(families.items())
+    return [ErasedPerson(ids, accessible.home(pk, app_id), app_id, at) for (pk, app_id, at), ids in ordered]
 
 
 def _exclude_unknown(erased: list[ErasedPerson]) -> list[ErasedPerson]:

@@ -26,7 +26,7 @@ from memadmin.memories.write import trash
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.privacy.erasure.targets import open_stores
-from memadmin.privacy.retention import rule_matches, rules
+from memadmin.privacy.retention import rules
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
@@ -80,7 +80,7 @@ def run_rule(run: RetentionRun) -> Iterator[int]:
     try:
         yield from _sweep(run, stores)
         if not (run.deleted or run.held) and _is_active(run.rule):
-            run.flag = rule_matches.explain_no_match(stores, run.rule)
+            run.flag = rules.explain_no_match(stores, run.rule)
     except Problem as problem:
         run.deleted += problem.changed
         _end_run(run, stores, problem)
@@ -94,8 +94,8 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     # Being old does not make a fact untrue, so nothing is retracted.
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.OUTDATED.value, rule.reference))
     run.held = 0  # After a kill, the held memories are counted again.
-    where = rule_matches.build_filter(rule, run.created_at)
-    select_due = partial(rule_matches.select_due, rule, stores, now=run.created_at)
+    where = rules.build_filter(rule, run.created_at)
+    select_due = partial(rules.select_due, rule, stores, now=run.created_at)
     if _is_active(rule):
         hooks.drop_matching_writes(stores, where, select_due)
     for found in trash.walk_until_empty(stores, where):
@@ -142,7 +142,7 @@ class RetentionReader(ListingReader):
         super().__init__(open_stores(SYSTEM, rule.tenant), rule.tenant.project)
         self.rule = rule
         self.now = timezone.now()
-        self.where = rule_matches.build_filter(rule, self.now)
+        self.where = rules.build_filter(rule, self.now)
         self.deletable: set[AgentRun] = set()
         self.held: Counter[AgentRun] = Counter()
         self.active: set[AgentRun] = set()
@@ -151,7 +151,7 @@ class RetentionReader(ListingReader):
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         rule = self.rule
         memories = [memory for memory in memories if rule.tenant.scope.contains(memory.project_id, memory.app_id)]
-        at_any_age = rule_matches.build_ageless_filter(rule)
+        at_any_age = rules.build_ageless_filter(rule)
         self.matches_at_any_age |= any(matches(at_any_age, memory) for memory in memories)
         if rule.idle_days:
             since = self.now - timedelta(rule.idle_days)

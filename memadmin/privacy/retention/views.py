@@ -11,7 +11,7 @@ from memadmin.core.errors import Unavailable
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.responses import show_toast
-from memadmin.privacy.retention import rule_matches, rules, runs
+from memadmin.privacy.retention import rules, runs
 from memadmin.privacy.retention.forms import RuleForm
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.permissions import get_tenant
@@ -40,7 +40,7 @@ def new_rule(request: StaffRequest) -> HttpResponse:
                 show_toast(request, "Added the rule.")
                 return redirect(links.build_url(request, "retention:retention_rule", rule.pk))
             rule = rules.draft_rule(request.access, tenant, form.cleaned_data)
-            context = {"form": form, "rule": rule, "preview": rule_matches.preview_rule(request.access, rule)}
+            context = {"form": form, "rule": rule, "preview": rules.preview_rule(request.access, rule)}
             return render(request, "retention/confirm.html", context)
     return render(request, "retention/new.html", {"form": form})
 
@@ -53,7 +53,7 @@ def retention_rule(request: StaffRequest, pk: int) -> HttpResponse:
     context["imposed"] = rules.is_imposed(request.access, rule)
     if "preview" in request.GET:
         try:
-            context["preview"] = rule_matches.preview_rule(request.access, rule)
+            context["preview"] = rules.preview_rule(request.access, rule)
         except Unavailable as failure:
             context["fault"] = str(failure)
     return render(request, "retention/rule.html", context)

@@ -1,11 +1,15 @@
-"""Encrypts a backup with a passphrase, in age's format.
+"""Gets a backup's passphrase, and encrypts the backup with it in age's format.
 
 pyrage streams only to a key, and takes a passphrase only for what fits in memory. So each backup is encrypted to a new
 key, and that key with the passphrase: the same pair of files that `age --identity` opens.
 """
 
+import getpass
+import sys
+import unicodedata
 import zipfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 import pyrage
@@ -14,6 +18,7 @@ from memadmin.core.errors import Invalid
 
 KEY = "key.age"
 CONTENTS = "backup.zip.age"
+MIN_PASSPHRASE_LENGTH = 12
 
 
 @dataclass
@@ -62,3 +67,48 @@ def decrypt(source: zipfile.ZipFile, target: IO[bytes], passphrase: str) -> None
             pyrage.decrypt_io(contents, target, [identity])
     except pyrage.DecryptError:
         raise ValueError from None
+
+
+def choose_passphrase(file: Path | None, *, ask: bool) -> str | None:
+    """Return the passphrase for a new backup, or None if it is to have none."""
+    if file and ask:
+        raise Invalid("Give --passphrase-file or --ask-passphrase, and not both.")
+    if not (file or ask):
+        return None
+    passphrase = get_passphrase(file)
+    if len(passphrase) < MIN_PASSPHRASE_LENGTH:
+        raise Invalid(f"A passphrase needs at least {MIN_PASSPHRASE_LENGTH} characters. No backup was made.")
+    if ask and _ask("The same again: ") != passphrase:
+        raise Invalid("The two passphrases differ. No backup was made.")
+    return passphrase
+
+
+def get_passphrase(file: Path | None) -> str:
+    """Get it from a file or from the terminal. Arguments are no place for a passphrase: anyone can list them."""
+    return _read_file(file) if file else _ask("The backup's passphrase: ")
+
+
+def _read_file(file: Path) -> str:
+    try:
+        passphrase = _normalize(file.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise Invalid(f"There is no file {file}.") from None
+    except UnicodeDecodeError:
+        passphrase = ""
+    if not passphrase or any(unicodedata.category(character) == "Cc" for character in passphrase):
+        raise Invalid(f"{file} must hold only the passphrase, on one line, and be saved as UTF-8.")
+    return passphrase
+
+
+def _ask(prompt: str) -> str:
+    if not sys.stdin.isatty():
+        raise Invalid("The backup needs a passphrase, and there is no terminal to ask at. Give --passphrase-file FILE.")
+    try:
+        return _normalize(getpass.getpass(prompt))
+    except EOFError:
+        raise Invalid("No passphrase was typed.") from None
+
+
+def _normalize(text: str) -> str:
+    """Normalise a passphrase, because systems compose accents differently when it is saved or typed."""
+    return unicodedata.normalize("NFC", text.strip())

@@ -148,10 +148,8 @@ def describe_undone(live: Path, restored: Path) -> str:
     try:
         with closing(sqlite3.connect(restored)) as database:
             database.execute("ATTACH DATABASE ? AS live", [str(live)])
-            counts = {
-                label: database.execute(f"SELECT count(*) FROM {source}").fetchone()[0]
-                for label, source in _UNDONE.items()
-            }
+            queries = {label: f"SELECT count(*) FROM {source}" for label, source in _UNDONE.items()}
+            counts = {label: database.execute(query).fetchone()[0] for label, query in queries.items()}
     except sqlite3.DatabaseError:  # The damage that led to the restore may lie among the memories.
         return next(describe_undone_by_ledgers([]))
     lines = _format_counts("Undone", {label: label for label in counts}, counts)

@@ -33,9 +33,8 @@ def bring_up_to_date(folder: Path) -> list[str]:
     with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
         for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):
             chains.append_event(chain, COMMAND.actor, Action.BACKUP_RESTORED, **plan["backup"], ledger=bool(ledgers))
-    lines = (
-        [*report.describe_changes(counts), *report.describe_ledger_limits(ledgers)] if ledgers else [report.NO_LEDGER]
-    )
+    lines = report.describe_changes(counts) if ledgers else [report.NO_LEDGER]
+    lines += report.describe_ledger_limits(ledgers)
     if plan["live"]:
         lines.append(f"Audit events kept: {kept:,}.")
     elif ledgers:

@@ -52,9 +52,8 @@ def add_calls() -> None:
     for number, key in enumerate(keys, start=1):
         tenant = key.agent.tenant
         people = Person.objects.filter(project=tenant.project, app_id=tenant.app_id or "", alias_of=None).order_by("pk")
-        asked_about = [
-            daily_reads.identify_person(person.project_id, person.app_id, person.user_id) for person in people
-        ]
+        identities = people.values_list("project_id", "app_id", "user_id")
+        asked_about = [daily_reads.identify_person(*identity) for identity in identities]
         for call in range(600 // number, 0, -1):
             at = now - timedelta(minutes=call + 7 * number**2)
             activity.count_call(key, at)

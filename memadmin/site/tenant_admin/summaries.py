@@ -110,10 +110,8 @@ def list_deleted(access: Access) -> list[Tenant]:
 
 
 def build_usage_csv(access: Access) -> Iterator[str]:
-    rows = (
-        (f"{row.month:%Y-%m}", row.tenant.path, row.tenant.name, row.calls, row.writes, row.errors)
-        for row in monthly_usage.list_by_month(access)
-    )
+    used = monthly_usage.list_by_month(access)
+    rows = ((f"{row.month:%Y-%m}", row.tenant.path, row.tenant.name, row.calls, row.writes, row.errors) for row in used)
     header = ("month", "tenant", "name", "calls", "writes", "errors")
     return iter([spreadsheets.BOM, *spreadsheets.write_csv(header, rows)])
 

@@ -14,7 +14,7 @@ from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.people import legal_holds
-from memadmin.privacy.retention import rule_matches, rules, runs
+from memadmin.privacy.retention import rules, runs
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
@@ -93,7 +93,7 @@ def test_a_hold_stops_a_rule_until_it_is_released(anywhere, app):
     aged(app, "held", 40)
     aged(app, "free", 40, user_id="bob")
     hold = legal_holds.place_on_id(COMMAND, app.org, "alice", reference="CASE-1")
-    seen = rule_matches.preview_rule(COMMAND, rules.draft_rule(COMMAND, app, {"age_days": 30}))
+    seen = rules.preview_rule(COMMAND, rules.draft_rule(COMMAND, app, {"age_days": 30}))
     assert (seen.going.value, seen.held, left()) == (1, 1, ["free", "held"])
 
     run = apply(app, age_days=30)
@@ -147,13 +147,12 @@ def test_a_rule_runs_once_a_day_and_an_hour_after_a_failure(app, monkeypatch):
 
 def test_a_capped_preview_never_passes_for_the_whole(app, monkeypatch):
     monkeypatch.setattr(limits, "CHUNK", 2)
-    monkeypatch.setattr(rule_matches, "MAX_PREVIEW_READ", 2)
+    monkeypatch.setattr(rules, "MAX_PREVIEW_READ", 2)
     for number in range(5):
         aged(app, f"old {number}", 40, run_id="r1")
 
     counts = [
-        rule_matches.preview_rule(COMMAND, rules.draft_rule(COMMAND, app, {n: 30})).going
-        for n in ("age_days", "idle_days")
+        rules.preview_rule(COMMAND, rules.draft_rule(COMMAND, app, {n: 30})).going for n in ("age_days", "idle_days")
     ]
 
     assert [(count.value, count.exact) for count in counts] == [(5, True), (2, False)]

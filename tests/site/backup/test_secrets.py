@@ -14,7 +14,7 @@ import pytest
 from django.core.management import CommandError
 
 from memadmin.core.errors import Invalid
-from memadmin.site.backup import archive, encryption, passphrases, secrets
+from memadmin.site.backup import archive, encryption, secrets
 from tests.factories import MemoryFactory
 from tests.site.backup.test_restore import files, installation
 
@@ -154,7 +154,7 @@ def test_a_full_disk_fails_the_encryption_even_at_its_last_write(monkeypatch, si
 @pytest.mark.parametrize("saved", [PASSPHRASE, f"\ufeff{PASSPHRASE}\r\n", "cafe\u0301 by the long river \n\n"])
 def test_a_passphrase_is_the_same_however_its_file_was_saved(tmp_path, saved):
     (tmp_path / "file").write_bytes(saved.encode())
-    assert passphrases.choose_passphrase(tmp_path / "file", ask=False) == PASSPHRASE
+    assert encryption.choose_passphrase(tmp_path / "file", ask=False) == PASSPHRASE
 
 
 @pytest.mark.parametrize(
@@ -177,6 +177,6 @@ def test_a_typed_passphrase_is_typed_twice(monkeypatch):
     typed = iter([PASSPHRASE, PASSPHRASE, PASSPHRASE, "a slip of the finger"])
     monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
     monkeypatch.setattr(getpass, "getpass", lambda prompt: next(typed))
-    assert passphrases.choose_passphrase(None, ask=True) == PASSPHRASE
+    assert encryption.choose_passphrase(None, ask=True) == PASSPHRASE
     with pytest.raises(Invalid, match="differ"):
-        passphrases.choose_passphrase(None, ask=True)
+        encryption.choose_passphrase(None, ask=True)

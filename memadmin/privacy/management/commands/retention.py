@@ -7,7 +7,7 @@ from django_typer.management import command
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict
-from memadmin.privacy.retention import rule_matches, rules, runs
+from memadmin.privacy.retention import rules, runs
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.tenants.permissions import get_tenant
 
@@ -30,7 +30,7 @@ class Command(BaseCommand):
         """Preview a rule or, with --yes, add it. A memory goes when it meets every condition."""
         target = get_tenant(COMMAND, tenant)
         conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
-        preview = rule_matches.preview_rule(COMMAND, rules.draft_rule(COMMAND, target, conditions))
+        preview = rules.preview_rule(COMMAND, rules.draft_rule(COMMAND, target, conditions))
         count = f"{'' if preview.going.exact else 'at least '}{preview.going.value:,}"
         totals = f"Would go to the trash: {count}. Under a hold: {preview.held:,}."
         summary = str(preview.flag.label) if preview.flag else totals

@@ -151,7 +151,7 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Eras
     if erasure and not _is_readable(erasure):
         erasure.save_fields(sealed=sealed)
     # A backup that was made while the erasure waited for a hold has what its people have said since it began.
-    spared = removal.find_known_spared(erasure) if erasure else related_data.SparedData()
+    spared = removal.collect_spared(erasure) if erasure else related_data.SparedData()
     if not waits and (people or entry["everyone"]):
         where = EVERYTHING if entry["everyone"] else search.build_people_filter(people)
         spared = _destroy_memories(stores, where, spared)

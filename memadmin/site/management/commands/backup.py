@@ -6,7 +6,7 @@ from django.conf import settings
 
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
-from memadmin.site.backup import backups, passphrases, secrets
+from memadmin.site.backup import backups, encryption, secrets
 
 Target = Annotated[Path, typer.Argument(help="Where to write it.")]
 Ask = Annotated[bool, typer.Option("--ask-passphrase", help="Encrypt it with a passphrase that you type.")]
@@ -19,7 +19,7 @@ class Command(BaseCommand):
     help = "Write the database, its secrets and the stored files to one file. The server can keep running."
 
     def handle(self, file: Target, ask: Ask = False, passphrase_file: PassphraseFile = None) -> None:
-        passphrase = passphrases.choose_passphrase(passphrase_file, ask=ask)
+        passphrase = encryption.choose_passphrase(passphrase_file, ask=ask)
         backups.back_up(COMMAND, file, passphrase=passphrase)
         if passphrase:
             self.say(f"Backed up to {file}, encrypted. It cannot be restored without the passphrase.")

@@ -7,7 +7,7 @@ from django.conf import settings
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid
-from memadmin.site.backup import archive, passphrases, restores
+from memadmin.site.backup import archive, encryption, restores
 from memadmin.site.backup.ledger import document
 
 _NEW_SECRET = "A secret that was changed since, or lost: session, encryption or signing."
@@ -33,7 +33,7 @@ class Command(BaseCommand):
     ) -> str:
         restores.require_sqlite()
         ledger = document.read_ledger(kept) if kept else None
-        with archive.open_backup(file, lambda: passphrases.get_passphrase(passphrase_file)) as backup:
+        with archive.open_backup(file, lambda: encryption.get_passphrase(passphrase_file)) as backup:
             restores.check_backup(COMMAND, backup, replaced=replaced or ())
             if not yes:
                 raise Invalid(

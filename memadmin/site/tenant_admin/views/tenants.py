@@ -158,15 +158,10 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
         with show_errors_on(form):
             deletion.start_deletion(access, tenant, **form.cleaned_data)
             return redirect(page)
-    within = list_accessible_tenants(access.within(tenant.parts))
-    context = {
-        "tenant": tenant,
-        "form": form,
-        "obstacles": obstacles,
-        "row": summaries.list_summaries(access.within(tenant.parts))[0],
-        "below": within[1:],
-        "at_mem0": any(member.parent and member.remote for member in within),
-    }
+    itself, *below = list_accessible_tenants(access.within(tenant.parts))
+    row = summaries.list_summaries(access.within(tenant.parts))[0]
+    at_mem0 = any(place.parent and place.remote for place in (itself, *below))
+    context = {"tenant": tenant, "form": form, "obstacles": obstacles, "row": row, "below": below, "at_mem0": at_mem0}
     return render(request, "tenants/delete.html", context)
 
 
