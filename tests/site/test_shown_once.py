@@ -95,6 +95,6 @@ def test_a_reload_of_a_refusal_is_not_taken_for_a_secret_that_was_shown(operator
 def test_a_form_that_is_sent_twice_at_once_issues_one_key(transactional_db, operator, key):
     address, form, twin = url("agent_keys", key.agent_id), opened(operator), Client()
     twin.cookies = operator.cookies
-    with barrier(views.overview, "standing", lambda: twin.post(address, form)) as race:
+    with barrier(views.overview, "get_summary", lambda: twin.post(address, form)) as race:
         operator.post(address, form)
     assert (SHOWN in race.result.text, Key.objects.count()) == (True, 2)
