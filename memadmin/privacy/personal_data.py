@@ -41,10 +41,9 @@ DATA_SOURCES = [
         unlink=subjects.follow_unlink,
     ),
 ]
+_ERASURE_MODELS = (Erasure, CleanUp, Receipt)
 EXEMPT_STORES = {
     "It is a setting of an org.": (ApprovalRule,),
     "They hold conditions and counts, and name nobody.": (RetentionRule, RetentionRun),
-    "They hold counts, codes and keyed hashes. An erasure drops the ids that it needed when it ends.": (
-        *(Erasure, CleanUp, Receipt),
-    ),
+    "They hold counts, codes and keyed hashes. An erasure drops the ids that it needed when it ends.": _ERASURE_MODELS,
 }

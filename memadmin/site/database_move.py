@@ -26,7 +26,6 @@ from memadmin.site.backup.archive import list_storages
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
-from memadmin.trail.models import Chain
 
 # The indexes that no constraint needs.
 _INDEXES = """SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
@@ -137,7 +136,3 @@ def _copy_files() -> None:
                 new.delete(name)  # What a move that was cut short left of it.
                 with old.open(name) as file:
                     new.save(name, file)
-
-
-def find_broken_chains() -> list[str]:
-    return [name for name in Chain.objects.values_list("name", flat=True) if chains.verify_chain(name).fault]

@@ -34,7 +34,7 @@ from memadmin.memories.write.bulk import drop_old_drafts
 from memadmin.memories.write.trash import purge_due
 from memadmin.privacy.access.exports import delete_expired
 from memadmin.privacy.erasure.jobs import start_due_rounds
-from memadmin.privacy.requests.reminders import send_reminders
+from memadmin.privacy.requests.intake import send_reminders
 from memadmin.privacy.retention.runs import start_due_runs
 from memadmin.site.backup.restores import drop_unfinished_restore
 from memadmin.site.models import TaskSchedule

@@ -1,22 +1,28 @@
-"""Takes a request in, and records its owner, identity check, deadline and denial."""
+"""Takes a request in, records its owner, identity check, deadline and denial, and reminds owners of deadlines."""
 
+import logging
+from collections import defaultdict
 from datetime import date
 
+from django.conf import settings
 from django.db import transaction
+from django.urls import reverse
 from django.utils import timezone
 
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.people import directory
 from memadmin.privacy.requests import records, subjects
-from memadmin.privacy.requests.models import PrivacyRequest, calculate_due_date, get_utc_today
-from memadmin.tenants import tree
-from memadmin.tenants.models import Tenant
+from memadmin.privacy.requests.models import SOON, PrivacyRequest, calculate_due_date, get_utc_today
+from memadmin.tenants import emails, tree
+from memadmin.tenants.brands import appearance, hosts
+from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 State = PrivacyRequest.State
+logger = logging.getLogger(__name__)
 
 
 @transaction.atomic
@@ -102,3 +108,34 @@ def deny_request(access: Access, pk: int, *, reason: str) -> None:
     if reason not in PrivacyRequest.Denial.values:
         raise Invalid("Choose the reason for the denial.", field="reason")
     records.end_request(access.actor, request, reason)
+
+
+def send_reminders() -> None:
+    """Email owners daily of requests due soon or overdue. If the owner may no longer work on one, tell all who may."""
+    if not settings.SENDS_MAIL:
+        return
+    today = get_utc_today()
+    waiting = PrivacyRequest.objects.filter(state__in=PrivacyRequest.OPEN)
+    due = waiting.filter(due_on__lte=today + SOON).exclude(reminded_on=today)
+    requests_by_staff: dict[Staff, list[PrivacyRequest]] = defaultdict(list)
+    for request in due.select_related("tenant__parent__parent", "owner").order_by("due_on", "pk"):
+        officers = records.list_officers(request.tenant)
+        for staff in [officer for officer in officers if officer == request.owner] or officers:
+            requests_by_staff[staff].append(request)
+    for staff, requests in requests_by_staff.items():
+        overdue = sum(request.overdue for request in requests)
+        subject = f"Privacy requests: {overdue} overdue, {len(requests) - overdue} due soon"
+        brand = appearance.get_shared_brand([request.tenant for request in requests])
+        body = "\n".join(_format_reminder(request, hosts.get_staff_url(staff)) for request in requests)
+        try:
+            emails.send_email(brand, staff.email, subject, body)
+        except Unavailable as failure:  # They are tried again in the next run.
+            logger.warning("A reminder failed. %s", failure)
+        else:
+            PrivacyRequest.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today)
+
+
+def _format_reminder(request: PrivacyRequest, address: str) -> str:
+    title = f"{request.reference} ({request.get_kind_display()}, {request.get_law_display()}, {request.tenant.path})"
+    deadline = f"{'was' if request.overdue else 'is'} due on {request.due_on}"
+    return f"{title} {deadline}.\n{address}{reverse('requests:request', args=[request.pk])}\n"

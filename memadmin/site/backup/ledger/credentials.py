@@ -51,9 +51,7 @@ def keep_staff(replay: Replay) -> None:
         member = Staff.objects.filter(pk=values["id"], email=values["email"], home=values["home_id"]).first()
         if member:
             _keep_sign_in(replay, member, values)
-        else:
-            member = _add_account(replay, values)
-        accounts[values["id"]] = member
+        accounts[values["id"]] = member or _add_account(replay, values)
     for values in replay.get_rows(Membership):
         member = accounts[values["staff_id"]]
         tenant = replay.find_tenant(values["tenant_id"])

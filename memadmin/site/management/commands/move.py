@@ -9,6 +9,8 @@ from memadmin.core.cli.base import BaseCommand, migrate
 from memadmin.core.errors import Conflict
 from memadmin.site import database_move
 from memadmin.site.backup.archive import DATABASE
+from memadmin.trail import chains
+from memadmin.trail.models import Chain
 
 From = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="The SQLite file, if not the data folder's.")]
 
@@ -23,7 +25,7 @@ class Command(BaseCommand):
         file = (file or settings.DATA_DIR / DATABASE).resolve()
         rows = database_move.move_database(COMMAND, file, self.say)
         self.say("Verifying the audit log.")
-        broken = database_move.find_broken_chains()
+        broken = [name for name in Chain.objects.values_list("name", flat=True) if chains.verify_chain(name).fault]
         if broken:
             raise Conflict(
                 f"Everything was moved, but these audit chains are not whole: {', '.join(broken)}. "
