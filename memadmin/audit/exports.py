@@ -42,9 +42,7 @@ def issue_checkpoint(access: Access) -> dict[str, Any]:
     """Return a signed checkpoint. Its own event comes after it, so it also matches an export made just before."""
     paths = sorted({"/".join(path) for path in access.paths(Permission.AUDIT)})
     document = sign_checkpoint(None if "" in paths else ", ".join(paths), _get_spans(AuditLog(access)))
-    security_events.record_event(
-        access, Action.AUDIT_SIGNED, Event.Outcome.DONE, sha256=signatures.hash_document(document)
-    )
+    security_events.record_event(access, Action.AUDIT_SIGNED, sha256=signatures.hash_document(document))
     return document
 
 
@@ -68,7 +66,7 @@ def verify_chains(access: Access, against: Checkpoint | None = None) -> list[tup
     # A broken chain is evidence, and is left exactly as it was found.
     if not any(verdict.fault for _, verdict in verdicts):
         count = sum(verdict.whole for _, verdict in verdicts)
-        security_events.record_event(access, Action.AUDIT_VERIFIED, Event.Outcome.DONE, events=count)
+        security_events.record_event(access, Action.AUDIT_VERIFIED, events=count)
     return verdicts
 
 
@@ -95,7 +93,7 @@ def export_csv(access: Access, query: AuditQuery) -> Iterator[str]:
     """Return the matching events, newest first. People stay hashes, so the file is as safe to pass on as the log."""
     log = AuditLog(access)
     events = filter_events(log, query)
-    security_events.record_event(access, Action.AUDIT_EXPORTED, Event.Outcome.DONE, format="csv")
+    security_events.record_event(access, Action.AUDIT_EXPORTED, format="csv")
     return spreadsheets.write_csv(CSV_COLUMNS, _read_csv_rows(log, events))
 
 

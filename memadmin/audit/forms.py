@@ -13,9 +13,7 @@ _KINDS = {"": set(Action), "changes": _CHANGES, "reads": READS, "access": set(Ac
 
 
 class AuditFilters(FilterForm):
-    kind = forms.ChoiceField(
-        required=False, choices=[("", "All"), ("changes", "Changes"), ("reads", "Reads"), ("access", "Access")]
-    )
+    kind = forms.ChoiceField(required=False, choices=[(kind, kind.capitalize() or "All") for kind in _KINDS])
     actor = choice_filter("Actor")
     action = choice_filter("Action", Action.choices)
     outcome = choice_filter("Outcome", Event.Outcome.choices)

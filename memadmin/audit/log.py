@@ -83,9 +83,8 @@ class AuditLog(Stores):
         super().__init__(access, Permission.AUDIT, brief=True)
         everything = access.allows(Permission.AUDIT, ())
         self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if everything else {}
-        self.chains |= {
-            tenant.chain: tenant for tenant in list_accessible_tenants(access, Permission.AUDIT, deleted=True)
-        }
+        tenants = list_accessible_tenants(access, Permission.AUDIT, deleted=True)
+        self.chains |= {tenant.chain: tenant for tenant in tenants}
         if everything:  # Also the chains that have outlived their tenants.
             self.chains |= {name: self.chains.get(name) for name in Chain.objects.values_list("name", flat=True)}
         self.events = Event.objects.all() if everything else Event.objects.filter(chain__in=self.chains)
@@ -184,11 +183,8 @@ def find_person_refs(log: AuditLog, text: str) -> set[str]:
     # Hashed afresh, because the log outlives the list of people.
     scopes = list_hash_scopes(log)
     refs = {digest for project_id, app_id in scopes for digest in person_digests(project_id, app_id, text)}
-    refs.update(
-        directory.select_digests(log.filter_readable(directory.find_exact_matches(log, text))).values_list(
-            "digest", flat=True
-        )
-    )
+    matches = log.filter_readable(directory.find_exact_matches(log, text))
+    refs.update(directory.select_digests(matches).values_list("digest", flat=True))
     return add_aliases(log, refs | ({text} if _DIGEST.fullmatch(text) else set()))
 
 
@@ -207,9 +203,9 @@ def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
         refs.update(log.find_handles(equals(Field.ID, *ids)))
     refs.update(list_trashed(log).filter(public_id__in=ids).values_list("handle", flat=True))
     # Mem0 gives a memory a new key each time that it is restored, and its events are under them all.
-    forwards = HandleRedirect.objects.filter(in_scopes(log.scopes))
-    refs.update(forwards.filter(former__in=refs).values_list("handle", flat=True))
-    return refs | set(forwards.filter(handle__in=refs).values_list("former", flat=True))
+    redirects = HandleRedirect.objects.filter(in_scopes(log.scopes))
+    refs.update(redirects.filter(former__in=refs).values_list("handle", flat=True))
+    return refs | set(redirects.filter(handle__in=refs).values_list("former", flat=True))
 
 
 def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
@@ -222,31 +218,23 @@ def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
 
 def _build_entries(log: AuditLog, events: list[Event], people_per_event: int) -> list[AuditLogEntry]:
     digests = {digest for event in events for digest in event.people[:people_per_event]}
-    people = {
-        person.digest: person
-        for person in log.filter_readable(directory.select_visible_people(log)).filter(digest__in=digests)
-    }
+    readable = log.filter_readable(directory.select_visible_people(log))
+    people = {person.digest: person for person in readable.filter(digest__in=digests)}
     names = get_actor_names(event.actor for event in events)
     audit_events.record(log, Action.AUDIT_VIEWED, (), people.values())
-    return [
-        AuditLogEntry(
-            event,
-            names[event.actor],
-            log.chains[event.chain_id],
-            [(digest, people.get(digest)) for digest in event.people[:people_per_event]],
-        )
-        for event in events
-    ]
+    entries = []
+    for event in events:
+        shown = [(digest, people.get(digest)) for digest in event.people[:people_per_event]]
+        entries.append(AuditLogEntry(event, names[event.actor], log.chains[event.chain_id], shown))
+    return entries
 
 
 def get_actor_names(refs: Iterable[str]) -> dict[str, str]:
     """Return a name for each reference. An actor who is no longer known goes by their reference."""
     unique_refs = set(refs)
-
-    def pks(kind: str) -> list[str]:
-        return [ref.removeprefix(kind) for ref in unique_refs if ref.startswith(kind)]
-
-    known = _BUILT_IN | _map_names(Staff.objects.filter(pk__in=pks("staff:")), Key.objects.filter(pk__in=pks("key:")))
+    staff = Staff.objects.filter(pk__in=[ref.removeprefix("staff:") for ref in unique_refs if ref.startswith("staff:")])
+    keys = Key.objects.filter(pk__in=[ref.removeprefix("key:") for ref in unique_refs if ref.startswith("key:")])
+    known = _BUILT_IN | _map_names(staff, keys)
     return {ref: known.get(ref, ref) for ref in unique_refs}
 
 

@@ -90,9 +90,8 @@ def look_up_readers(access: Access, text: str, *, limit: int) -> tuple[list[Read
 
 def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) -> list[ReaderSubject]:
     """Return those who were erased, and those whose data was read before the last of it was deleted."""
-    gone = set(digests) - set(
-        directory.select_visible_people(log).filter(digest__in=digests).values_list("digest", flat=True)
-    )
+    listed = directory.select_visible_people(log).filter(digest__in=digests)
+    gone = set(digests) - set(listed.values_list("digest", flat=True))
     suppressions = Suppression.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
     erased = {row.digest: (row.project_id, row.app_id) for row in suppressions}
     mentions = Mention.objects.filter(ref__in=gone, event__chain__in=log.chains, event__action__in=READS)

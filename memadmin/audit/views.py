@@ -39,9 +39,8 @@ def audit(request: StaffRequest) -> HttpResponse:
         page = log.get_page(request.access, form.to_query(), before=get_cursor(request))
         context |= {"entries": page.entries, "gaps": page.gaps, "pager": build_pager(request, page.next_cursor)}
         if not page.entries:
-            context["remedies"] = suggest_remedies(
-                request, form, lambda access, other: log.count_events(access, other.to_query())
-            )
+            remedies = suggest_remedies(request, form, lambda access, other: log.count_events(access, other.to_query()))
+            context["remedies"] = remedies
     context["bypassed"] = log.list_bypassed_projects(request.access)
     context["overview"] = verification.get_overview(request.access)
     return render(request, "audit/log.html", context)

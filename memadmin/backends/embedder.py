@@ -82,10 +82,8 @@ def get_embedder() -> Embedder | None:
                 _loaded[name] = Embedder(name, *files)
             except Exception as error:  # onnxruntime and tokenizers raise many kinds, with no common base.
                 _loaded[name] = None
-                logger.error(
-                    "The embedding model %s does not work (%s), so search runs on words alone. Replace %s and restart.",
-                    *(name, type(error).__name__, files[0]),
-                )
+                message = "The embedding model %s does not work (%s), so search runs on words alone."
+                logger.error(f"{message} Replace %s and restart.", name, type(error).__name__, files[0])
     return _loaded.get(name)
 
 

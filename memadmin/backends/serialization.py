@@ -76,10 +76,8 @@ def clean_fields(row: Mapping[str, Any]) -> dict[str, Any]:
         if name not in CLEANERS:
             raise Invalid(f"A memory has no field `{name}`.", field=name)
     empty = {"categories": (), "tags": (), "metadata": {}, "immutable": False}
-    return {
-        ATTRIBUTES[name]: empty.get(name) if value is None else CLEANERS[name](value, name)
-        for name, value in row.items()
-    }
+    cleaned = {name: empty.get(name) if value is None else CLEANERS[name](value, name) for name, value in row.items()}
+    return {ATTRIBUTES[name]: value for name, value in cleaned.items()}
 
 
 def from_row(project_id: int, row: Mapping[str, Any]) -> Memory:

@@ -88,10 +88,7 @@ def find_spans(text: str, terms: list[Term]) -> Iterator[tuple[int, int]]:
 def _split_words(text: str) -> list[str]:
     words = []
     for match in _WORD.finditer(_fold_text(text), concurrent=False):  # Or each word would let other threads in.
-        if match["unspaced"]:
-            words += [piece for _, piece in _split_unspaced(match[0])]
-        else:
-            words.append(match[0])
+        words += [piece for _, piece in _split_unspaced(match[0])] if match["unspaced"] else [match[0]]
     return words
 
 

@@ -76,9 +76,8 @@ def link_alias(access: Access, digest: str, user_id: str) -> None:
     person, home = directory.get_writable_person(access, digest)
     others = list_people_to_link(person, user_id)
     if not others:
-        others = [
-            directory.get_or_create_person(person.project_id, person.app_id, validation.clean_id(user_id, "alias"))
-        ]
+        user_id = validation.clean_id(user_id, "alias")
+        others = [directory.get_or_create_person(person.project_id, person.app_id, user_id)]
     _link_people(access, home, person, others)
 
 
@@ -108,11 +107,8 @@ def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
     if len(wanted) > limits.ALIASES:
         raise _make_too_many_error()
     current = {compose(alias.user_id): alias for alias in person.shown_aliases}
-    new = [
-        directory.get_or_create_person(person.project_id, person.app_id, wanted[name])
-        for name in wanted
-        if name not in current
-    ]
+    new_ids = [user_id for name, user_id in wanted.items() if name not in current]
+    new = [directory.get_or_create_person(person.project_id, person.app_id, user_id) for user_id in new_ids]
     if any(other.alias_of_id or other.shown_aliases.exists() for other in new):
         message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
         raise Conflict(message, code="alias_taken", field="aliases")

@@ -61,7 +61,7 @@ class DataSource:
     awaits: Callable[[Person], bool] | None = None  # Whether work on this person is open, which keeps them listed too.
     loose: LooseText | None = None
     is_snapshot: bool = False  # It copies all that was stored on its people, so it goes when any of that is redacted.
-    unlink: Callable[[Sequence[str]], None] | None = None  # It gets all the digests of a person subject was just split.
+    unlink: Callable[[Sequence[str]], None] | None = None  # It gets all the digests of a person who was just split.
     # For rows that several people share, these replace `export` and `erase`. They are told whose part is meant.
     export_part: Callable[[DataSubject], RowExporter] | None = None
     erase_part: Callable[[DataSubject], None] | None = None
@@ -98,12 +98,8 @@ def drop_snapshots(subject: DataSubject) -> None:
 
 def list_exempt_stores() -> dict[TableOrStorage, str]:
     """Return the tables and file storages that are in no data source, each with the reason why erasure skips it."""
-    return {
-        store: reason
-        for module in _import_modules()
-        for reason, stores in module.EXEMPT_STORES.items()
-        for store in stores
-    }
+    exemptions = (exemption for module in _import_modules() for exemption in module.EXEMPT_STORES.items())
+    return {store: reason for reason, stores in exemptions for store in stores}
 
 
 def _import_modules() -> Iterator[ModuleType]:

@@ -26,13 +26,13 @@ def get_subject_digest(memory: Memory) -> str | None:
     return person_digest(memory.project_id, memory.app_id, memory.subject) if memory.subject else None
 
 
-def select_visible_people(reach: AccessibleTenants) -> QuerySet[Person]:
-    return Person.objects.filter(in_scopes(reach.scopes)).order_by("folded_label", "pk")
+def select_visible_people(tenants: AccessibleTenants) -> QuerySet[Person]:
+    return Person.objects.filter(in_scopes(tenants.scopes)).order_by("folded_label", "pk")
 
 
-def select_main_people(reach: AccessibleTenants) -> QuerySet[Person]:
+def select_main_people(tenants: AccessibleTenants) -> QuerySet[Person]:
     """Return each visible person once, under their main id."""
-    return select_visible_people(reach).filter(alias_of=None)
+    return select_visible_people(tenants).filter(alias_of=None)
 
 
 def include_aliases(people: Sequence[Person]) -> list[Person]:
@@ -51,8 +51,8 @@ def select_digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
     return Person.objects.filter(Q(pk__in=people.values("pk")) | Q(alias_of__in=people.values("pk"))).values("digest")
 
 
-def get_person(reach: AccessibleTenants, digest: str) -> Person:
-    person = select_visible_people(reach).filter(digest=digest).select_related("alias_of").first()
+def get_person(tenants: AccessibleTenants, digest: str) -> Person:
+    person = select_visible_people(tenants).filter(digest=digest).select_related("alias_of").first()
     if not person:
         raise NotFound("There is no such person here.")
     return person.main
@@ -60,34 +60,34 @@ def get_person(reach: AccessibleTenants, digest: str) -> Person:
 
 def get_writable_person(access: Access, digest: str) -> tuple[Person, Tenant]:
     """Return a person whom the caller may change, and their tenant."""
-    reach = AccessibleTenants(access, Permission.READ)
-    person = get_person(reach, digest)
-    home = reach.home(person.project_id, person.app_id)
+    tenants = AccessibleTenants(access, Permission.READ)
+    person = get_person(tenants, digest)
+    home = tenants.home(person.project_id, person.app_id)
     access.require(Permission.WRITE, home.parts)
     return person, home
 
 
-def find_by_id(reach: AccessibleTenants, user_id: str) -> list[Person]:
+def find_by_id(tenants: AccessibleTenants, user_id: str) -> list[Person]:
     """Return the people, one in each app at most, who have exactly this id or alias."""
-    return list(filter_people(reach, Q(folded_id=fold_text(user_id), user_id__in=list_spellings(user_id))))
+    return list(filter_people(tenants, Q(folded_id=fold_text(user_id), user_id__in=list_spellings(user_id))))
 
 
-def find_by_digests(reach: AccessibleTenants, digests: Collection[str]) -> list[Person]:
+def find_by_digests(tenants: AccessibleTenants, digests: Collection[str]) -> list[Person]:
     """Return the people whom these digests now lead to."""
-    return list(filter_people(reach, Q(digest__in=digests)))
+    return list(filter_people(tenants, Q(digest__in=digests)))
 
 
-def find_exact_matches(reach: AccessibleTenants, text: str) -> QuerySet[Person]:
+def find_exact_matches(tenants: AccessibleTenants, text: str) -> QuerySet[Person]:
     """Return the people whose whole id, name or email address is `text`, in any letter case."""
     folded = fold_text(text)
-    return filter_people(reach, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
+    return filter_people(tenants, Q(folded_id=folded) | Q(folded_email=folded) | Q(folded_label=folded))
 
 
-def find_by_prefix(reach: AccessibleTenants, text: str) -> QuerySet[Person]:
+def find_by_prefix(tenants: AccessibleTenants, text: str) -> QuerySet[Person]:
     """Return the people whose id or address starts with `text`, or whose name's words start with its words."""
     folded = fold_text(text)
     in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
-    return filter_people(reach, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
+    return filter_people(tenants, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
 
 
 def find_subjects(memories: Iterable[Memory]) -> dict[str | None, Person]:
@@ -148,9 +148,9 @@ def draft_spellings(person: Person) -> list[Person]:
     return [draft_person(person.project_id, person.app_id, spelling) for spelling in list_spellings(person.user_id)]
 
 
-def draft_in_each_app(reach: AccessibleTenants, user_id: str) -> list[Person]:
+def draft_in_each_app(accessible: AccessibleTenants, user_id: str) -> list[Person]:
     """Return the id as it would be in each project and app, without storing it."""
-    return [draft_person(home.project.pk, home.app_id, user_id) for home in reach.tenants if home.parent]
+    return [draft_person(home.project.pk, home.app_id, user_id) for home in accessible.tenants if home.parent]
 
 
 def hash_details(person: Person) -> str:
@@ -171,8 +171,7 @@ def save_details(access: Access, digest: str, *, name: str, email: str, seen: st
     return person
 
 
-def filter_people(reach: AccessibleTenants, condition: Q) -> QuerySet[Person]:
+def filter_people(tenants: AccessibleTenants, condition: Q) -> QuerySet[Person]:
     """Return the visible people who meet the condition, either themselves or through an alias."""
-    return select_visible_people(reach).filter(
-        pk__in=Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk"))
-    )
+    mains = Person.objects.filter(condition).values(main=Coalesce("alias_of", "pk"))
+    return select_visible_people(tenants).filter(pk__in=mains)

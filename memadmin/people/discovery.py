@@ -10,43 +10,38 @@ from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 
 
-def discover_people(reach: AccessibleTenants, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
+def discover_people(tenants: AccessibleTenants, memories: list[Memory], *, just_written: bool = False) -> list[Person]:
     """List the memories' subjects, with the details in their metadata. Return those whose details changed.
 
     Unless this transaction has `just_written` the memories, an erasure may have run since they were read.
     """
     if just_written:
-        return _save_changes(*_find_changes(reach, memories))
-    if not any(_find_changes(reach, memories)):  # Most pages show nothing new, and need not wait for the write lock.
+        return _save_changes(*_find_changes(tenants, memories))
+    if not any(_find_changes(tenants, memories)):  # Most pages show nothing new, and need not wait for the write lock.
         return []
     with transaction.atomic():
-        return _save_changes(*_find_changes(reach, _drop_erased(reach, memories)))
+        return _save_changes(*_find_changes(tenants, _drop_erased(tenants, memories)))
 
 
-def _drop_erased(reach: AccessibleTenants, memories: list[Memory]) -> list[Memory]:
+def _drop_erased(tenants: AccessibleTenants, memories: list[Memory]) -> list[Memory]:
     """Leave out the memories that an erasure, of their person or of their tenant, has removed or will remove."""
-    homes = [reach.home(memory.project_id, memory.app_id) for memory in memories]
+    homes = [tenants.home(memory.project_id, memory.app_id) for memory in memories]
     lineages = {tenant.pk for home in set(homes) for tenant in home.lineage}
     deleted = set(Tenant.objects.filter(pk__in=lineages, closed_at__isnull=False).values_list("pk", flat=True))
-    erased = Suppression.objects.filter(
-        digest__in=set(map(directory.get_subject_digest, memories)) - {None}, erased_at__isnull=False
-    )
-    suppressions: dict[str | None, Suppression] = {suppression.digest: suppression for suppression in erased}
+    digests = set(map(directory.get_subject_digest, memories)) - {None}
+    erased = Suppression.objects.filter(digest__in=digests, erased_at__isnull=False)
+    suppressions: dict[str | None, Suppression] = {row.digest: row for row in erased}
     kept = []
     for memory, home in zip(memories, homes, strict=True):
-        suppression = suppressions.get(directory.get_subject_digest(memory))
-        if (
-            suppression
-            and suppression.erased_at
-            and (suppression.erasing or memory.earliest_time < suppression.erased_at)
-        ):
+        row = suppressions.get(directory.get_subject_digest(memory))
+        if row and row.erased_at and (row.erasing or memory.earliest_time < row.erased_at):
             continue
         if deleted.isdisjoint(tenant.pk for tenant in home.lineage):
             kept.append(memory)
     return kept
 
 
-def _find_changes(reach: AccessibleTenants, memories: list[Memory]) -> tuple[list[Person], list[Person], list[Person]]:
+def _find_changes(tenants: AccessibleTenants, memories: list[Memory]) -> tuple[list[Person], ...]:
     """Return, unsaved, the people who are new, those whose row differs, and those whose name or address does."""
     known = directory.find_subjects(memories)
     new = []
@@ -60,7 +55,7 @@ def _find_changes(reach: AccessibleTenants, memories: list[Memory]) -> tuple[lis
             known[digest] = directory.draft_person(memory.project_id, memory.app_id, memory.subject)
             new.append(known[digest])
         person = known[digest]
-        home = reach.home(memory.project_id, memory.app_id)
+        home = tenants.home(memory.project_id, memory.app_id)
         for attribute, policy in (("found_name", "name_key"), ("found_email", "email_key")):
             value = memory.metadata.get(home.policy(policy))
             detail = value.strip() if isinstance(value, str) and len(value) <= limits.ID_LENGTH else ""

@@ -77,9 +77,8 @@ def is_being_erased(people: Sequence[Person]) -> bool:
 
 def select_visible_holds(access: Access) -> QuerySet[Hold]:
     access.require(Permission.PRIVACY)
-    return Hold.objects.filter(tenant__in=list_accessible_tenants(access, Permission.PRIVACY)).select_related(
-        "tenant__parent__parent"
-    )
+    tenants = list_accessible_tenants(access, Permission.PRIVACY)
+    return Hold.objects.filter(tenant__in=tenants).select_related("tenant__parent__parent")
 
 
 @transaction.atomic
@@ -114,17 +113,18 @@ def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str)
     """Hold whoever has this id anywhere in the tenant, now or later."""
     access.require(Permission.PRIVACY, tenant.parts)
     user_id = compose(validation.clean_id(user_id, "user_id"))
-    reach = AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY)
-    known = [person.digest for person in directory.find_by_id(reach, user_id)]
+    tenants = AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY)
+    known = [person.digest for person in directory.find_by_id(tenants, user_id)]
     here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
     return _place_hold(access, tenant, id_digest(user_id), known or here, reference)
 
 
 @transaction.atomic
 def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
-    reach = AccessibleTenants(access, Permission.PRIVACY)
-    person = directory.get_person(reach, digest)
-    return _place_hold(access, reach.home(person.project_id, person.app_id), person.digest, [person.digest], reference)
+    tenants = AccessibleTenants(access, Permission.PRIVACY)
+    person = directory.get_person(tenants, digest)
+    home = tenants.home(person.project_id, person.app_id)
+    return _place_hold(access, home, person.digest, [person.digest], reference)
 
 
 @transaction.atomic
@@ -174,6 +174,5 @@ def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], 
 
 
 def _record_event(access: Access, hold: Hold, action: Action) -> None:
-    chains.append_event(
-        hold.tenant.chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference
-    )
+    chain = hold.tenant.chain
+    chains.append_event(chain, access.actor, action, people=hold.people, hold=hold.pk, reference=hold.reference)

@@ -64,16 +64,15 @@ class ChoiceNeeded(Invalid):
         self.candidates = candidates
 
 
-def find_candidates(reach: AccessibleTenants, text: str) -> PersonCandidates:
+def find_candidates(tenants: AccessibleTenants, text: str) -> PersonCandidates:
     """Find people by id or address, and suggest near spellings if there are none."""
     text = validation.clean_id(text, "user_id")
-    by_id = directory.find_by_id(reach, text)
-    by_address = [
-        other for other in directory.filter_people(reach, Q(folded_email=fold_text(text))) if other not in by_id
-    ]
+    by_id = directory.find_by_id(tenants, text)
+    with_address = directory.filter_people(tenants, Q(folded_email=fold_text(text)))
+    by_address = [other for other in with_address if other not in by_id]
     if not (by_id or by_address):
-        return PersonCandidates(text, similar=find_similar_people(reach, text))
-    return PersonCandidates(text, by_id, by_address, find_sharing_address(reach, [*by_id, *by_address]))
+        return PersonCandidates(text, similar=find_similar_people(tenants, text))
+    return PersonCandidates(text, by_id, by_address, find_sharing_address(tenants, [*by_id, *by_address]))
 
 
 def choose_people(
@@ -89,25 +88,25 @@ def choose_people(
     return found.best
 
 
-def find_sharing_address(reach: AccessibleTenants, people: Sequence[Person]) -> list[Person]:
+def find_sharing_address(tenants: AccessibleTenants, people: Sequence[Person]) -> list[Person]:
     """Return the others who have the email address of one of these people, and so may be the same person."""
     addresses = {person.folded_email for person in directory.include_aliases(people)} - {""}
-    others = directory.filter_people(reach, Q(folded_email__in=addresses))
+    others = directory.filter_people(tenants, Q(folded_email__in=addresses))
     found = list(others.exclude(pk__in=[person.pk for person in people])[: MOST_SHARING + 1])
     return found if len(found) <= MOST_SHARING else []
 
 
-def find_similar_people(reach: AccessibleTenants, text: str) -> list[Person]:
+def find_similar_people(tenants: AccessibleTenants, text: str) -> list[Person]:
     """Return the few people whose id, address or name is closest to `text`, the closest first."""
     folded = fold_text(text)
     mailbox, at, _ = folded.partition("@")
     near = _match_one_typo("folded_id", folded) | _match_one_typo("folded_email", folded)
     if mailbox:  # The same mailbox at another domain, or as an id.
         near |= Q(folded_email__startswith=f"{mailbox}@") | Q(folded_id=mailbox)
-    found = [*directory.find_exact_matches(reach, text)[:MOST_SUGGESTED]]
-    others = [*directory.filter_people(reach, near)[:_MOST_COMPARED]]
+    found = [*directory.find_exact_matches(tenants, text)[:MOST_SUGGESTED]]
+    others = [*directory.filter_people(tenants, near)[:_MOST_COMPARED]]
     if not at and len(folded) >= _SHORTEST_MISSPELT:
-        others += directory.find_by_prefix(reach, text)[:MOST_SUGGESTED]
+        others += directory.find_by_prefix(tenants, text)[:MOST_SUGGESTED]
     found += sorted(others, key=lambda person: -_measure_similarity(folded, person))
     return list(dict.fromkeys(found))[:MOST_SUGGESTED]
 

@@ -108,7 +108,7 @@ class Hold(models.Model):
 
 
 class Suppression(models.Model):
-    """A suppression: what may no longer be stored about a person. It is all that is left of one who was erased."""
+    """What may no longer be stored about a person. It is all that is left of one who was erased."""
 
     digest = models.CharField(max_length=32, unique=True)
     project = models.ForeignKey(Tenant, models.PROTECT, related_name="+")

@@ -93,9 +93,8 @@ def block_writes(project_ids: Iterable[int], user_id: str) -> None:
 
 
 def unblock_writes(project_ids: Iterable[int], user_id: str) -> None:
-    Suppression.objects.filter(
-        digest__in=[make_block_digest(project_id, user_id) for project_id in project_ids]
-    ).delete()
+    digests = [make_block_digest(project_id, user_id) for project_id in project_ids]
+    Suppression.objects.filter(digest__in=digests).delete()
 
 
 def _find_block_refusal(block: Suppression | None) -> Problem | None:
@@ -111,8 +110,7 @@ def _make_erasing_error(message: str = "This person is being erased.") -> Unavai
 def _find_refusal(suppression: Suppression) -> Problem | None:
     if suppression.stopped_at:
         return Conflict("This person has asked not to be remembered, so nothing was stored.", code=STOPPED)
-    if suppression.erasing and not legal_holds.find_held_digests(
-        [suppression.digest]
-    ):  # A hold stops the erasure, perhaps for years.
+    # A hold stops the erasure, perhaps for years.
+    if suppression.erasing and not legal_holds.find_held_digests([suppression.digest]):
         return _make_erasing_error()
     return None

@@ -101,9 +101,8 @@ class Action(models.TextChoices):
 
 
 # The acts in which someone is shown data.
-READS = frozenset(
-    action for action in Action if action.endswith((".listed", ".searched", ".viewed", ".exported", ".downloaded"))
-)
+_READ_ENDINGS = (".listed", ".searched", ".viewed", ".exported", ".downloaded")
+READS = frozenset(action for action in Action if action.endswith(_READ_ENDINGS))
 
 
 def action_choices() -> list[tuple[str, str]]:

@@ -1,6 +1,5 @@
 """Appends events to the audit log's hash chains, and verifies a chain."""
 
-import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
+from memadmin.core.signatures import hash_document
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
 from memadmin.trail.models import Chain, Event, Mention
@@ -69,13 +69,12 @@ def append_drafts(drafts: Sequence[Event]) -> None:
             event.seq = tip.length + 1
             event.prev = tip.head
             event.at = timezone.now()
-            event.hash = _hash_event(event)
+            event.hash = hash_document(event.body())
             tip.length = event.seq
             tip.head = event.hash
         Event.objects.bulk_create(drafts)
-        Mention.objects.bulk_create(
-            Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories
-        )
+        mentions = (Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories)
+        Mention.objects.bulk_create(mentions)
         for tip in tips.values():
             tip.save(update_fields=["length", "head"])
 
@@ -127,7 +126,7 @@ def _find_fault(event: Event, *, seq: int, prev: str) -> str:
     if event.seq != seq:
         return "is missing"
     try:
-        is_intact = event.hash == _hash_event(event)
+        is_intact = event.hash == hash_document(event.body())
     except (rfc8785.CanonicalizationError, AttributeError):  # A number that JSON cannot express, or a missing time.
         is_intact = False
     if not is_intact:
@@ -142,7 +141,3 @@ def _find_fault(event: Event, *, seq: int, prev: str) -> str:
 def _must_have_begun(name: str) -> bool:
     """Return whether a chain must have an event. A tenant's begins with it, the installation's with the first org."""
     return name != INSTALLATION or Chain.objects.exclude(name=INSTALLATION).exists()
-
-
-def _hash_event(event: Event) -> str:
-    return hashlib.sha256(rfc8785.dumps(event.body())).hexdigest()

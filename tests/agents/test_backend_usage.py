@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from memadmin.agents.usage import activity, monthly_usage
-from memadmin.backends.contract import SearchOptions
+from memadmin.backends.contract import Search
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Unavailable
@@ -33,7 +33,7 @@ def test_calls_are_counted_by_kind(client, project, other_project, mem0):
     [key] = client.add(memory).added
     stored = client.get(key)
     list(client.list_memories([{"user_id": "alice"}], ()))
-    list(client.search([{"user_id": "alice"}], (), "tea", 5, SearchOptions()))
+    list(client.search([{"user_id": "alice"}], (), Search("tea", 5)))
     client.history(key)
     client.update(stored, stored)
     client.delete(key)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
 from memadmin.audit.offline import documents
-from memadmin.audit.offline.documents import ChainSpan
+from memadmin.audit.offline.documents import ChainSpan, make_printable
 from memadmin.core import signatures
 from memadmin.core.errors import Conflict
 from memadmin.trail.format import GENESIS
@@ -101,21 +101,18 @@ class LogVerifier:
             self._fail(self._chain, self.positions[self._chain].seq + 1, "is damaged", number)
         after = f", after event {self.positions[self._chain].seq} of chain {self._chain}," if self._chain else ""
         form = "Each line of an export is one JSON object, with a `chain` and a `seq`."
-        raise Conflict(
-            f"The audit log is not whole: line {number}{documents.make_printable(after)} is not an event. {form}"
-        )
+        raise Conflict(f"The audit log is not whole: line {number}{make_printable(after)} is not an event. {form}")
 
     def _fail(self, chain: str, seq: int, fault: str, number: int | None = None) -> NoReturn:
         span = self.spans.get(chain)
-        name = documents.make_printable(f"{chain} ({span.tenant})" if span and span.tenant else chain)
+        name = make_printable(f"{chain} ({span.tenant})" if span and span.tenant else chain)
         where = f" (line {number})" if number else ""
         raise Conflict(f"The audit log is not whole: event {seq} of chain {name} {fault}{where}.")
 
 
 def _matches_hash(event: dict[str, Any]) -> bool:
+    body = {name: value for name, value in event.items() if name != "hash"}
     try:
-        return event.get("hash") == signatures.hash_document(
-            {name: value for name, value in event.items() if name != "hash"}
-        )
+        return event.get("hash") == signatures.hash_document(body)
     except (ValueError, RecursionError):  # Something that canonical JSON cannot represent.
         return False

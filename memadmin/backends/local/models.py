@@ -1,6 +1,7 @@
 """The local store's tables."""
 
 from django.db import models
+from django.db.models import Index, Q
 
 from memadmin.core.limits import ID_LENGTH
 
@@ -59,30 +60,26 @@ class StoredMemory(models.Model):
         db_table = "local_row"
         # The migration `planner_statistics` tells SQLite how narrow each of these is.
         indexes = [
-            models.Index(fields=["project_id", "created_at"], name="row_by_time"),
-            models.Index(fields=["project_id", "app_id", "created_at"], name="row_by_app"),
-            models.Index(fields=["project_id", "user_id", "created_at"], name="row_by_user"),
-            models.Index(fields=["project_id", "subject", "created_at"], name="row_by_subject"),
-            models.Index(fields=["project_id", "agent_id", "created_at"], name="row_by_agent"),
-            models.Index(fields=["project_id", "run_id", "created_at"], name="row_by_run"),
-            models.Index(fields=["project_id", "public_id"], name="row_by_id"),
+            Index(fields=["project_id", "created_at"], name="row_by_time"),
+            Index(fields=["project_id", "app_id", "created_at"], name="row_by_app"),
+            Index(fields=["project_id", "user_id", "created_at"], name="row_by_user"),
+            Index(fields=["project_id", "subject", "created_at"], name="row_by_subject"),
+            Index(fields=["project_id", "agent_id", "created_at"], name="row_by_agent"),
+            Index(fields=["project_id", "run_id", "created_at"], name="row_by_run"),
+            Index(fields=["project_id", "public_id"], name="row_by_id"),
             # These two index only records, and the migration `record_indexes` describes them.
-            models.Index(
+            Index(
                 fields=["project_id", "app_id", "namespace", "observed_at", "public_id"],
                 name="row_by_namespace",
-                condition=models.Q(observed_at__isnull=False),
+                condition=Q(observed_at__isnull=False),
             ),
-            models.Index(
-                fields=["project_id", "expires_at"], name="row_by_expiry", condition=models.Q(expires_at__isnull=False)
-            ),
+            Index(fields=["project_id", "expires_at"], name="row_by_expiry", condition=Q(expires_at__isnull=False)),
             # These are for `build_index_condition`. The migration `narrowing_indexes` keeps other queries off them.
-            models.Index(fields=["updated_at"], name="row_of_update"),
-            models.Index(
-                fields=["expiration_date"], name="row_of_last_day", condition=models.Q(expiration_date__isnull=False)
-            ),
-            models.Index(fields=["kind"], name="row_of_kind", condition=~models.Q(kind="")),
-            models.Index(fields=["memory_class"], name="row_of_class", condition=~models.Q(memory_class="")),
-            models.Index(fields=["namespace"], name="row_of_namespace", condition=~models.Q(namespace="")),
+            Index(fields=["updated_at"], name="row_of_update"),
+            Index(fields=["expiration_date"], name="row_of_last_day", condition=Q(expiration_date__isnull=False)),
+            Index(fields=["kind"], name="row_of_kind", condition=~Q(kind="")),
+            Index(fields=["memory_class"], name="row_of_class", condition=~Q(memory_class="")),
+            Index(fields=["namespace"], name="row_of_namespace", condition=~Q(namespace="")),
         ]
 
 
@@ -104,8 +101,8 @@ class Facet(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(FACET_START, name="facet_by_start"),
-            models.Index(FACET_NAME, name="facet_by_name", condition=~models.Q(name="")),
+            Index(FACET_START, name="facet_by_start"),
+            Index(FACET_NAME, name="facet_by_name", condition=~Q(name="")),
         ]
 
 

@@ -10,18 +10,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Length
 from django.db.models.lookups import Exact, GreaterThan, LessThan
 
+from memadmin.backends import filters
 from memadmin.backends.filter_evaluation import RANGE_OPERATORS, to_canonical_json, to_number
-from memadmin.backends.filters import (
-    And,
-    Condition,
-    Field,
-    Filter,
-    Not,
-    Op,
-    Or,
-    iter_conditions,
-    iter_required_conditions,
-)
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.local.conversion import TEXT_FIELDS, to_facet_fields
 from memadmin.backends.local.models import FACET_NAME, FACET_START, START_LENGTH, Facet, StoredMemory
 from memadmin.backends.querysets import hide_from_planner
@@ -39,7 +30,7 @@ _TIMES = (Field.UPDATED_AT, Field.EXPIRES_AT, Field.EXPIRATION_DATE)
 
 
 def compile_filter(where: Filter) -> Q:
-    facet_count = sum(condition.field in _FACETS for condition, _ in iter_conditions(where))
+    facet_count = sum(condition.field in _FACETS for condition, _ in filters.iter_conditions(where))
     return _compile(where, joins=facet_count <= _MOST_JOINS)
 
 
@@ -130,7 +121,8 @@ def build_index_condition(where: Filter, at_most: int) -> Q:
 
     A listing by time would otherwise test every memory.
     """
-    if any(condition.field in _INDEXED_IDS and condition.op is Op.IN for condition in iter_required_conditions(where)):
+    required = filters.iter_required_conditions(where)
+    if any(condition.field in _INDEXED_IDS and condition.op is Op.IN for condition in required):
         return ALWAYS
     for first, *others in _iter_lookups(where):
         row_ids = first.union(*others, all=True) if others else first

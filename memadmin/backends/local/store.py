@@ -8,22 +8,8 @@ from django.db.models import Count as RowCount
 from django.db.models import F, Max, Min, Q, QuerySet
 from django.db.models.functions import TruncDate
 
-from memadmin.backends.contract import (
-    By,
-    Capabilities,
-    Change,
-    Count,
-    Group,
-    HistoryEntry,
-    Outcome,
-    Page,
-    Ranking,
-    Scope,
-    Search,
-    Share,
-    TextMatcher,
-    check_changes,
-)
+from memadmin.backends import contract
+from memadmin.backends.contract import By, Change, Count, Group, Outcome, Page, Ranking, Scope, Search, Share
 from memadmin.backends.filters import Field, Filter, add_spellings
 from memadmin.backends.local import writes
 from memadmin.backends.local.conversion import to_memory
@@ -57,7 +43,7 @@ class _RowSet:
 
 
 class LocalStore:
-    capabilities = Capabilities("The built-in store")
+    capabilities = contract.Capabilities("The built-in store")
     cut_short = False
     key_for = staticmethod(derive_key)
 
@@ -119,10 +105,9 @@ class LocalStore:
         return run_search(self.scopes, add_spellings(where), search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
-        rows = (
-            self._select_rows(where).exclude(Q((field.value, ""))).values_list("project_id", "app_id", F(field.value))
-        )
-        totals = rows.annotate(n=RowCount("pk"), first=Min("created_at"), last=Max("updated_at"))
+        rows = self._select_rows(where).exclude(Q((field.value, "")))
+        owners = rows.values_list("project_id", "app_id", F(field.value))
+        totals = owners.annotate(n=RowCount("pk"), first=Min("created_at"), last=Max("updated_at"))
         return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
 
     def shares(self, since: datetime) -> Iterator[Share]:
@@ -139,7 +124,7 @@ class LocalStore:
                 if pk in examples:
                     yield Share(app_id or None, By.CATEGORY, name, count, to_memory(examples[pk]))
 
-    def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
+    def scan(self, attributes: Sequence[str], matcher: contract.TextMatcher) -> Iterator[Memory]:
         rows = StoredMemory.objects.filter(in_scopes(self.scopes))
         for keys in chunks(scan_columns(rows, "key", attributes, matcher)):
             yield from self.get(keys)
@@ -154,11 +139,11 @@ class LocalStore:
                     by_model.setdefault(model, {})[key] = bytes(vector)
         return max(by_model.values(), key=len, default={})
 
-    def history(self, memory: Memory) -> list[HistoryEntry]:
+    def history(self, memory: Memory) -> list[contract.HistoryEntry]:
         return []
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
-        check_changes(self.scopes, changes)
+        contract.check_changes(self.scopes, changes)
         staged = writes.stage_changes(changes)
         return lambda: iter(writes.write_staged(staged))
 

@@ -13,9 +13,7 @@ from memadmin.backends.local.models import Facet, Sketch, StoredMemory
 from memadmin.backends.memory import Memory, derive_key
 from memadmin.core.db.sql import fetch_rows, make_placeholders
 
-StagedChanges = list[
-    tuple[Change, Memory, StoredMemory]
-]  # Each change, with the memory and the unsaved row that it leaves.
+StagedChanges = list[tuple[Change, Memory, StoredMemory]]  # Each with the memory and the unsaved row that it leaves.
 _HASH_COLUMN = "twin"  # The column of `StoredMemory.content_hash`.
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from memadmin.backends.contract import Account, AddOptions, Capabilities, HistoryEntry, Hit, SearchOptions
-from memadmin.backends.filters import Filter
+from memadmin.backends.contract import Account, AddOptions, Capabilities, HistoryEntry, Hit, Search
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.pushdown import Lookup
+from memadmin.backends.remote.pushdown import Hints, Lookup
+from memadmin.backends.remote.wire import Body
 from memadmin.backends.serialization import to_row
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.outbound import ExternalService
@@ -66,20 +66,15 @@ class Mem0Client(ABC):
         """Prove that the URL and the key work."""
 
     @abstractmethod
-    def list_memories(
-        self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False
-    ) -> Iterator[ListedBatch]:
+    def list_memories(self, lookups: list[Lookup], hints: Hints, *, hidden: bool = False) -> Iterator[ListedBatch]:
         """Yield every memory that the lookups select, perhaps with extras and repeats. A cap ends it with no `last`.
 
-        Every match meets the `hints`, so they may narrow it. `hidden` also looks for what a quick listing can miss, as
-        an export or erasure needs.
+        `hidden` also looks for what a quick listing can miss, as an export or erasure needs.
         """
 
     @abstractmethod
-    def search(
-        self, lookups: list[Lookup], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
-    ) -> Iterator[list[Hit]]:
-        """Yield the best `limit` hits of each call that the search takes."""
+    def search(self, lookups: list[Lookup], hints: Hints, search: Search) -> Iterator[list[Hit]]:
+        """Yield the best hits of each call that the search takes. Only its text, limit and options are applied."""
 
     @abstractmethod
     def find_copies(self, memory: Memory) -> list[Memory]:
@@ -176,9 +171,7 @@ class Mem0Client(ABC):
             raise self.service.make_garbled_error()
         return items
 
-    def build_add_body(
-        self, memory: Memory, messages: Messages | None, options: AddOptions | None = None
-    ) -> dict[str, Any]:
+    def build_add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> Body:
         """Return the body of an add, or refuse what this Mem0 cannot store or apply. Nothing is sent."""
         refused = sorted((options or {}).keys() - self.capabilities.add_options)
         if refused:

@@ -12,20 +12,14 @@ from urllib.parse import quote
 
 from django.conf import settings
 
-from memadmin.backends.contract import Account, AddOptions, Capabilities, Hit, SearchOptions
-from memadmin.backends.filters import CURRENT, Condition, Field, Filter, Op
+from memadmin.backends.contract import Account, AddOptions, Capabilities, Hit, Search, SearchOptions
+from memadmin.backends.filters import CURRENT, Condition, Field, Op
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writes
 from memadmin.backends.remote.client import AddReceipt, ListedBatch, Mem0Client, Messages
-from memadmin.backends.remote.platform_filters import (
-    ANY_OWNER,
-    OWNER_FIELDS,
-    Clause,
-    build_query,
-    has_owner,
-    match_owners,
-)
-from memadmin.backends.remote.pushdown import Lookup, spell_lookup
+from memadmin.backends.remote.platform_filters import ANY_OWNER, OWNER_FIELDS, build_query, has_owner, match_owners
+from memadmin.backends.remote.pushdown import Hints, Lookup, spell_lookup
+from memadmin.backends.remote.wire import Body
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.times import EPOCH
@@ -62,9 +56,7 @@ class PlatformClient(Mem0Client):
         with self.expect_shape():
             return Account(str(answer["org_id"] or ""), str(answer["project_id"] or ""))
 
-    def list_memories(
-        self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False
-    ) -> Iterator[ListedBatch]:
+    def list_memories(self, lookups: list[Lookup], hints: Hints, *, hidden: bool = False) -> Iterator[ListedBatch]:
         query = build_query(lookups, hints, ANY_OWNER, listing=True)
         if all(map(has_owner, lookups)):
             yield from self._read_all(query)
@@ -87,11 +79,10 @@ class PlatformClient(Mem0Client):
     def _wildcards_match(self) -> bool:
         """Return whether wildcards find any memory at all. If not, the project is empty or Mem0 ignores them."""
         query = build_query([{}], (), ANY_OWNER, listing=True)
-        return bool(
-            self.read_results(self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query))
-        )
+        answer = self.ask("POST", "/v3/memories/", params={"page": 1, "page_size": 1}, body=query)
+        return bool(self.read_results(answer))
 
-    def _list_by_entity(self, lookups: list[Lookup], hints: Sequence[Filter]) -> Iterator[ListedBatch]:
+    def _list_by_entity(self, lookups: list[Lookup], hints: Hints) -> Iterator[ListedBatch]:
         for query in self._build_entity_queries(lookups, hints, listing=True):
             for batch in self._read_all(query):
                 yield ListedBatch(batch.memories)
@@ -99,9 +90,7 @@ class PlatformClient(Mem0Client):
                 return
         yield ListedBatch([], last=True)
 
-    def _build_entity_queries(
-        self, lookups: list[Lookup], hints: Sequence[Filter], *, listing: bool
-    ) -> Iterator[Clause]:
+    def _build_entity_queries(self, lookups: list[Lookup], hints: Hints, *, listing: bool) -> Iterator[Body]:
         """Yield queries that cover the lookups with no wildcard, by naming every user, agent, app and run."""
         named = [lookup for lookup in lookups if has_owner(lookup)]
         if named:
@@ -134,7 +123,7 @@ class PlatformClient(Mem0Client):
             raise Unavailable(message, code="incomplete")
         return owners
 
-    def _read_all(self, body: dict[str, Any]) -> Iterator[ListedBatch]:
+    def _read_all(self, body: Body) -> Iterator[ListedBatch]:
         # Pages are numbered, so a delete between two of them makes one memory slip past. Then it is all read again.
         setbacks = 0
         fewest = math.inf
@@ -149,7 +138,7 @@ class PlatformClient(Mem0Client):
                 setbacks += 1
             fewest = min(fewest, total)
 
-    def _read_pages(self, body: dict[str, Any]) -> Iterator[ListedBatch]:
+    def _read_pages(self, body: Body) -> Iterator[ListedBatch]:
         keys: set[str] = set()
         totals: list[int] = []
         for number in count(1):
@@ -168,11 +157,9 @@ class PlatformClient(Mem0Client):
             if ended:
                 return
 
-    def search(
-        self, lookups: list[Lookup], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
-    ) -> Iterator[list[Hit]]:
-        def run(query: Clause) -> list[Hit]:
-            body = {**options, "query": text, "top_k": limit, "threshold": 0, **query}
+    def search(self, lookups: list[Lookup], hints: Hints, search: Search) -> Iterator[list[Hit]]:
+        def run(query: Body) -> list[Hit]:
+            body = {**search.options, "query": search.text, "top_k": search.limit, "threshold": 0, **query}
             return self.parse_hits(self.ask("POST", "/v3/memories/search/", body=body))
 
         query = build_query(lookups, hints, ANY_OWNER, listing=False)
@@ -244,7 +231,7 @@ class PlatformClient(Mem0Client):
             self.ask("PUT", self.memory_path.format(before.key), body=body, missing=True)
 
     @contextmanager
-    def _explain_metadata_limit(self, body: dict[str, Any]) -> Iterator[None]:
+    def _explain_metadata_limit(self, body: Body) -> Iterator[None]:
         """Give the cause if a write with long metadata is refused. Mem0 decides, since its limit may differ."""
         try:
             yield

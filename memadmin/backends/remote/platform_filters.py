@@ -1,27 +1,25 @@
 """Writes lookups and hints in Mem0 Platform's filter grammar, using only forms that Mem0 documents."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import timedelta
-from typing import Any
 
-from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Filter, Op
+from memadmin.backends.filters import CURRENT, NOT_MERGED, Condition, Field, Op
 from memadmin.backends.remote import wire
-from memadmin.backends.remote.pushdown import Lookup
+from memadmin.backends.remote.pushdown import Hints, Lookup
+from memadmin.backends.remote.wire import Body
 from memadmin.core.times import to_iso
-
-Clause = dict[str, Any]
 
 OWNER_FIELDS = ("user_id", "agent_id", "app_id", "run_id")
 # Mem0 refuses a filter that has only wildcards. One literal id beside them, which need not exist, satisfies it.
-ANY_OWNER: Clause = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for name in OWNER_FIELDS)]}
+ANY_OWNER: Body = {"OR": [{"app_id": "memadmin-any-owner"}, *({name: "*"} for name in OWNER_FIELDS)]}
 
 
 def has_owner(lookup: Lookup) -> bool:
     return bool(_build_id_clauses(lookup))
 
 
-def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
+def match_owners(owners: Iterable[tuple[str, str]]) -> Body:
     """Return a clause for the memories that have any of these ids. Each id comes after the name of its field."""
     names: dict[str, set[str]] = defaultdict(set)
     for field, name in owners:
@@ -29,7 +27,7 @@ def match_owners(owners: Iterable[tuple[str, str]]) -> Clause:
     return {"OR": [{field: {"in": sorted(values)}} for field, values in names.items()]}
 
 
-def build_query(lookups: list[Lookup], hints: Sequence[Filter], owners: Clause, *, listing: bool) -> dict[str, Any]:
+def build_query(lookups: list[Lookup], hints: Hints, owners: Body, *, listing: bool) -> Body:
     """Return the part of a request that selects memories. `owners` stands in for a lookup that names none."""
     alternatives = []
     for lookup in lookups:
@@ -47,11 +45,11 @@ def build_query(lookups: list[Lookup], hints: Sequence[Filter], owners: Clause, 
     return query
 
 
-def _build_id_clauses(lookup: Lookup) -> list[Clause]:
+def _build_id_clauses(lookup: Lookup) -> list[Body]:
     return [{name: lookup[name]} for name in OWNER_FIELDS if lookup.get(name, "*") != "*"]
 
 
-def _build_hint_clause(hint: Condition, listing: bool) -> Clause | None:
+def _build_hint_clause(hint: Condition, listing: bool) -> Body | None:
     match hint:
         case Condition(Field.CREATED_AT, Op.LTE, moment) if moment.year < 9999:
             return {"created_at": {"lte": to_iso(moment + timedelta(seconds=1))}}
@@ -64,6 +62,6 @@ def _build_hint_clause(hint: Condition, listing: bool) -> Clause | None:
     return None
 
 
-def _join_clauses(operator: str, clauses: list[Clause]) -> Clause:
+def _join_clauses(operator: str, clauses: list[Body]) -> Body:
     """Return the clauses in an object of their own, since Mem0 drops an OR that stands beside an AND."""
     return clauses[0] if len(clauses) == 1 else {operator: clauses}

@@ -1,5 +1,6 @@
 """Pushes a filter down to Mem0 as lookups by id. The filter itself is then applied to what comes back."""
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 
@@ -9,6 +10,7 @@ from memadmin.core.unicode import list_spellings
 
 # Ids and reserved keys, all of which a memory must have. An empty lookup is the whole store.
 Lookup = dict[str, str]
+Hints = Sequence[Filter]  # Every match meets each of them, so they may narrow a call.
 KEY = "key"
 MOST_LOOKUPS = 200
 _ABSENT = ""
@@ -17,9 +19,8 @@ _ABSENT = ""
 def find_lookups(where: Filter, project_id: int) -> list[Lookup]:
     """Return lookups that together select every match. With none, nothing can match."""
     lookups = [{name: value for name, value in lookup.items() if value} for lookup in _build_lookups(where, project_id)]
-    return (
-        _drop_redundant(lookups) if len(lookups) <= MOST_LOOKUPS or all(KEY in lookup for lookup in lookups) else [{}]
-    )
+    is_too_many = len(lookups) > MOST_LOOKUPS and not all(KEY in lookup for lookup in lookups)
+    return [{}] if is_too_many else _drop_redundant(lookups)
 
 
 def spell_lookup(lookup: Lookup) -> list[Lookup]:

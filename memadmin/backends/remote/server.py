@@ -1,15 +1,15 @@
 """Calls Mem0's self-hosted server, which has no apps, no paging, and a cap on every listing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from memadmin.backends.contract import Account, AddOptions, Capabilities, Hit, SearchOptions
-from memadmin.backends.filters import Filter
+from memadmin.backends.contract import Account, AddOptions, Capabilities, Hit, Search
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import AddReceipt, ListedBatch, Mem0Client, Messages
-from memadmin.backends.remote.pushdown import Lookup, spell_lookup
+from memadmin.backends.remote.pushdown import Hints, Lookup, spell_lookup
+from memadmin.backends.remote.wire import Body
 from memadmin.core.errors import Invalid, Unavailable
 
 LISTING_CAP = 1_000
@@ -18,11 +18,10 @@ FEW_LOOKUPS = 4
 EXTRACTION_SECONDS = 120
 _IDS = ("user_id", "agent_id", "run_id")
 _METADATA_KEYS = {"app_id": wire.APP}
+_SEARCH_SETTINGS = {"threshold": 0, "show_expired": True, "explain": True}
 # It keeps metadata beside its own fields, so a key named like one of those could change a memory's owner.
-_OWN_KEYS = (
-    *(*_IDS, "id", "data", "hash", "created_at", "updated_at", "expiration_date"),
-    *("role", "actor_id", "attributed_to", "text_lemmatized"),
-)
+_OWN_KEYS = frozenset({*_IDS, "id", "data", "hash", "created_at", "updated_at", "expiration_date"})
+_OWN_KEYS |= {"role", "actor_id", "attributed_to", "text_lemmatized"}
 
 
 class ServerClient(Mem0Client):
@@ -36,7 +35,7 @@ class ServerClient(Mem0Client):
         add_options=frozenset({"custom_instructions", "includes", "excludes"}),
     )
     dialect = wire.Dialect(
-        has_apps=False, has_categories=False, keeps_times=False, own_keys=frozenset(_OWN_KEYS), keeps_nulls=False
+        has_apps=False, has_categories=False, keeps_times=False, own_keys=_OWN_KEYS, keeps_nulls=False
     )
     memory_path = "/memories/{}"
     history_path = "/memories/{}/history"
@@ -48,9 +47,7 @@ class ServerClient(Mem0Client):
         self._list_by_ids({"user_id": "memadmin-ping"})
         return Account()
 
-    def list_memories(
-        self, lookups: list[Lookup], hints: Sequence[Filter], *, hidden: bool = False
-    ) -> Iterator[ListedBatch]:
+    def list_memories(self, lookups: list[Lookup], hints: Hints, *, hidden: bool = False) -> Iterator[ListedBatch]:
         # Only its search can filter by metadata, and an index can make that miss. A small store is read whole instead.
         if len(lookups) > FEW_LOOKUPS or not all(map(_pick_ids if hidden else _is_narrow, lookups)):
             everything = self._list_everything()
@@ -66,9 +63,8 @@ class ServerClient(Mem0Client):
             ids = _pick_ids(lookup)
             answers = [self._list_by_ids(ids)] if ids else []
             yield from map(ListedBatch, answers)
-            if lookup != ids and (
-                not ids or len(answers[0]) >= LISTING_CAP
-            ):  # Other apps' memories may have filled the cap.
+            # Other apps' memories may have filled the cap.
+            if lookup != ids and (not ids or len(answers[0]) >= LISTING_CAP):
                 answers = self._list_by_search(lookup)
                 searched = True
                 yield ListedBatch([memory for answer in answers for memory in answer])
@@ -81,18 +77,14 @@ class ServerClient(Mem0Client):
         else:
             yield ListedBatch([], last=True)
 
-    def search(
-        self, lookups: list[Lookup], hints: Sequence[Filter], text: str, limit: int, options: SearchOptions
-    ) -> Iterator[list[Hit]]:
+    def search(self, lookups: list[Lookup], hints: Hints, search: Search) -> Iterator[list[Hit]]:
         if len(lookups) > FEW_LOOKUPS and not all(map(_pick_ids, lookups)):
             lookups = [{}]
         for lookup in lookups:
             metadata = {_METADATA_KEYS.get(name, name): value for name, value in lookup.items() if name not in _IDS}
             for ids in _list_search_owners(lookup):
-                body = {"query": text, "filters": ids | metadata, "top_k": limit, "threshold": 0, "show_expired": True}
-                yield self.parse_hits(
-                    self.ask("POST", "/search", body=body | {"explain": True}) if _accepts_ids(ids) else []
-                )
+                body = {"query": search.text, "filters": ids | metadata, "top_k": search.limit, **_SEARCH_SETTINGS}
+                yield self.parse_hits(self.ask("POST", "/search", body=body)) if _accepts_ids(ids) else []
 
     def parse_score(self, item: Mapping[str, Any]) -> float:
         """Return a score to which shared words only add. The server halves all scores if any memory shares a word."""
@@ -108,14 +100,12 @@ class ServerClient(Mem0Client):
             listed = self._list_by_ids(owners)
             if len(listed) >= LISTING_CAP:
                 lookup = owners | ({wire.ID: memory.origin} if memory.origin else {})
-                answers = self.search([lookup], (), wire.encode_text(memory), 50, {})
+                answers = self.search([lookup], (), Search(wire.encode_text(memory), 50))
                 listed = [hit.memory for hits in answers for hit in hits]
             copies += listed
         return copies
 
-    def build_add_body(
-        self, memory: Memory, messages: Messages | None, options: AddOptions | None = None
-    ) -> dict[str, Any]:
+    def build_add_body(self, memory: Memory, messages: Messages | None, options: AddOptions | None = None) -> Body:
         if not _accepts_ids(wire.encode_owners(memory, self.dialect)):
             raise Invalid("The Mem0 server takes no `user_id`, `agent_id` or `run_id` with a space in it.")
         return super().build_add_body(memory, messages, options)
@@ -153,7 +143,7 @@ class ServerClient(Mem0Client):
         return self.parse_memories(self.ask("GET", "/memories", params=params)) if _accepts_ids(ids) else []
 
     def _list_by_search(self, lookup: Lookup) -> list[list[Memory]]:
-        return [[hit.memory for hit in hits] for hits in self.search([lookup], (), "memory", LISTING_CAP, {})]
+        return [[hit.memory for hit in hits] for hits in self.search([lookup], (), Search("memory", LISTING_CAP))]
 
     def _list_everything(self) -> list[Memory] | None:
         """List the whole store, or return None if the key is not an admin's, and may list only by an id."""
@@ -175,9 +165,8 @@ class ServerClient(Mem0Client):
             if seen[name, value] < total and name in _IDS and value != "*":
                 new_memories = [memory for memory in self._list_by_ids({name: value}) if memory.key not in keys]
                 keys.update(memory.key for memory in new_memories)
-                seen.update(
-                    owner for memory in new_memories for owner in wire.encode_owners(memory, self.dialect).items()
-                )
+                for memory in new_memories:
+                    seen.update(wire.encode_owners(memory, self.dialect).items())
                 yield ListedBatch(new_memories)
         has_all = all(seen[owner] >= total for owner, total in totals.items())
         yield ListedBatch([], last=has_all and len(keys) < COUNTED_ROWS)

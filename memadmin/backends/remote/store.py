@@ -8,22 +8,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import chain, islice
 
-from memadmin.backends.contract import (
-    RELEVANT_SCORE,
-    Change,
-    Count,
-    Group,
-    HistoryEntry,
-    Hit,
-    Outcome,
-    Page,
-    Ranking,
-    Scope,
-    Search,
-    TextMatcher,
-    check_changes,
-    get_rank_key,
-)
+from memadmin.backends import contract
+from memadmin.backends.contract import Change, Count, Group, Hit, Outcome, Page, Ranking, Scope, Search, get_rank_key
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, add_spellings, all_of, iter_conjuncts
 from memadmin.backends.memory import Memory
@@ -116,7 +102,7 @@ class RemoteStore:
         last_score, last_tiebreak = search.after or (2.0, "")
         # What is filtered out here takes up places there, so ask for more, and then for the most that Mem0 gives.
         for top_k in dict.fromkeys([min(max(2 * search.limit, 50), MOST_HITS), MOST_HITS]):
-            answers = list(self.client.search(lookups, hints, search.text, top_k, search.options)) if lookups else []
+            answers = list(self.client.search(lookups, hints, replace(search, limit=top_k))) if lookups else []
             answers = [[_boost_word_match(hit, search.text) for hit in hits] for hits in answers]
             above_threshold = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = list({hit.memory.key: hit for hit in above_threshold if matches(where, hit.memory)}.values())
@@ -148,17 +134,17 @@ class RemoteStore:
             groups.append(Group(self._scope.project_id, app_id, value, len(memories), first, last))
         return groups
 
-    def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
+    def scan(self, attributes: Sequence[str], matcher: contract.TextMatcher) -> Iterator[Memory]:
         return chain.from_iterable(self.walk(EVERYTHING, with_states=False))
 
     def vectors(self, memories: Sequence[Memory]) -> dict[str, bytes]:
         return {}  # Mem0 does not give them out.
 
-    def history(self, memory: Memory) -> list[HistoryEntry]:
+    def history(self, memory: Memory) -> list[contract.HistoryEntry]:
         return self.client.history(memory.key) if self._is_in_scope(memory) else []
 
     def stage(self, changes: Sequence[Change]) -> Callable[[], Iterator[Outcome]]:
-        check_changes(self.scopes, changes)
+        contract.check_changes(self.scopes, changes)
         self._listings.clear()
         self._states.clear()
         return writes.stage_changes(self.client, changes)
@@ -216,11 +202,8 @@ class RemoteStore:
         """Mark the result as incomplete, and raise unless it is for a page, which can show a part and say so."""
         self.cut_short = True
         if always or not self._brief:
-            raise Unavailable(
-                f"{self.capabilities.title} cannot list all of these memories, so the result would be incomplete. "
-                "Narrow it by person, agent and run.",
-                code="incomplete",
-            )
+            problem = f"{self.capabilities.title} cannot list all of these memories, so the result would be incomplete."
+            raise Unavailable(f"{problem} Narrow it by person, agent and run.", code="incomplete")
 
     def _is_in_scope(self, memory: Memory) -> bool:
         return self._scope.contains(memory.project_id, memory.app_id)
@@ -230,7 +213,8 @@ def _boost_word_match(hit: Hit, text: str) -> Hit:
     """Score a memory that has every word of the query as relevant, however little Mem0 scores it."""
     query_words = set(re.findall(r"\w+", text.casefold()))
     memory_words = set(re.findall(r"\w+", hit.memory.wording.casefold()))
-    return Hit(hit.memory, max(hit.score, RELEVANT_SCORE)) if query_words and query_words <= memory_words else hit
+    has_every_word = query_words and query_words <= memory_words
+    return Hit(hit.memory, max(hit.score, contract.RELEVANT_SCORE)) if has_every_word else hit
 
 
 def _parse_cursor(cursor: str) -> tuple[datetime, str]:

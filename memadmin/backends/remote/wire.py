@@ -17,6 +17,8 @@ from memadmin.core import times
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 
+Body = dict[str, Any]  # The JSON of a request, or a part of it.
+
 # One key carries the fields, as JSON text. Mem0 filters only top-level values, so three have keys of their own.
 CARRIED = "memadmin"
 APP = "memadmin_app"
@@ -69,7 +71,7 @@ def encode_text(memory: Memory) -> str:
     return memory.wording + _format_suffix(memory.id) if memory.namespace else memory.wording
 
 
-def encode_update(before: Memory, after: Memory) -> dict[str, Any]:
+def encode_update(before: Memory, after: Memory) -> Body:
     """Return the part of an update that both kinds of Mem0 take: the text, and the expiration date if it changed."""
     body = {"text": encode_text(after)}
     return body if after.expiration_date == before.expiration_date else body | to_row(after, ["expiration_date"])
@@ -167,11 +169,8 @@ def parse_time(value: object) -> datetime | None:
 
 def _pick_plain_metadata(metadata: Mapping[str, Any], dialect: Dialect) -> dict[str, Any]:
     """Return the entries that this Mem0 can store as ordinary metadata."""
-    return {
-        name: value
-        for name, value in metadata.items()
-        if name not in dialect.own_keys and (value is not None or dialect.keeps_nulls)
-    }
+    allowed = {name: value for name, value in metadata.items() if name not in dialect.own_keys}
+    return {name: value for name, value in allowed.items() if value is not None or dialect.keeps_nulls}
 
 
 def _decode_carried(text: str | None) -> dict[str, Any]:

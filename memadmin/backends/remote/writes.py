@@ -106,9 +106,8 @@ def _make_duplicate_key(memory: Memory) -> tuple[object, ...]:
 
 def _serialize_editable(memory: Memory) -> str:
     """Serialize the fields that an edit can change, without the detail that Mem0 may trim."""
-    trimmed = replace(
-        memory, text=wire.encode_text(memory).strip(), created_at=memory.created_at.replace(microsecond=0)
-    )
+    text = wire.encode_text(memory).strip()
+    trimmed = replace(memory, text=text, created_at=memory.created_at.replace(microsecond=0))
     return to_canonical_json(to_row(trimmed, EDITABLE_FIELDS))
 
 

@@ -102,18 +102,16 @@ class CopyRoute:
         handles = self.target.locate_handles(memories)
         live = {(memory.handle, memory.app_id): memory for memory in self.target.get_many(handles)}
         trashed = set(trash.list_trashed(self.target).filter(handle__in=handles).values_list("handle", "app_id"))
-        return [
-            live.get((handle, memory.app_id)) or (handle, memory.app_id or "") in trashed
-            for handle, memory in zip(handles, memories, strict=True)
-        ]
+        places = zip(handles, (memory.app_id for memory in memories), strict=True)
+        return [live.get((handle, app_id)) or (handle, app_id or "") in trashed for handle, app_id in places]
 
 
 def _list_ids(memories: list[Memory]) -> list[list[str]]:
     """Return every id that each memory has had, with its present one first."""
     earlier = defaultdict(list)
-    for forward in HandleRedirect.objects.filter(handle__in=[memory.handle for memory in memories]).order_by("-pk"):
-        # An older forward has only a key, which is the id itself if that was a UUID.
-        earlier[forward.handle].append(forward.former_id or forward.former.partition(".")[2])
+    for redirect in HandleRedirect.objects.filter(handle__in=[memory.handle for memory in memories]).order_by("-pk"):
+        # An older redirect has only a key, which is the id itself if that was a UUID.
+        earlier[redirect.handle].append(redirect.former_id or redirect.former.partition(".")[2])
     ids = ([memory.id, memory.origin or memory.id, *earlier[memory.handle]] for memory in memories)
     return [list(dict.fromkeys(known)) for known in ids]
 
@@ -199,11 +197,9 @@ def _compare_fields(memory: Memory, counterpart: Memory, result: CopyComparison,
     if regenerated:  # Mem0 Platform keeps whole seconds.
         memory = replace(memory, created_at=memory.created_at.replace(microsecond=0))
         counterpart = replace(counterpart, created_at=counterpart.created_at.replace(microsecond=0))
-    source_row = to_row(memory)
-    target_row = to_row(counterpart)
-    changed = {
-        name for name in source_row if to_canonical_json(source_row[name]) != to_canonical_json(target_row[name])
-    }
+    expected = to_row(memory)
+    actual = to_row(counterpart)
+    changed = {name for name in expected if to_canonical_json(expected[name]) != to_canonical_json(actual[name])}
     result.regenerated.update(sorted(changed & regenerated))
     result.fields.update(sorted(changed - regenerated))
     if changed - regenerated:

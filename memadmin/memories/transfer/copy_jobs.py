@@ -77,15 +77,11 @@ def report_counts(counts: copies.CopyCounts, *, dry_run: bool) -> list[CopyRepor
         CopyReportLine("Already there", counts.already_there),
         CopyReportLine("Left in the target's trash", counts.in_trash),
         CopyReportLine("Left behind, since they belong to another app", counts.other_app),
-        *(
-            CopyReportLine(f"Refused ({cause.rstrip('.')})", count, fault=True)
-            for cause, count in counts.refused.items()
-        ),
     ]
-    return [
-        CopyReportLine("Would be copied" if dry_run else "Copied", counts.copied),
-        *(line for line in details if line.count),
-    ]
+    for cause, count in counts.refused.items():
+        details.append(CopyReportLine(f"Refused ({cause.rstrip('.')})", count, fault=True))
+    copied = CopyReportLine("Would be copied" if dry_run else "Copied", counts.copied)
+    return [copied, *(line for line in details if line.count)]
 
 
 def report_comparison(comparison: copies.CopyComparison) -> list[CopyReportLine]:

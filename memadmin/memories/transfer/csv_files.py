@@ -64,9 +64,8 @@ def read(file: IO[str], notes: list[str]) -> Iterator[tuple[int, Any]]:
                     yield lines.number, problem
             lines.start_row(header_index + reader.line_num + 1)
         if short_line:  # Some programs leave out empty cells at the end, so it cannot be refused.
-            notes.append(
-                f"Line {short_line} has fewer cells than the header. Check that it is no footer, nor cut short."
-            )
+            advice = "Check that it is no footer, nor cut short."
+            notes.append(f"Line {short_line} has fewer cells than the header. {advice}")
     except csv.Error:
         raise Invalid(
             f"Line {lines.number}: a cell's quotation marks do not pair up, so the rows after it cannot be told apart. "
@@ -104,10 +103,8 @@ def _find_header(top: list[str]) -> tuple[int, str]:
     for index, line in enumerate(top):
         for separator in separators:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            score = score_header(cells)
-            if score:
-                scores[index, separator] = score
-    if not scores:
+            scores[index, separator] = score_header(cells)
+    if not any(scores.values()):
         raise Invalid(
             "The file is not JSON, and has no CSV header with a `memory` column "
             f"in its first {HEADER_WITHIN} lines. Name the columns, as in: memory,user_id"

@@ -86,21 +86,20 @@ def read_rows(tenant: Tenant, source: ImportFile, *, skip: int = 0) -> Iterator[
     apps = {} if tenant.app_id else suspension.find_inactive_apps(suspension.list_children(tenant.pk))
     client = tenant.project.remote.client() if tenant.project.remote else None
     for number, raw in islice(source.read_rows(), skip, None):
+        if isinstance(raw, Problem):
+            yield number, raw
+            continue
         try:
-            parsed = (
-                raw if isinstance(raw, Problem) else row_fields.parse_row(tenant, raw, date_order=source.date_order)
-            )
-            if isinstance(parsed, row_fields.ParsedRow):
-                app_id = parsed.memory.app_id or ""
-                if app_id in apps and apps[app_id] is not suspension.InactiveState.SUSPENDED:
-                    raise suspension.make_inactive_error(apps[app_id], "app", app_id)
-                if client:
-                    client.build_add_body(
-                        parsed.memory, None
-                    )  # Sends nothing. What Mem0 cannot store is a bad row too.
+            parsed = row_fields.parse_row(tenant, raw, date_order=source.date_order)
+            app_id = parsed.memory.app_id or ""
+            if app_id in apps and apps[app_id] is not suspension.InactiveState.SUSPENDED:
+                raise suspension.make_inactive_error(apps[app_id], "app", app_id)
+            if client:  # This sends nothing. What Mem0 cannot store is a bad row too.
+                client.build_add_body(parsed.memory, None)
         except Problem as problem:
-            parsed = problem
-        yield number, parsed
+            yield number, problem
+        else:
+            yield number, parsed
 
 
 def check_rows(lines: Iterable[NumberedRow], report: ImportCheck | None = None) -> ImportCheck:
@@ -115,9 +114,8 @@ def check_rows(lines: Iterable[NumberedRow], report: ImportCheck | None = None) 
                 report.good += 1
                 report.strays = list(dict.fromkeys([*report.strays, *parsed.unknown_fields]))[:MOST_LISTED]
         _, suppressed = _split_suppressed(chunk)
-        refused = [number for number, _ in suppressed]
-        report.erased += len(refused)
-        report.erased_lines += refused[: MOST_LISTED - len(report.erased_lines)]
+        report.erased += len(suppressed)
+        report.erased_lines += [number for number, _ in suppressed][: MOST_LISTED - len(report.erased_lines)]
     return report
 
 

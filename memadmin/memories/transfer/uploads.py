@@ -84,8 +84,7 @@ def receive_file(access: Access, staff: Staff, tenant: Tenant, file: File) -> Up
     if file.size > limits.UPLOAD_BYTES:
         raise TooLarge(OVER_THE_LIMIT, field="file")
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
-    name = uuid.uuid4().hex + (suffix if suffix in SUFFIXES else "")
-    name = upload_storage().save(name, file)
+    name = upload_storage().save(uuid.uuid4().hex + (suffix if suffix in SUFFIXES else ""), file)
     try:
         with transaction.atomic():
             require_not_deleted(tenant)
@@ -98,9 +97,8 @@ def receive_file(access: Access, staff: Staff, tenant: Tenant, file: File) -> Up
 
 
 def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
-    upload = Upload.objects.filter(
-        staff=staff, tenant__in=list_accessible_tenants(access, Permission.IMPORT), pk=pk
-    ).first()
+    tenants = list_accessible_tenants(access, Permission.IMPORT)
+    upload = Upload.objects.filter(staff=staff, tenant__in=tenants, pk=pk).first()
     if upload:
         return upload
     raise NotFound("There is no such import of yours. One that has ended, or was left, is cleared after a day.")

@@ -103,9 +103,8 @@ def export(request: StaffRequest) -> StreamingHttpResponse:
 @requires_permission(Permission.IMPORT)
 def new_copy(request: StaffRequest) -> HttpResponse:
     """Start a copy. It spans two tenants, so the switcher only suggests its source."""
-    form = CopyForm(
-        request.full_access, get_post_data(request), initial={"source": request.tenant and request.tenant.path}
-    )
+    initial = {"source": request.tenant.path if request.tenant else None}
+    form = CopyForm(request.full_access, get_post_data(request), initial=initial)
     if form.is_valid():
         with show_errors_on(form):
             dry_run = "real" not in request.POST
@@ -122,6 +121,5 @@ def copy(request: StaffRequest, pk: int) -> HttpResponse:
     if request.method == "POST":
         job.start()
         return redirect(request.get_full_path())
-    return render(
-        request, "transfer/copy.html" + ("#progress" if is_htmx_target(request, "progress") else ""), {"job": job}
-    )
+    template = "transfer/copy.html#progress" if is_htmx_target(request, "progress") else "transfer/copy.html"
+    return render(request, template, {"job": job})

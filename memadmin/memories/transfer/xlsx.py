@@ -138,11 +138,8 @@ def _require_intact(header: list[str], cells: list[Any]) -> None:
     for column, (name, cell) in enumerate(zip(header, cells, strict=False), start=1):
         if cell.data_type == "e":
             raise Invalid(f"Column {column} holds a formula's error. Mend the cell.")
-        if (
-            get_field_name(name) in csv_files.ID_FIELDS
-            and isinstance(cell.value, int | float)
-            and abs(cell.value) >= _ROUNDED
-        ):
+        is_rounded = isinstance(cell.value, int | float) and abs(cell.value) >= _ROUNDED
+        if is_rounded and get_field_name(name) in csv_files.ID_FIELDS:
             raise Invalid(f"Column {column} holds an id as a number, which Excel rounds. Enter it again as text.")
 
 

@@ -24,8 +24,7 @@ class Command(BaseCommand):
     @command()
     def export(self, tenant: TenantArgument = None) -> None:
         """Print a tenant's chains as JSON Lines."""
-        access = self._get_access(tenant)
-        for line in self.progress(exports.export_jsonl(access), "Exporting"):
+        for line in self.progress(exports.export_jsonl(self._get_access(tenant)), "Exporting"):
             self.stdout.write(line, ending="")
 
     @command()
