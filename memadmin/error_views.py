@@ -5,7 +5,7 @@ import sys
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from memadmin.api.errors import build_error_response, build_problem_response
+from memadmin.api.errors import SERVER_ERROR, build_error_response, build_problem_response
 from memadmin.api.middleware import is_api_path
 from memadmin.core.outages import detect_outage
 from memadmin.tenants.middleware import render_problem
@@ -30,9 +30,7 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 def server_error(request: HttpRequest) -> HttpResponse:
     problem = detect_outage(sys.exception())
     if not problem:
-        return _render_error(
-            request, "Something went wrong on our side. The server's log has more.", "server_error", 500
-        )
+        return _render_error(request, SERVER_ERROR, "server_error", 500)
     if is_api_path(request.path_info):
         return build_problem_response(problem, None)
     headers = {"Retry-After": str(problem.retry_after)}

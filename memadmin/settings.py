@@ -28,10 +28,8 @@ if env_file:
 # memadmin
 
 _wants_demo = env.bool("MEMADMIN_DEMO", default=False)
-DATA_DIR = make_private_folder(
-    env.str("MEMADMIN_DATA_DIR", default="")
-    or platformdirs.user_data_dir("memadmin-demo" if _wants_demo else "memadmin")
-)
+_default_folder = platformdirs.user_data_dir("memadmin-demo" if _wants_demo else "memadmin")
+DATA_DIR = make_private_folder(env.str("MEMADMIN_DATA_DIR", default="") or _default_folder)
 DEMO_MARKER = DATA_DIR / "demo"
 DEMO = _wants_demo or DEMO_MARKER.is_file()
 EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM-L6-v2")
@@ -50,10 +48,8 @@ def _read_unless_demo(variable: str) -> str:
 
 
 # Mem0's own variables, for `connect` and the first-run page.
-MEM0 = {
-    name: _read_unless_demo(f"MEM0_{name}").strip()
-    for name in ("API_KEY", "BASE_URL", "ORG_ID", "PROJECT_ID", "APP_ID")
-}
+_mem0_names = ("API_KEY", "BASE_URL", "ORG_ID", "PROJECT_ID", "APP_ID")
+MEM0 = {name: _read_unless_demo(f"MEM0_{name}").strip() for name in _mem0_names}
 
 SECRET_KEY = _read_unless_demo("MEMADMIN_SESSION_SECRET") or load_secret(DATA_DIR, "session")
 HASH_SECRET = _read_unless_demo("MEMADMIN_HASH_SECRET") or load_secret(DATA_DIR, "hash")
@@ -205,9 +201,8 @@ PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
 OIDC_ISSUER = _read_unless_demo("MEMADMIN_OIDC_ISSUER").strip()
 OIDC_CLIENT_ID = _read_unless_demo("MEMADMIN_OIDC_CLIENT_ID").strip()
 OIDC_CLIENT_SECRET = _read_unless_demo("MEMADMIN_OIDC_CLIENT_SECRET").strip()
-if OIDC_ISSUER and not re.fullmatch(
-    r"(https://[\w.-]+|http://(localhost|127\.0\.0\.1))(:\d+)?(/[^\s?#]*)?", OIDC_ISSUER
-):
+_issuer_pattern = r"(https://[\w.-]+|http://(localhost|127\.0\.0\.1))(:\d+)?(/[^\s?#]*)?"
+if OIDC_ISSUER and not re.fullmatch(_issuer_pattern, OIDC_ISSUER):
     raise ImproperlyConfigured("Write MEMADMIN_OIDC_ISSUER like https://id.example.com. Only loopback may use http.")
 if OIDC_ISSUER and not (OIDC_CLIENT_ID and OIDC_CLIENT_SECRET):
     raise ImproperlyConfigured("MEMADMIN_OIDC_ISSUER needs MEMADMIN_OIDC_CLIENT_ID and MEMADMIN_OIDC_CLIENT_SECRET.")

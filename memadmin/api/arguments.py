@@ -20,7 +20,10 @@ ITEMS = "[]"
 
 
 def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
-    query = _read_query(request)
+    try:
+        query = {name: sent[0] if len(sent) == 1 else sent for name, sent in request.GET.lists()}
+    except TooManyFieldsSent:
+        raise Invalid("The query has too many parameters.", code="too_large") from None
     body = _read_body(request)
     for source in (query, body):
         check_tenant_ids(source, tenant)
@@ -38,13 +41,6 @@ def check_tenant_ids(source: dict[str, Any], tenant: Tenant) -> None:
         for value in sent if isinstance(sent, list) else [sent]:
             if value not in (None, ""):  # An unset setting names nobody.
                 check_tenant_id(tenant, name, value)
-
-
-def _read_query(request: HttpRequest) -> dict[str, Any]:
-    try:
-        return {name: sent[0] if len(sent) == 1 else sent for name, sent in request.GET.lists()}
-    except TooManyFieldsSent:
-        raise Invalid("The query has too many parameters.", code="too_large") from None
 
 
 def _read_body(request: HttpRequest) -> dict[str, Any]:

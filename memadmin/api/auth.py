@@ -17,8 +17,9 @@ from memadmin.agents.models import Key
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.usage import activity
 from memadmin.agents.usage.daily_reads import SeenPerson, identify_subjects
+from memadmin.api import errors
 from memadmin.api.arguments import read_arguments
-from memadmin.api.errors import NOTICE_HEADER, MethodNotAllowed, Unauthorized, build_problem_response, format_notices
+from memadmin.api.errors import MethodNotAllowed, Unauthorized
 from memadmin.backends.memory import Memory
 from memadmin.core.access import ANONYMOUS, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
@@ -26,6 +27,7 @@ from memadmin.core.outages import detect_outage
 from memadmin.memories.traces import recorder
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question
+from memadmin.memories.traces.recorder import ScoredMemories
 from memadmin.tenants import suspension
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Tenant
@@ -35,7 +37,6 @@ from memadmin.tenants.security_events import ANONYMOUS_INTERVAL_SECONDS, record_
 View = Callable[..., HttpResponse]
 JsonView = Callable[..., Any]
 
-_SERVER_ERROR = "Something went wrong on our side. The server's log has more."
 # Searches and lists are POSTs too, so the routes where one counts as a write are named.
 _WRITE_ROUTES = frozenset({
     *("add_v3", "memories_v1", "feedback", "messages", "remember", "forget", "signals"),
@@ -60,11 +61,7 @@ def note_read(request: AgentRequest, memories: Iterable[Memory]) -> None:
 
 
 def record_trace(
-    request: AgentRequest,
-    kind: Trace.Kind,
-    question: Question,
-    found: recorder.ScoredMemories,
-    sender: Sender | None = None,
+    request: AgentRequest, kind: Trace.Kind, question: Question, found: ScoredMemories, sender: Sender | None = None
 ) -> None:
     """Record a search, a recall or a context that is about to be answered."""
     note_read(request, (memory for memory, _ in found))
@@ -80,7 +77,7 @@ def guard_view(view: View) -> View:
         try:
             return _run_view(request, view, path)
         except Exception as error:
-            response = build_problem_response(_to_problem(error), None)
+            response = errors.build_problem_response(_to_problem(error), None)
             log_response("An API call failed.", response=response, request=request, exception=error)
             return response
 
@@ -101,7 +98,7 @@ def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpRe
     except Problem as problem:
         _note_refusal(request, key, problem)
         _audit_refusal(request, key, problem)
-        return build_problem_response(problem, key.agent if key else None)
+        return errors.build_problem_response(problem, key.agent if key else None)
     except Exception as error:
         _note_refusal(request, key, _to_problem(error))
         raise
@@ -114,7 +111,7 @@ def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpRe
 
 
 def _to_problem(error: Exception) -> Problem:
-    return detect_outage(error) or Unavailable(_SERVER_ERROR, code="server_error", status=500)
+    return detect_outage(error) or Unavailable(errors.SERVER_ERROR, code="server_error", status=500)
 
 
 def _get_token(request: HttpRequest) -> str:
@@ -164,9 +161,9 @@ def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> Non
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
     """Report unapplied options on the agent's page, and in a header, since many answers are bare arrays."""
-    messages = format_notices(request.unapplied)
+    messages = errors.format_notices(request.unapplied)
     if messages:
-        response.headers[NOTICE_HEADER] = " ".join(messages)
+        response.headers[errors.NOTICE_HEADER] = " ".join(messages)
     for message in messages:
         activity.count_notice(request.key, request.started_at, route=_get_route(request), message=message)
 

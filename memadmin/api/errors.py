@@ -12,6 +12,7 @@ from memadmin.agents.mem0_options import ATTACHMENTS
 from memadmin.agents.models import Agent
 from memadmin.core.errors import Invalid, NotFound, Problem
 
+SERVER_ERROR = "Something went wrong on our side. The server's log has more."
 NOTICE_HEADER = "Memadmin-Notice"
 _MAX_NAMES = 5
 

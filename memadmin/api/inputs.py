@@ -51,13 +51,7 @@ def _clean_names(value: object, field: str) -> list[str]:
 def _clean_json_object(value: object, field: str) -> dict[str, Any]:
     if isinstance(value, str):
         value = validation.load_json(validation.clean_string(value, field), f"`{field}`")
-    return require_object(value, field)
-
-
-def require_object(value: object, field: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise Invalid(f"`{field}` must be a JSON object.", field=field)
-    return value
+    return validation.require_object(value, field)
 
 
 def _clean_batch(value: object, field: str) -> list[Any]:

@@ -9,16 +9,14 @@ from ninja import Router
 from memadmin.api.agent import actions, explain, messages, people, records, signal_intake
 from memadmin.api.auth import JsonView
 from memadmin.api.errors import ErrorOut
-from memadmin.api.mem0 import (
-    entities,
-    memory_add,
-    memory_delete,
-    memory_detail,
-    memory_list,
-    memory_search,
-    memory_update,
-    project,
-)
+from memadmin.api.mem0.entities import delete_entity_v1, delete_entity_v2, list_entities, profile
+from memadmin.api.mem0.memory_add import add_v1, add_v3
+from memadmin.api.mem0.memory_delete import batch_delete, delete_all, delete_memory
+from memadmin.api.mem0.memory_detail import get_event, get_memory, history, list_changes, list_events
+from memadmin.api.mem0.memory_list import list_v1, list_v2, list_v3
+from memadmin.api.mem0.memory_search import search_v1, search_v2, search_v3
+from memadmin.api.mem0.memory_update import batch_update, feedback, update_memory
+from memadmin.api.mem0.project import get_project, ping, update_project
 
 router = Router()
 
@@ -28,15 +26,9 @@ def _route(path: str, name: str, tag: str, error: Any = ErrorOut, /, **views: Js
     for method, view in views.items():
         schema = view.__annotations__["return"]
         documented = schema is not NoReturn
-        router.add_api_operation(
-            path,
-            [method],
-            _answer_as_json(view),
-            response={200: schema if documented else None, frozenset({400, 401, 403}): error},
-            url_name=name,
-            tags=[tag],
-            include_in_schema=documented,
-        )
+        responses = {200: schema if documented else None, frozenset({400, 401, 403}): error}
+        options: dict[str, Any] = {"url_name": name, "tags": [tag], "include_in_schema": documented}
+        router.add_api_operation(path, [method], _answer_as_json(view), response=responses, **options)
 
 
 def _answer_as_json(view: JsonView) -> JsonView:
@@ -49,51 +41,29 @@ def _answer_as_json(view: JsonView) -> JsonView:
     return json_view
 
 
-_route("/v1/ping/", "ping", "Connect", GET=project.ping)
+_route("/v1/ping/", "ping", "Connect", GET=ping)
 _route(
-    "/api/v1/orgs/organizations/{org}/projects/{project}/",
-    "project",
-    "Connect",
-    GET=project.get_project,
-    PATCH=project.update_project,
+    "/api/v1/orgs/organizations/{org}/projects/{project}/", "project", "Connect", GET=get_project, PATCH=update_project
 )
-_route("/v3/memories/add/", "add_v3", "Memories", POST=memory_add.add_v3)
-_route("/v3/memories/search/", "search_v3", "Memories", POST=memory_search.search_v3)
-_route("/v3/memories/", "list_v3", "Memories", POST=memory_list.list_v3)
-_route("/v2/memories/search/", "search_v2", "Memories", POST=memory_search.search_v2)
-_route("/v2/memories/", "list_v2", "Memories", POST=memory_list.list_v2)
-_route("/v1/memories/search/", "search_v1", "Memories", POST=memory_search.search_v1)
-_route(
-    "/v1/memories/",
-    "memories_v1",
-    "Memories",
-    POST=memory_add.add_v1,
-    GET=memory_list.list_v1,
-    DELETE=memory_delete.delete_all,
-)
-_route("/v1/batch/", "batch", "Memories", PUT=memory_update.batch_update, DELETE=memory_delete.batch_delete)
-_route("/v1/feedback/", "feedback", "Memories", POST=memory_update.feedback)
-_route("/v1/entities/", "entities", "Entities", GET=entities.list_entities)
-_route("/v1/entities/{entity_type}/{opaque:entity_id}/", "entity_v1", "Entities", DELETE=entities.delete_entity_v1)
-_route(
-    "/v2/entities/{entity_type}/{opaque:name}/",
-    "entity_v2",
-    "Entities",
-    DELETE=entities.delete_entity_v2,
-    GET=entities.profile,
-)
-_route("/v1/events/", "events", "Events", GET=memory_detail.list_events)
-_route("/v1/event/{event_id}/", "event", "Events", GET=memory_detail.get_event)
-_route("/v1/memories/events/", "changes", "Events", GET=memory_detail.list_changes)
+_route("/v3/memories/add/", "add_v3", "Memories", POST=add_v3)
+_route("/v3/memories/search/", "search_v3", "Memories", POST=search_v3)
+_route("/v3/memories/", "list_v3", "Memories", POST=list_v3)
+_route("/v2/memories/search/", "search_v2", "Memories", POST=search_v2)
+_route("/v2/memories/", "list_v2", "Memories", POST=list_v2)
+_route("/v1/memories/search/", "search_v1", "Memories", POST=search_v1)
+_route("/v1/memories/", "memories_v1", "Memories", POST=add_v1, GET=list_v1, DELETE=delete_all)
+_route("/v1/batch/", "batch", "Memories", PUT=batch_update, DELETE=batch_delete)
+_route("/v1/feedback/", "feedback", "Memories", POST=feedback)
+_route("/v1/entities/", "entities", "Entities", GET=list_entities)
+_route("/v1/entities/{entity_type}/{opaque:entity_id}/", "entity_v1", "Entities", DELETE=delete_entity_v1)
+_route("/v2/entities/{entity_type}/{opaque:name}/", "entity_v2", "Entities", DELETE=delete_entity_v2, GET=profile)
+_route("/v1/events/", "events", "Events", GET=list_events)
+_route("/v1/event/{event_id}/", "event", "Events", GET=get_event)
+_route("/v1/memories/events/", "changes", "Events", GET=list_changes)
 # A memory's id can be anything, so its routes come after Mem0's others.
-_route("/v1/memories/{opaque:memory_id}/history/", "history", "Memories", GET=memory_detail.history)
+_route("/v1/memories/{opaque:memory_id}/history/", "history", "Memories", GET=history)
 _route(
-    "/v1/memories/{opaque:memory_id}/",
-    "memory",
-    "Memories",
-    GET=memory_detail.get_memory,
-    PUT=memory_update.update_memory,
-    DELETE=memory_delete.delete_memory,
+    "/v1/memories/{opaque:memory_id}/", "memory", "Memories", GET=get_memory, PUT=update_memory, DELETE=delete_memory
 )
 
 _route("/agent/v1/context/", "context", "Messages", POST=messages.context)

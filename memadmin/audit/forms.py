@@ -3,7 +3,7 @@
 from django import forms
 
 from memadmin.audit import log
-from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
+from memadmin.core.web.forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.tenants.middleware import StaffRequest
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.models import Event

@@ -30,9 +30,8 @@ class JsonFormatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        return json.dumps(
-            {"time": time, "level": record.levelname.lower(), "logger": record.name} | _build_entry(record)
-        )
+        header = {"time": time, "level": record.levelname.lower(), "logger": record.name}
+        return json.dumps(header | _build_entry(record))
 
 
 def _build_entry(record: logging.LogRecord) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from django.db import DatabaseError, InterfaceError
 from memadmin.core.errors import Unavailable
 
 _MESSAGES = {
+    "bucket_failed": "The bucket for files cannot be used ({}). The operator should check MEMADMIN_FILES and its keys.",
     "disk_full": "The server's disk is full, or cannot be written to. Try again once the operator has made room.",
     "database_busy": "The database is busy with long work, such as the clean-up after an erasure. Try again shortly.",
     "database_down": "The database cannot be reached. Try again shortly.",
@@ -27,9 +28,7 @@ def detect_outage(error: BaseException | None) -> Unavailable | None:
     if type(error).__module__.partition(".")[0] in _S3_CLIENT:  # It has already tried again, where that might help.
         response = getattr(error, "response", None) or {}
         reason = response.get("Error", {}).get("Code") or type(error).__name__
-        message = (
-            f"The bucket for files cannot be used ({reason}). The operator should check MEMADMIN_FILES and its keys."
-        )
+        message = _MESSAGES["bucket_failed"].format(reason)
         return Unavailable(message, code="bucket_failed", status=503, retry_after=RETRY_SECONDS)
     code = _find_code(error)
     if not code:
@@ -46,8 +45,5 @@ def _find_code(error: BaseException | None) -> str | None:
     if state := getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None):
         return next((code for code, prefixes in _CAUSES.items() if state.startswith(prefixes)), None)
     # With no state, no server answered.
-    is_disconnected = type(cause).__module__ == "psycopg" and type(cause).__name__ in (
-        "OperationalError",
-        "InterfaceError",
-    )
-    return "database_down" if is_disconnected else None
+    is_psycopg = type(cause).__module__ == "psycopg"
+    return "database_down" if is_psycopg and type(cause).__name__ in ("OperationalError", "InterfaceError") else None

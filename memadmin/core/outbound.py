@@ -21,7 +21,7 @@ ATTEMPTS = 3
 BACKOFF_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 5  # If a service asks for a longer one, that is passed on to the caller.
 CONNECT_SECONDS = 5
-MAX_RESPONSE_BYTES = 128 * 2**20  # Bytes.
+MAX_RESPONSE_BYTES = 128 * 2**20
 # A call occupies one of the web server's threads, so slow services must never be able to occupy them all.
 CALLS_TO_ONE = 8
 CALLS_TO_ALL = 24
@@ -167,10 +167,8 @@ class ExternalService:
             message = f"{self.name} says that the quota is spent. Check the plan."
             raise Unavailable(message, code="backend_quota", status=503, retry_after=wait)
         if status == 429:  # Mem0 answers so in both cases, and need not say which.
-            advice = f"Try again in {wait} s" if wait else "Wait"
-            message = (
-                f"{self.name} says that the rate limit is reached, or the quota is spent. {advice}, or check the plan."
-            )
+            advice = f"Try again in {wait} s, or check the plan." if wait else "Wait, or check the plan."
+            message = f"{self.name} says that the rate limit is reached, or the quota is spent. {advice}"
             raise Unavailable(message, code="backend_quota", status=503, retry_after=wait, is_transient=True)
         if status >= 500 and not (self.is_refusal and self.is_refusal(response)):
             message = f"{self.name} is having an outage: it answered {status}."

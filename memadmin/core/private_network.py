@@ -90,13 +90,11 @@ def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
     except OSError as error:
         if not proxied:
             raise httpx.ConnectError("The host has no address.") from error
-        raise Unavailable(
+        message = (
             "That URL's host cannot be looked up here, so it may be a private one. Check the URL. If only the proxy "
-            "can look hosts up, an operator can allow this one in MEMADMIN_PRIVATE_HOSTS.",
-            code="backend_down",
-            status=503,
-            is_transient=True,
-        ) from None
+            "can look hosts up, an operator can allow this one in MEMADMIN_PRIVATE_HOSTS."
+        )
+        raise Unavailable(message, code="backend_down", status=503, is_transient=True) from None
     if not all(map(is_public_address, addresses)):
         raise Unavailable(
             "That URL leads to a private or loopback address. An operator can allow its host in "
@@ -109,10 +107,6 @@ def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
 def _pin_to_address(request: httpx.Request, address: str) -> httpx.Request:
     # For plain HTTP, the only handshake is with a proxy, which has a name of its own.
     server_name = {"sni_hostname": request.url.raw_host.decode()} if request.url.scheme == "https" else {}
-    return httpx.Request(
-        request.method,
-        request.url.copy_with(host=address),
-        headers=request.headers,
-        stream=request.stream,
-        extensions={**request.extensions, **server_name},
-    )
+    extensions = {**request.extensions, **server_name}
+    url = request.url.copy_with(host=address)
+    return httpx.Request(request.method, url, headers=request.headers, stream=request.stream, extensions=extensions)

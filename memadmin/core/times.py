@@ -81,8 +81,6 @@ def _parse_text(text: str, field: str) -> datetime:
         for year, n, swap in ((2000, 1, False), (2004, 3, not year_first))
     )
     if first != second:
-        raise Invalid(
-            f"`{field}` is ambiguous: its day, month and year cannot be told apart. Write it like 2025-03-31.",
-            field=field,
-        )
+        message = f"`{field}` is ambiguous: its day, month and year cannot be told apart. Write it like 2025-03-31."
+        raise Invalid(message, field=field)
     return first

@@ -112,9 +112,13 @@ def clean_json(value: Any, field: str) -> Any:
 
 
 def clean_object(value: object, field: str) -> dict[str, Any]:
+    return clean_json(require_object(value, field), field)
+
+
+def require_object(value: object, field: str) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Invalid(f"`{field}` must be a JSON object.", field=field)
-    return clean_json(value, field)
+    return value
 
 
 def load_json(text: str | bytes, source: str) -> Any:

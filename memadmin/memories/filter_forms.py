@@ -24,7 +24,7 @@ from memadmin.backends.filters import (
 from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.core.errors import Invalid
 from memadmin.core.validation import clean_json, load_json
-from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
+from memadmin.core.web.forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
 from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.views.empty_states import FilterChange
 

@@ -18,7 +18,7 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from memadmin.backends.memory import derive_key
 from memadmin.core.access import Access, Permission
-from memadmin.core.db.upgrades import is_from_newer_release
+from memadmin.core.cli.base import is_from_newer_release
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.models import require_same_secrets
 from memadmin.core.storage.files import list_file_names

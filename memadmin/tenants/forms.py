@@ -21,9 +21,7 @@ class TenantField(forms.ChoiceField):
 def label_tenants(tenants: Collection[Tenant]) -> dict[str, str]:
     """Return a label for each path. It names only ancestors among `tenants`, and adds the path if two read alike."""
     visible = set(tenants)
-    names = {
-        tenant: " › ".join(ancestor.name for ancestor in tenant.lineage if ancestor in visible) for tenant in tenants
-    }
+    names = {tenant: " › ".join(node.name for node in tenant.lineage if node in visible) for tenant in tenants}
     uses = Counter(names.values())
     return {tenant.path: name if uses[name] == 1 else f"{name} ({tenant.path})" for tenant, name in names.items()}
 

@@ -25,17 +25,13 @@ from memadmin.tenants.team.models import Invitation
 __all__ = ["Attempts", "BrandImage", "Invitation", "SignInLink"]
 
 LEVELS = ("org", "project", "app")
-POLICY_DEFAULTS = {
-    "product_name": "memadmin",
-    "accent": "#5b5bd6",
-    "undo_days": 7,
-    "trace_days": 14,
-    "require_totp": False,
-}
+_BRAND_DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6"}
+POLICY_DEFAULTS = {**_BRAND_DEFAULTS, "undo_days": 7, "trace_days": 14, "require_totp": False}
 DAY_POLICIES = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
 ORG_DEPTH = 1
 BRAND_FIELDS = ("product_name", "accent", "logo", "favicon", "support_url", "host")
-DEFAULT_BRAND: dict[str, Any] = {name: POLICY_DEFAULTS.get(name, "") for name in BRAND_FIELDS}
+DEFAULT_BRAND: dict[str, Any] = dict.fromkeys(BRAND_FIELDS, "") | _BRAND_DEFAULTS
+_validate_colour = RegexValidator(r"\A#[0-9a-fA-F]{6}\Z", "Write a colour like #0f766e.")
 
 
 def strip_tombstones(path: str) -> str:
@@ -79,9 +75,7 @@ class Tenant(models.Model):
 
     # Policies. One that is blank is inherited from above.
     product_name = models.CharField(max_length=60, blank=True)
-    accent = models.CharField(
-        max_length=7, blank=True, validators=[RegexValidator(r"\A#[0-9a-fA-F]{6}\Z", "Write a colour like #0f766e.")]
-    )
+    accent = models.CharField(max_length=7, blank=True, validators=[_validate_colour])
     logo = models.CharField(max_length=32, blank=True)  # A `BrandImage`'s token.
     favicon = models.CharField(max_length=32, blank=True)
     support_url = models.CharField(max_length=300, blank=True, validators=[validate_support_url])

@@ -58,9 +58,8 @@ def shown_once(secret: SecretNotice, *, onward: str, with_pk: bool = False) -> C
             # Django masks the CSRF token anew for each page, so a reload repeats this digest and a fresh form does not.
             digest = keyed_hash("submission", request.user.pk, request.path, request.POST.urlencode())
             # It is claimed before the view runs, so that a second copy which arrives meanwhile is refused too.
-            claim, is_first = Attempts.objects.get_or_create(
-                digest=digest, defaults={"count": 1, "until": timezone.now() + CLAIM_LIFETIME}
-            )
+            until = timezone.now() + CLAIM_LIFETIME
+            claim, is_first = Attempts.objects.get_or_create(digest=digest, defaults={"count": 1, "until": until})
             if not is_first:
                 address = links.build_url(request, onward, path["pk"]) if with_pk else links.build_url(request, onward)
                 return render(request, "shown_already.html", {"secret": secret, "onward": address})

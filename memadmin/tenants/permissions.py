@@ -75,11 +75,7 @@ def _load_subtrees(roots: list[TenantPath]) -> list[Tenant]:
         if tenant.parent_id in tenants:
             tenant.parent = tenants[tenant.parent_id]
     root_set = set(roots)
-    return [
-        tenant
-        for tenant in tenants.values()
-        if any(tenant.parts[:depth] in root_set for depth in range(len(tenant.parts) + 1))
-    ]
+    return [node for node in tenants.values() if any(node.parts[:n] in root_set for n in range(len(node.parts) + 1))]
 
 
 def split_path(path: str) -> TenantPath:
@@ -131,9 +127,8 @@ class AccessibleTenants:
         if access.is_key and (not tenants or tenants[0].is_inactive):  # Its own project or app comes first.
             raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
         if access.is_key or access.previews_key:
-            self._inactive_apps = suspension.find_inactive_apps(
-                [app for app in tenants if app.app_id], since=access.since
-            )
+            apps = [tenant for tenant in tenants if tenant.app_id]
+            self._inactive_apps = suspension.find_inactive_apps(apps, since=access.since)
         self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
         self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
 

@@ -8,12 +8,11 @@ from memadmin.tenants.signin.models import Attempts, SignInLink
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail.models import Chain, Event, Mention
 
+_STAFF_TABLES = (Tenant, Connection, Staff, Membership, SignInLink, BrandImage, Invitation, Attempts)
+
 DATA_SOURCES: list[Any] = []
 EXEMPT_STORES = {
-    "They are about tenants and staff, and not about the people whom agents remember.": (
-        *(Tenant, Connection, Staff, Membership, SignInLink),
-        *(BrandImage, Invitation, Attempts),
-    ),
+    "They are about tenants and staff, and not about the people whom agents remember.": _STAFF_TABLES,
     "It only says that an add is on its way to Mem0, and in which app.": (RemoteAdd,),
     "The audit log holds only private keys, codes, counts and keyed hashes.": (Chain, Event, Mention),
 }

@@ -21,7 +21,6 @@ class InactiveState(StrEnum):
 
 
 def make_inactive_error(state: InactiveState, level: str, slug: str) -> Problem:
-    """Return the error for a write to a tenant in this state."""
     sentence = f"The {level} “{slug}” {state}"
     if state is InactiveState.SUSPENDED:
         return Forbidden(f"{sentence}. Ask whoever runs this service.", code="suspended")

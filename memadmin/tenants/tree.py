@@ -20,21 +20,8 @@ from memadmin.trail.actions import Action
 
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 LIMITS = ("rate_limit", "call_quota", "memory_quota")
-SETTINGS = (
-    "name",
-    "mem0_id",
-    "product_name",
-    "accent",
-    "support_url",
-    "host",
-    "masking",
-    "undo_days",
-    "trace_days",
-    "name_key",
-    "email_key",
-    "require_totp",
-    *LIMITS,
-)
+_PRIVACY_SETTINGS = ("masking", "undo_days", "trace_days", "name_key", "email_key", "require_totp")
+SETTINGS = ("name", "mem0_id", "product_name", "accent", "support_url", "host", *_PRIVACY_SETTINGS, *LIMITS)
 
 
 @transaction.atomic
@@ -152,9 +139,8 @@ def leave_tombstones(access: Access, tenant: Tenant) -> None:
     paths = {tenant.parent_id: tenant.parts[:-1]}
     for node in list_accessible_tenants(access.within(tenant.parts), deleted=True):
         paths[node.pk] = (*paths[node.parent_id], node.slug if node.deleted_at else f"{node.slug}~{node.pk}")
-        Tenant.objects.filter(pk=node.pk).update(
-            path="/".join(paths[node.pk]), closed_at=node.closed_at or now, deleted_at=node.deleted_at or now
-        )
+        row = Tenant.objects.filter(pk=node.pk)
+        row.update(path="/".join(paths[node.pk]), closed_at=node.closed_at or now, deleted_at=node.deleted_at or now)
         if not node.deleted_at:
             chains.append_event(node.chain, access.actor, Action.TENANT_DELETED)
     chains.append_event(get_chain(tenant.parent), access.actor, Action.TENANT_DELETED, tenant=tenant.chain)

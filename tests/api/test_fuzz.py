@@ -10,7 +10,7 @@ import schemathesis
 from hypothesis import strategies as st
 from ninja.responses import NinjaJSONEncoder
 
-from memadmin.api.app import api
+from memadmin.api.urls import api
 from tests.api.caller import Caller
 
 pytestmark = [pytest.mark.sweep, pytest.mark.sql]

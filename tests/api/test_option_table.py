@@ -8,7 +8,7 @@ import pytest
 
 from memadmin.agents import mem0_options
 from memadmin.agents.mem0_options import ATTACHMENTS, OPTION_TABLE, Handling, Operation, OptionTarget
-from memadmin.api.errors import HEADER
+from memadmin.api.errors import NOTICE_HEADER
 from memadmin.api.mem0 import memory_add, memory_delete, memory_list, memory_search, memory_update, pagination
 from memadmin.api.mem0.project import GetProjectIn, UpdateProjectIn
 from tests.agents.extraction.conftest import chat, endpoint  # noqa: F401
@@ -147,7 +147,7 @@ def test_each_option_does_what_its_row_says(request, wiper, project, connect, op
         service = request.getfixturevalue("chat")
     trial = Trial(wiper, project, operation, service)
     usual = trial.run({})
-    assert (trial.response.status_code, HEADER in trial.response) == (200, False)
+    assert (trial.response.status_code, NOTICE_HEADER in trial.response) == (200, False)
     for row in OPTION_TABLE[operation]:
         for name in row.names.split():
             outcome = trial.run(example(operation, name))
@@ -156,7 +156,7 @@ def test_each_option_does_what_its_row_says(request, wiper, project, connect, op
     optional = [name for row in rows for name in row.names.split() if name not in (ATTACHMENTS, "feedback")]
     for neutral in (None, "", []) if optional else ():
         assert trial.run(dict.fromkeys(optional, neutral)) == usual
-        assert HEADER not in trial.response
+        assert NOTICE_HEADER not in trial.response
 
 
 def check(trial, name, handling, *, differs):
@@ -170,12 +170,12 @@ def check(trial, name, handling, *, differs):
         return
     assert response.status_code == 200, (name, response.json())
     if handling is Handling.REPORTED:
-        assert ("images and documents" if name == ATTACHMENTS else f"`{name}`") in response[HEADER]
+        assert ("images and documents" if name == ATTACHMENTS else f"`{name}`") in response[NOTICE_HEADER]
     elif handling is Handling.PASSED_ON:
         spelled = IMAGE if name == ATTACHMENTS else example(trial.operation, name)[name]
         in_prompt = spelled == "quokkas" and re.search(r'"prompt": "[^"]*quokkas', trial.sent)
         assert in_prompt or json.dumps({"content" if name == ATTACHMENTS else name: spelled})[1:-1] in trial.sent, name
-        assert HEADER not in response, name
+        assert NOTICE_HEADER not in response, name
     elif handling is Handling.HINT:
         assert not differs, name
     else:  # The fakes answer at once, so other tests show what `async_mode` does.

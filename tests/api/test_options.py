@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.agents.models import Agent, Usage
-from memadmin.api.errors import HEADER
+from memadmin.api.errors import NOTICE_HEADER
 from memadmin.core.access import COMMAND
 from memadmin.insights.review import rules
 from memadmin.memories.models import Feedback, Trashed
@@ -38,7 +38,7 @@ def test_a_misspelled_option_is_refused(api, name):
 def test_an_option_that_mem0_lacks_too_is_reported_without_its_value(api):
     response = api.send("POST", ADD, {**SAID, "apiKey": "secret", "unset": None, "line\nbreak é": 1})
     notice = "Not applied: `apiKey`, (its name is not shown). This route has no such option."
-    assert (response[HEADER], response.json()["message"]) == (notice, f"Memories added: 1. {notice}")
+    assert (response[NOTICE_HEADER], response.json()["message"]) == (notice, f"Memories added: 1. {notice}")
 
 
 def test_neutral_values_narrow_and_refuse_nothing(api):
@@ -67,7 +67,7 @@ def test_an_action_goes_through_the_same_table(api):
     message = {**ALICE, "content": {"text": "I have asthma", "args": {"excludes": "health"}}}
     assert "set one up" in api.post(path, message, 400)["detail"]
     message["content"]["args"] = {"custom_instructions": "Keep diets."}
-    assert "stored as they are" in api.send("POST", path, message)[HEADER]
+    assert "stored as they are" in api.send("POST", path, message)[NOTICE_HEADER]
 
 
 def test_the_answer_and_the_agents_page_say_that_messages_were_stored_as_they_are(api, project, sign_in):
@@ -171,7 +171,7 @@ def test_one_configuration_serves_both_an_add_and_a_search_as_vercels_provider_s
     config |= {"top_k": 3, "threshold": 0, "rerank": True, "infer": True, "async_mode": True}
     added = api.send("POST", "/v1/memories/", {"messages": "Likes tea", **config})
     found = api.send("POST", "/v2/memories/search/", {"query": "tea", **config})
-    assert (texts(found.json()), HEADER in added, HEADER in found) == (["Likes tea"], False, False)
+    assert (texts(found.json()), NOTICE_HEADER in added, NOTICE_HEADER in found) == (["Likes tea"], False, False)
 
 
 def test_a_privacy_filter_on_a_search_is_refused_unless_it_is_blank(api):

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
-from memadmin.core.db.upgrades import is_from_newer_release
+from memadmin.core.cli.base import is_from_newer_release
 from tests.pages import url
 
 MIGRATION = ("tenants", "0011_drop_allauth")

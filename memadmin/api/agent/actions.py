@@ -18,15 +18,13 @@ from memadmin.api.arguments import check_tenant_ids
 from memadmin.api.auth import AgentRequest, JsonView, View
 from memadmin.api.errors import ErrorOut
 from memadmin.api.inputs import ArgumentsIn, with_example
-from memadmin.api.mem0 import (
-    memory_add,
-    memory_delete,
-    memory_detail,
-    memory_list,
-    memory_search,
-    memory_update,
-    schemas,
-)
+from memadmin.api.mem0.memory_add import AddIn, add_v1
+from memadmin.api.mem0.memory_delete import DeleteOneIn, delete_memory
+from memadmin.api.mem0.memory_detail import get_memory
+from memadmin.api.mem0.memory_list import ListIn, list_v2
+from memadmin.api.mem0.memory_search import SearchIn, search_v2
+from memadmin.api.mem0.memory_update import UpdateIn, update_memory
+from memadmin.api.mem0.schemas import EXAMPLE_ID, DoneOut, HitOut, MemoryOut, ReceiptOut, StatusOut
 from memadmin.backends.filters import Filter
 from memadmin.core import validation
 from memadmin.core.errors import Invalid, NotFound
@@ -110,13 +108,11 @@ class ListActionIn(ActionIn[ListArgsIn]):
 
 
 class MemoryActionIn(ActionIn[MemoryArgsIn]):
-    model_config = with_example(user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID}})
+    model_config = with_example(user_id="alice", content={"args": {"memory_id": EXAMPLE_ID}})
 
 
 class UpdateActionIn(ActionIn[UpdateArgsIn]):
-    model_config = with_example(
-        user_id="alice", content={"args": {"memory_id": schemas.EXAMPLE_ID, "memory": "Is vegan"}}
-    )
+    model_config = with_example(user_id="alice", content={"args": {"memory_id": EXAMPLE_ID, "memory": "Is vegan"}})
 
 
 class ActionDataOut(TypedDict, Generic[T]):
@@ -132,44 +128,44 @@ class ActionErrorOut(ErrorOut):
     success: Literal[False]
 
 
-def add_action(request: AgentRequest, action: AddActionIn) -> ActionOut[list[schemas.ReceiptOut | schemas.StatusOut]]:
+def add_action(request: AgentRequest, action: AddActionIn) -> ActionOut[list[ReceiptOut | StatusOut]]:
     """As `POST /v1/memories/`. With no `messages`, it stores the message's text as one user turn."""
     call = _build_call(request, action, text_as="messages")
-    return _run_route(call, memory_add.add_v1, memory_add.AddIn)
+    return _run_route(call, add_v1, AddIn)
 
 
-def search_action(request: AgentRequest, action: SearchActionIn) -> ActionOut[list[schemas.HitOut]]:
+def search_action(request: AgentRequest, action: SearchActionIn) -> ActionOut[list[HitOut]]:
     """As `POST /v2/memories/search/`. With no `query`, it searches with the message's text."""
     call = _build_call(request, action, text_as="query")
-    return _run_route(call, memory_search.search_v2, memory_search.SearchIn)
+    return _run_route(call, search_v2, SearchIn)
 
 
-def list_action(request: AgentRequest, action: ListActionIn) -> ActionOut[list[schemas.MemoryOut]]:
+def list_action(request: AgentRequest, action: ListActionIn) -> ActionOut[list[MemoryOut]]:
     """As `POST /v2/memories/`, newest first."""
     call = _build_call(request, action)
     if "page" in call.arguments:  # A page links to the next one, and no link can carry a message.
         raise Invalid("An action pages with `limit` and `offset`, not with `page`.", field="page")
-    return _run_route(call, memory_list.list_v2, memory_list.ListIn)
+    return _run_route(call, list_v2, ListIn)
 
 
-def get_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[schemas.MemoryOut]:
+def get_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[MemoryOut]:
     """As `GET /v1/memories/{memory_id}/`."""
     call = _build_call(request, action)
-    return _run_route(call, memory_detail.get_memory, ArgumentsIn, _take_id(call, default_scope.build_read_filter))
+    return _run_route(call, get_memory, ArgumentsIn, _take_id(call, default_scope.build_read_filter))
 
 
-def update_action(request: AgentRequest, action: UpdateActionIn) -> ActionOut[schemas.MemoryOut]:
+def update_action(request: AgentRequest, action: UpdateActionIn) -> ActionOut[MemoryOut]:
     """As `PUT /v1/memories/{memory_id}/`. What is left out stays."""
     call = _build_call(request, action)
     memory_id = _take_id(call, default_scope.build_change_filter)
-    return _run_route(call, memory_update.update_memory, memory_update.UpdateIn, memory_id)
+    return _run_route(call, update_memory, UpdateIn, memory_id)
 
 
-def delete_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[schemas.DoneOut]:
+def delete_action(request: AgentRequest, action: MemoryActionIn) -> ActionOut[DoneOut]:
     """As `DELETE /v1/memories/{memory_id}/`."""
     call = _build_call(request, action)
     memory_id = _take_id(call, default_scope.build_change_filter)
-    return _run_route(call, memory_delete.delete_memory, memory_delete.DeleteOneIn, memory_id)
+    return _run_route(call, delete_memory, DeleteOneIn, memory_id)
 
 
 ACTIONS: dict[str, JsonView] = {

@@ -7,11 +7,11 @@ from typing_extensions import TypedDict
 from memadmin.api.auth import AgentRequest, note_read
 from memadmin.api.inputs import Id, with_example
 from memadmin.api.mem0.memory_search import SearchIn
+from memadmin.api.mem0.selection import FLAGS
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.queries import Question
 
-_FLAGS = ("show_expired", "latest_only", "include_merged")
-_NON_FILTER_FIELDS = {"memory_id", "query", "top_k", "limit", "threshold", "fields", "output_format", *_FLAGS}
+_NON_FILTER_FIELDS = {"memory_id", "query", "top_k", "limit", "threshold", "fields", "output_format", *FLAGS}
 
 
 class ExplainIn(SearchIn):
@@ -65,5 +65,5 @@ def explain(request: AgentRequest, sent: ExplainIn) -> ExplanationOut:
 
 def _serialize_suggestion(question: Question, selection: Any) -> SuggestionOut:
     suggestion = SuggestionOut(query=question.query, filters={}, limit=question.limit, threshold=question.threshold)
-    flags: Any = {name: True for name in _FLAGS if getattr(question, name)}
+    flags: Any = {name: True for name in FLAGS if getattr(question, name)}
     return suggestion | flags | selection

@@ -8,7 +8,7 @@ from ninja import Query
 from pydantic import BeforeValidator, Field, StrictInt, WithJsonSchema
 from typing_extensions import TypedDict
 
-from memadmin.agents.profiles import default_scope
+from memadmin.agents.profiles.default_scope import get_namespace, get_placement_fields
 from memadmin.api.auth import AgentRequest, note_read, record_trace
 from memadmin.api.inputs import ArgumentsIn, Id, Metadata, SearchText, clean_with, with_example
 from memadmin.backends.memory import Memory
@@ -55,11 +55,10 @@ Name = Annotated[str, clean_with(_clean_name)]
 Names = Annotated[list[str], _clean_list_with(_clean_name)]
 Prose = Annotated[str | None, clean_with(_clean_prose)]
 ResultKey = Annotated[str, clean_with(_clean_result_key), Field(description="Renames the result's key.")]
-Moment = Annotated[
-    datetime,
-    clean_with(times.clean_milliseconds),
-    WithJsonSchema({"type": ["integer", "string"], "description": "Unix milliseconds, or ISO 8601."}),
-]
+_MOMENT_SCHEMA = WithJsonSchema({"type": ["integer", "string"], "description": "Unix milliseconds, or ISO 8601."})
+Moment = Annotated[datetime, clean_with(times.clean_milliseconds), _MOMENT_SCHEMA]
+AnyCaseClass = Annotated[MemoryClass | None, clean_with(lambda value, _: CLEANERS["class"](value, "class"))]
+Embedding = Annotated[list[Any] | None, clean_with(CLEANERS["embedding"])]
 
 
 RecordOut = TypedDict(
@@ -103,16 +102,14 @@ class NamespaceIn(ArgumentsIn):
     namespace: Name | None = Field(None, description="By default, the one that the agent's profile gives.")
     agent_id: Id | None = Field(None, description="Names the default namespace, if the profile has no `agent_id`.")
 
-    def get_shelf(self, request: AgentRequest) -> records.RecordNamespace:
-        namespace = default_scope.get_namespace(request.key.agent, self.namespace, agent_id=self.agent_id)
+    def locate_namespace(self, request: AgentRequest) -> records.RecordNamespace:
+        namespace = get_namespace(request.key.agent, self.namespace, agent_id=self.agent_id)
         return records.RecordNamespace(request.tenant.app_id or self.app_id, namespace)
 
 
 class RememberIn(NamespaceIn):
     id: Id | None = Field(None, description="Writing an id again replaces its record. By default it is derived.")
-    memory_class: Annotated[MemoryClass | None, clean_with(lambda value, _: CLEANERS["class"](value, "class"))] = Field(
-        None, alias="class", description="`episodic` by default. In any letter case."
-    )
+    memory_class: AnyCaseClass = Field(None, alias="class", description="`episodic` by default. In any letter case.")
     kind: Name | None = Field(None, description="`event` by default.")
     text: Prose = None
     content: Annotated[Any, clean_with(validation.clean_json)] = Field(None, description="Any JSON value.")
@@ -121,9 +118,7 @@ class RememberIn(NamespaceIn):
     source: Prose = None
     observed_at: Moment | None = None
     expires_at: Moment | None = None
-    embedding: Annotated[list[Any] | None, clean_with(CLEANERS["embedding"])] = Field(
-        None, description="Kept as given."
-    )
+    embedding: Embedding = Field(None, description="Kept as given.")
     version: Annotated[int | None, clean_with(CLEANERS["version"])] = Field(None, description="Of the record's schema.")
     user_id: Id | None = Field(None, description="The person it came from, whose erasure reaches it.")
     memory_result_key: ResultKey | None = None
@@ -141,9 +136,7 @@ class RememberIn(NamespaceIn):
         agent = request.key.agent
         given = ("id", "app_id", "kind", "content", "metadata", "tags", "source", "embedding", "version")
         row = {name: getattr(self, name) for name in (*given, "observed_at", "expires_at")}
-        row |= default_scope.get_placement_fields(
-            agent, namespace=self.namespace, agent_id=self.agent_id, user_id=self.user_id
-        )
+        row |= get_placement_fields(agent, namespace=self.namespace, agent_id=self.agent_id, user_id=self.user_id)
         return records.build_record(request.tenant, row | {"class": self.memory_class, "memory": self.text})
 
     def run(self, request: AgentRequest) -> Answer:
@@ -182,7 +175,7 @@ class RecallIn(NamespaceIn):
         conditions = {"classes", "kinds", "tags_any", "tags_all", "text_contains", "since", "until", "user_id"}
         given = self.model_dump(include={*conditions, "query", "limit", "offset"}, exclude_none=True)
         query = records.RecordQuery(**given, oldest_first=self.order == "asc")
-        question = records.build_question(self.get_shelf(request), query)
+        question = records.build_question(self.locate_namespace(request), query)
         hits = records.recall(request.access, question)
         scored = [(hit.memory, hit.score if question.query else None) for hit in hits]
         record_trace(request, Trace.Kind.RECALL, question, scored)
@@ -195,7 +188,7 @@ class ForgetIn(NamespaceIn):
     model_config = with_example(id="mem_5f2b0c1d9e8a47b3c6d1e0f4")
 
     def run(self, request: AgentRequest) -> Answer:
-        return {"last_memory_deleted?": records.forget(request.access, self.get_shelf(request), self.id)}
+        return {"last_memory_deleted?": records.forget(request.access, self.locate_namespace(request), self.id)}
 
 
 def serialize_record(record: Memory) -> Answer:
@@ -210,7 +203,7 @@ def remember(request: AgentRequest, arguments: RememberIn) -> RememberOut:
 
 def get_record(request: AgentRequest, record_id: str, arguments: Query[NamespaceIn]) -> RecordOut:
     """One record that has not expired."""
-    record = records.get(request.access, arguments.get_shelf(request), validation.clean_id(record_id, "id"))
+    record = records.get(request.access, arguments.locate_namespace(request), validation.clean_id(record_id, "id"))
     note_read(request, [record])
     return cast(RecordOut, serialize_record(record))
 

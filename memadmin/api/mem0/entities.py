@@ -9,13 +9,14 @@ from memadmin.agents import entities
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import NotOffered
-from memadmin.api.mem0 import schemas, serializers
+from memadmin.api.mem0 import serializers
 from memadmin.api.mem0.memory_delete import DeleteIn, record_bulk_delete
 from memadmin.api.mem0.pagination import UNPAGED, PageIn
+from memadmin.api.mem0.schemas import BulkDeleteOut, EntitiesOut
 from memadmin.core.validation import clean_id
 
 
-def list_entities(request: AgentRequest, paged: Query[PageIn]) -> schemas.EntitiesOut:
+def list_entities(request: AgentRequest, paged: Query[PageIn]) -> EntitiesOut:
     """Every user, agent, app and run that has a memory."""
     # The clients' `reset()` deletes the first page and reports success, so by default that page is large.
     window = paged.get_window(UNPAGED)
@@ -26,7 +27,7 @@ def list_entities(request: AgentRequest, paged: Query[PageIn]) -> schemas.Entiti
     request.seen.update(person for entity in page for person in entity.people)
     results = [serializers.dump_entity(entity, owner=request.tenant.org.slug) for entity in page]
     totals = Counter(entity.type for entity in found)
-    return schemas.EntitiesOut(
+    return EntitiesOut(
         **window.build_page(request, results, len(found)),
         total_users=totals["user"],
         total_agents=totals["agent"],
@@ -35,9 +36,7 @@ def list_entities(request: AgentRequest, paged: Query[PageIn]) -> schemas.Entiti
     )
 
 
-def delete_entity_v2(
-    request: AgentRequest, entity_type: str, name: str, deletion: Query[DeleteIn]
-) -> schemas.BulkDeleteOut:
+def delete_entity_v2(request: AgentRequest, entity_type: str, name: str, deletion: Query[DeleteIn]) -> BulkDeleteOut:
     """Move all of an entity's memories to the trash. Any entity but a user needs `allow_wipe`."""
     name = clean_id(name, "name")
     entity_id = entities.compute_entity_id(request.tenant.project.pk, entity_type, name)
@@ -49,7 +48,7 @@ def delete_entity_v2(
 
 def delete_entity_v1(
     request: AgentRequest, entity_type: str, entity_id: str, deletion: Query[DeleteIn]
-) -> schemas.BulkDeleteOut:
+) -> BulkDeleteOut:
     """As in v2, by the `id` that the list of entities gives. Anything else is taken as a name."""
     name = entities.find_entity_name(request.access, entity_type, entity_id.strip()) or entity_id
     return delete_entity_v2(request, entity_type, name, deletion)

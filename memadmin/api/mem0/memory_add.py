@@ -8,11 +8,11 @@ from pydantic import Field, SkipValidation, WithJsonSchema
 
 from memadmin.agents import events, mem0_options
 from memadmin.agents.events import CallEvent
-from memadmin.agents.extraction import jobs
 from memadmin.agents.extraction.endpoint import choose_guidance, clean_categories, clean_instructions
+from memadmin.agents.extraction.jobs import find_extractor, start_extraction
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.filters.filter_parser import parse_filters
-from memadmin.agents.mem0_options import ATTACHMENTS, Operation, OptionTarget
+from memadmin.agents.mem0_options import ATTACHMENTS, Operation, OptionTarget, check_options
 from memadmin.agents.messages import capture
 from memadmin.agents.messages.turns import ROLES, Attachment, Turn, clean_turns
 from memadmin.agents.models import Call
@@ -158,7 +158,7 @@ def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict
             return _store_verbatim(request, add, turns, row, _NOT_FOR_APPS)
         event = _extract_at_mem0(request, add, turns, row)
     else:
-        extractor = jobs.find_extractor(request.key)
+        extractor = find_extractor(request.key)
         if not (extractor and extractor.url):
             if extractor and extractor.instructions:
                 request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's own.
@@ -169,38 +169,31 @@ def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict
 
 
 def _store_verbatim(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], cause: str) -> CallEvent:
-    request.unapplied |= mem0_options.check_options(
-        Operation.ADD, OptionTarget.VERBATIM, request.arguments, cause=cause
-    )
-    request.unapplied |= mem0_options.check_options(Operation.ADD, OptionTarget.VERBATIM, _get_attachments(turns))
+    request.unapplied |= check_options(Operation.ADD, OptionTarget.VERBATIM, request.arguments, cause=cause)
+    request.unapplied |= check_options(Operation.ADD, OptionTarget.VERBATIM, _get_attachments(turns))
     return _write_turns(request, add, turns, row)
 
 
 def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> CallEvent:
     call = Call(started_at=request.started_at)
     record = partial(events.record_add, call, request.tenant)
-    outcomes = capture.store_turns(
-        request.access, request.tenant, turns, row, infer=add.infer is not False, then=record
-    )
-    return CallEvent(call, outcomes)
+    infer = add.infer is not False
+    return CallEvent(call, capture.store_turns(request.access, request.tenant, turns, row, infer=infer, then=record))
 
 
 def _extract_locally(
     request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any], extractor: Extractor
 ) -> CallEvent | None:
-    request.unapplied |= mem0_options.check_options(Operation.ADD, OptionTarget.LOCAL, _get_attachments(turns))
+    request.unapplied |= check_options(Operation.ADD, OptionTarget.LOCAL, _get_attachments(turns))
     guidance = choose_guidance(dict(add), row)
-    call = jobs.start_extraction(
-        request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at
-    )
+    call = start_extraction(request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at)
     return events.load_event(request.access, call) if call else None
 
 
 def _extract_at_mem0(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> CallEvent | None:
     target = mem0_options.get_target(request.tenant)
-    sent = (
-        dict(add) if target is OptionTarget.PLATFORM else choose_guidance(dict(add), row)
-    )  # The server has one prompt.
+    # A Mem0 server has only one prompt.
+    sent = dict(add) if target is OptionTarget.PLATFORM else choose_guidance(dict(add), row)
     options = cast(AddOptions, mem0_options.get_forwarded_options(Operation.ADD, target, sent))
     turns = _drop_unsendable_attachments(request, target, turns)
     queued = capture.extract_at_mem0(request.access, request.tenant, turns, row, options, wait=add.waits)
@@ -210,7 +203,7 @@ def _extract_at_mem0(request: AgentRequest, add: AddIn, turns: list[Turn], row: 
 def _drop_unsendable_attachments(request: AgentRequest, target: OptionTarget, turns: list[Turn]) -> list[Turn]:
     """Return the turns with only the attachments that may go to Mem0, and report the others."""
     attached = _get_attachments(turns)
-    unapplied = mem0_options.check_options(Operation.ADD, target, attached)
+    unapplied = check_options(Operation.ADD, target, attached)
     if not unapplied and attached[ATTACHMENTS] and checks.list_censors(request.tenant.project):
         unapplied = {ATTACHMENTS: _UNCHECKED}
     if unapplied:

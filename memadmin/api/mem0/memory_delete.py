@@ -12,7 +12,7 @@ from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import Operation
 from memadmin.agents.models import Call
 from memadmin.api.auth import AgentRequest
-from memadmin.api.inputs import ArgumentsIn, Id, IsBatch, Label, OptionsIn, clean_with, require_object, with_example
+from memadmin.api.inputs import ArgumentsIn, Id, IsBatch, Label, OptionsIn, clean_with, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.backends import filters
 from memadmin.core import limits, validation
@@ -36,7 +36,7 @@ def _clean_printed_object(value: object, field: str) -> dict[str, Any]:
             value = _parse_python_literal(text)
             if value is None:
                 raise refusal from None
-    return require_object(value, field)
+    return validation.require_object(value, field)
 
 
 def _parse_python_literal(text: str) -> Any:

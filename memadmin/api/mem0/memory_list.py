@@ -9,7 +9,7 @@ from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.mem0.pagination import UNPAGED, PageIn, PageWindow
 from memadmin.api.mem0.selection import SelectionIn
 from memadmin.core.errors import Invalid, NotFound
-from memadmin.memories import agent_memories
+from memadmin.memories.agent_memories import list_memories
 
 PageOrArray = list[schemas.MemoryOut] | schemas.ResultsOut[schemas.MemoryOut] | schemas.PageOut[schemas.MemoryOut]
 
@@ -52,15 +52,8 @@ def _fetch_page_or_array(request: AgentRequest, listing: ListIn, *, must_exist: 
 
 
 def _fetch_page(request: AgentRequest, listing: ListIn, window: PageWindow) -> schemas.PageOut[schemas.MemoryOut]:
-    found = agent_memories.list_memories(
-        request.access,
-        listing.build_filter(request),
-        limit=window.size,
-        offset=window.offset,
-        show_expired=bool(listing.show_expired),
-        latest_only=bool(listing.latest_only),
-        include_merged=bool(listing.include_merged),
-    )
+    where = listing.build_filter(request)
+    found = list_memories(request.access, where, limit=window.size, offset=window.offset, **listing.get_flags())
     note_read(request, found.memories)
     results = [serializers.select_fields(serializers.dump_memory(memory), listing.fields) for memory in found.memories]
     return window.build_page(request, results, found.total.value)

@@ -32,38 +32,26 @@ class SearchIn(SelectionIn):
     model_config = with_example(query="What does she eat?", filters={"user_id": "alice"}, top_k=5)
 
     def build_question(self, request: AgentRequest) -> Question:
-        options = mem0_options.get_forwarded_options(
-            Operation.SEARCH, mem0_options.get_target(request.tenant), dict(self)
-        )
-        return Question(
-            self.query,
-            self.build_filter(request),
-            self.top_k or self.limit or DEFAULT_TOP_K,
-            self.threshold or 0,
-            bool(self.show_expired),
-            latest_only=bool(self.latest_only),
-            include_merged=bool(self.include_merged),
-            options=cast(SearchOptions, options),
-        )
+        target = mem0_options.get_target(request.tenant)
+        options = cast(SearchOptions, mem0_options.get_forwarded_options(Operation.SEARCH, target, dict(self)))
+        where = self.build_filter(request)
+        limit = self.top_k or self.limit or DEFAULT_TOP_K
+        return Question(self.query, where, limit, self.threshold or 0, options=options, **self.get_flags())
 
 
 def search_v3(request: AgentRequest, search: SearchIn) -> schemas.ResultsOut[schemas.HitOut]:
     """Find memories by meaning and by words, best first."""
-    return schemas.ResultsOut(results=_find_hits(request, search))
+    question = search.build_question(request)
+    hits = agent_memories.rank_memories(request.access, question).hits
+    record_trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
+    return {"results": [serializers.select_fields(serializers.dump_hit(hit), search.fields) for hit in hits]}
 
 
 def search_v2(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut] | schemas.ResultsOut[schemas.HitOut]:
     """As in v3, but as a bare array."""
-    return serializers.wrap_if_asked(_find_hits(request, search), search.output_format)
+    return serializers.wrap_if_asked(search_v3(request, search)["results"], search.output_format)
 
 
 def search_v1(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut] | schemas.ResultsOut[schemas.HitOut]:
     """The same as v2. Its clients send the ids beside the query, and not in `filters`."""
     return search_v2(request, search)
-
-
-def _find_hits(request: AgentRequest, search: SearchIn) -> list[schemas.HitOut]:
-    question = search.build_question(request)
-    hits = agent_memories.rank_memories(request.access, question).hits
-    record_trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
-    return [serializers.select_fields(serializers.dump_hit(hit), search.fields) for hit in hits]

@@ -7,7 +7,7 @@ from pydantic import Field
 from memadmin.agents.mem0_options import Operation
 from memadmin.api import inputs
 from memadmin.api.auth import AgentRequest, note_read
-from memadmin.api.inputs import ArgumentsIn, IsBatch, OptionsIn, with_example
+from memadmin.api.inputs import ArgumentsIn, IsBatch, Label, OptionsIn, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.core.errors import Invalid
 from memadmin.memories import agent_memories
@@ -58,9 +58,7 @@ class FeedbackIn(ArgumentsIn):
     operation = Operation.FEEDBACK
 
     memory_id: inputs.Id
-    feedback: inputs.Label = Field(
-        None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE. Null withdraws earlier feedback."
-    )
+    feedback: Label = Field(None, description="POSITIVE, NEGATIVE or VERY_NEGATIVE. Null withdraws earlier feedback.")
     feedback_reason: inputs.String = None
 
     model_config = with_example(memory_id=schemas.EXAMPLE_ID, feedback="NEGATIVE")

@@ -6,7 +6,7 @@ from pydantic import Field, SkipValidation, field_validator
 
 from memadmin.agents.filters.conditions import quote_name
 from memadmin.agents.filters.filter_parser import mentions_any_key, parse_filters
-from memadmin.agents.profiles import default_scope
+from memadmin.agents.profiles.default_scope import SCOPE_IDS, narrow_to_default_scope
 from memadmin.api.auth import AgentRequest
 from memadmin.api.inputs import ArgumentsIn, JsonObject, Names, clean_with
 from memadmin.api.mem0 import schemas
@@ -14,6 +14,8 @@ from memadmin.backends.filters import Filter
 from memadmin.core.errors import Invalid
 from memadmin.core.times import clean_time
 from memadmin.memories.read.scopes import OWNER_FIELDS
+
+FLAGS = ("show_expired", "latest_only", "include_merged")
 
 
 def _check_time(value: object, field: str) -> object:
@@ -53,6 +55,9 @@ class SelectionIn(ArgumentsIn):
                 raise Invalid(f"A memory has no field {quote_name(name)}.", field="fields")
         return fields
 
+    def get_flags(self) -> dict[str, Any]:
+        return {name: bool(getattr(self, name)) for name in FLAGS}
+
     def build_filter(self, request: AgentRequest) -> Filter:
         """Return the filter that is asked for, within the profile's default scope unless the agent names another."""
         # An id that is sent as null goes to the parser, which refuses it: dropping it would widen the read.
@@ -68,9 +73,7 @@ class SelectionIn(ArgumentsIn):
         ]
         given = ({key: value} for key, value in others if value is not None)
         where = parse_filters(request.tenant, self.filters or {}, owners, *given)
-        names_a_scope = any(
-            mentions_any_key(source, default_scope.SCOPE_IDS) for source in (owners, self.filters or {})
-        )
+        names_a_scope = any(mentions_any_key(source, SCOPE_IDS) for source in (owners, self.filters or {}))
         if names_a_scope and not (request.sender and request.sender.typed_arguments):
             return where
-        return default_scope.narrow_to_default_scope(request.key.agent, request.sender, where)
+        return narrow_to_default_scope(request.key.agent, request.sender, where)

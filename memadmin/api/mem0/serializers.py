@@ -8,6 +8,7 @@ from memadmin.agents.entities import Entity
 from memadmin.agents.events import CallEvent, count_renewed
 from memadmin.agents.models import Call
 from memadmin.api.mem0 import schemas
+from memadmin.api.mem0.schemas import OwnersOut
 from memadmin.backends.contract import HistoryEntry, Hit, Outcome, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.secrets import keyed_hash
@@ -191,11 +192,6 @@ def _count_memories(call: Call) -> int:
     return len(call.handles) if call.pending else call.count
 
 
-def _dump_owners(item: Memory) -> schemas.OwnersOut:
-    return {
-        "user_id": item.user_id,
-        "agent_id": item.agent_id,
-        "app_id": item.app_id,
-        "run_id": item.run_id,
-        "session_id": item.run_id,
-    }
+def _dump_owners(item: Memory) -> OwnersOut:
+    run_id = item.run_id
+    return OwnersOut(user_id=item.user_id, agent_id=item.agent_id, app_id=item.app_id, run_id=run_id, session_id=run_id)

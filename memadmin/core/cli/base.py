@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from django.core.management import CommandError, call_command
 from django.db import DatabaseError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
 from django_typer.management import TyperCommand
 from rich.console import Console
 from rich.progress import track
@@ -19,6 +20,8 @@ from memadmin.core.models import require_nothing_to_move, require_same_secrets
 from memadmin.core.outages import detect_outage
 
 T = TypeVar("T")
+
+REMOVED_APPS = {"account"}  # django-allauth's. Older databases still list its migrations.
 
 
 class BaseCommand(TyperCommand, rich_markup_mode=None):
@@ -84,3 +87,10 @@ def migration_lock() -> Iterator[None]:
             reason = str(error).partition("\n")[0]
             raise CommandError(f"Cannot open the database {connection.settings_dict['NAME']}: {reason}") from None
         yield
+
+
+def is_from_newer_release(applied: set[tuple[str, str]]) -> bool:
+    """Return whether any of a database's applied migrations, given as (app, name), is unknown here."""
+    on_disk = MigrationLoader(None).disk_migrations
+    replaced = {key for migration in on_disk.values() for key in migration.replaces}
+    return any(app not in REMOVED_APPS for app, _ in applied - set(on_disk) - replaced)

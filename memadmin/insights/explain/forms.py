@@ -8,7 +8,7 @@ from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid
-from memadmin.core.web.filter_forms import FilterForm, choice_filter, day_filter, text_filter
+from memadmin.core.web.forms import FilterForm, choice_filter, day_filter, text_filter
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question

@@ -2,7 +2,7 @@
 
 from django import forms
 
-from memadmin.core.web.filter_forms import FilterForm
+from memadmin.core.web.forms import FilterForm
 
 
 class PeriodForm(FilterForm):

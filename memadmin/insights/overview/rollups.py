@@ -10,7 +10,7 @@ from django.utils import timezone
 from memadmin.backends.contract import By, Share
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
-from memadmin.core.web.filter_forms import day_start
+from memadmin.core.web.forms import day_start
 from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories import hooks

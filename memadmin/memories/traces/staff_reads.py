@@ -11,7 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access
 from memadmin.core.errors import NotFound
-from memadmin.core.web.filter_forms import day_end, day_start
+from memadmin.core.web.forms import day_end, day_start
 from memadmin.core.web.pagination import make_cursor_error, take_page
 from memadmin.memories import audit_events
 from memadmin.memories.read import history

@@ -9,7 +9,7 @@ from typing import TypeVar
 from memadmin.backends.contract import Count
 from memadmin.core.access import Access
 from memadmin.core.web import links
-from memadmin.core.web.filter_forms import FilterForm
+from memadmin.core.web.forms import FilterForm
 from memadmin.tenants.middleware import StaffRequest
 
 F = TypeVar("F", bound=FilterForm)

@@ -4,8 +4,7 @@ from django import forms
 from django.utils import timezone
 
 from memadmin.core.access import Permission
-from memadmin.core.web.filter_forms import day_filter
-from memadmin.core.web.forms import get_post_data
+from memadmin.core.web.forms import day_filter, get_post_data
 from memadmin.tenants.forms import label_tenants
 from memadmin.tenants.middleware import StaffRequest
 from memadmin.tenants.permissions import list_accessible_tenants

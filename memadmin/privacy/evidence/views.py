@@ -7,8 +7,7 @@ from django.shortcuts import render
 
 from memadmin.core import signatures
 from memadmin.core.access import Permission
-from memadmin.core.web.filter_forms import day_end, day_start
-from memadmin.core.web.forms import form_view, show_errors_on
+from memadmin.core.web.forms import day_end, day_start, form_view, show_errors_on
 from memadmin.core.web.responses import stream_download
 from memadmin.privacy.evidence import packs
 from memadmin.privacy.evidence.forms import PackForm

@@ -19,7 +19,7 @@ from typing import IO, Any
 from django.conf import settings
 from django.db import connection
 
-from memadmin.core.db.upgrades import is_from_newer_release
+from memadmin.core.cli.base import is_from_newer_release
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.core.times import clean_time, to_iso

@@ -48,9 +48,8 @@ def host_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Call
 
     def middleware(request: HttpRequest) -> HttpResponse:
         host, port = split_domain_port(request.META.get("HTTP_HOST", ""))
-        tenant = (
-            Tenant.objects.filter(host=host).first() if not _is_own_host(host) and HOST_NAME.fullmatch(host) else None
-        )
+        may_be_brand = not _is_own_host(host) and HOST_NAME.fullmatch(host)
+        tenant = Tenant.objects.filter(host=host).first() if may_be_brand else None
         if tenant:
             if settings.BASE_URL:  # A proxy may have ended TLS, and dropped the port.
                 base = urlsplit(settings.BASE_URL)
@@ -103,11 +102,9 @@ def get_staff_url(staff: Staff | None) -> str:
 
 def get_api_url(request: HttpRequest, tenant: Tenant) -> str:
     """Return the base URL for the snippets that a page shows to a tenant's developers."""
-    return (
-        get_tenant_url(tenant)
-        if find_host_owner(tenant)
-        else settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
-    )
+    if find_host_owner(tenant):
+        return get_tenant_url(tenant)
+    return settings.BASE_URL or request.build_absolute_uri("/").rstrip("/")
 
 
 def _is_own_host(host: str) -> bool:

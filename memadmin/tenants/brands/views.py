@@ -64,22 +64,16 @@ def save_brand_form(request: StaffRequest, form: BrandForm, *, onward: str) -> H
     tenant = form.tenant
     host_tenant = hosts.get_host_tenant(request)
     changed = appearance.save_brand(request.full_access, tenant, form.values(), leaving=form.cleaned_data["leaving"])
+    address = hosts.get_tenant_url(tenant)
     if host_tenant and host_tenant == tenant and host_tenant.host != tenant.host:
         # This page's host has moved, so it would refuse a request for an image. The CSP lets no form be redirected
         # to another host, so the answer is a link.
-        brand = tenant.brand
-        brand |= {
-            kind: images.to_data_url(appearance.get_png(brand[kind])) for kind in appearance.IMAGE_FIELDS if brand[kind]
-        }
-        context = {
-            "tenant": tenant,
-            "brand": brand,
-            "old_host": host_tenant.host,
-            "address": hosts.get_tenant_url(tenant),
-        }
-        return render(request, "brands/moved.html", context | {"onward": onward})
+        stored = {kind: token for kind, token in tenant.brand.items() if kind in appearance.IMAGE_FIELDS and token}
+        brand = tenant.brand | {kind: images.to_data_url(appearance.get_png(token)) for kind, token in stored.items()}
+        context = {"tenant": tenant, "brand": brand, "old_host": host_tenant.host, "address": address, "onward": onward}
+        return render(request, "brands/moved.html", context)
     if "host" in changed:
-        show_toast(request, f"Saved. Its address is now {hosts.get_tenant_url(tenant)}.")
+        show_toast(request, f"Saved. Its address is now {address}.")
     else:
         show_toast(request, "Saved." if changed else "Nothing changed.")
     return redirect(onward)

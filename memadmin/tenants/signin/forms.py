@@ -5,24 +5,21 @@ from typing import Any
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 
+_CODE_ATTRS = {"autocomplete": "one-time-code", "autocapitalize": "off", "spellcheck": "false"}
+
 
 def email_field() -> forms.EmailField:
     widget = forms.EmailInput({"autocomplete": "username", "autofocus": True})
     return forms.EmailField(label="Email address", max_length=254, widget=widget)
 
 
-def password_field(label: str) -> forms.CharField:
-    return forms.CharField(label=label, strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"}))
+def password_field(label: str, autocomplete: str = "current-password", **options: Any) -> forms.CharField:
+    widget = forms.PasswordInput({"autocomplete": autocomplete})
+    return forms.CharField(label=label, strip=False, widget=widget, **options)
 
 
 def new_password_field(label: str = "Password") -> forms.CharField:
-    return forms.CharField(
-        label=label,
-        strip=False,
-        validators=[validate_password],
-        help_text="At least 12 characters.",
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
-    )
+    return password_field(label, "new-password", validators=[validate_password], help_text="At least 12 characters.")
 
 
 class SignInForm(forms.Form):
@@ -40,9 +37,7 @@ class OperatorForm(EmailForm):
 
 class NewPasswordForm(forms.Form):
     password1 = new_password_field("New password")
-    password2 = forms.CharField(
-        label="The same again", strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"})
-    )
+    password2 = password_field("The same again", "new-password")
 
     def clean_password2(self) -> Any:
         repeated = self.cleaned_data["password2"]
@@ -57,10 +52,7 @@ class ChangePasswordForm(NewPasswordForm):
 
 
 class CodeForm(forms.Form):
-    code = forms.CharField(
-        max_length=40,
-        widget=forms.TextInput({"autocomplete": "one-time-code", "autocapitalize": "off", "spellcheck": "false"}),
-    )
+    code = forms.CharField(max_length=40, widget=forms.TextInput(_CODE_ATTRS))
 
 
 class ConfirmedCodeForm(CodeForm):

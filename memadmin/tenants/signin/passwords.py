@@ -67,9 +67,8 @@ def mail_reset(pk: int) -> None:
         staff = Staff.objects.get(pk=pk)
         if staff.memberships.exists():
             link = links.issue_reset(SYSTEM, staff, lifetime=links.MAILED_LIFETIME)
-            emails.send_template(
-                appearance.get_staff_brand(staff), staff.email, "mail/reset.txt", staff=staff, link=link
-            )
+            brand = appearance.get_staff_brand(staff)
+            emails.send_template(brand, staff.email, "mail/reset.txt", staff=staff, link=link)
     except Exception:
         logger.exception("A password reset was not sent")  # Caught here because django-tasks would store the message.
 

@@ -47,9 +47,7 @@ def get_pending_staff(request: HttpRequest) -> Staff | None:
         return None
     staff = Staff.objects.filter(pk=pending["staff"], is_active=True).first()
     # Whatever ends an account's sessions, such as a new password, changes the hash and so voids the first step too.
-    if staff and constant_time_compare(pending["auth_hash"], staff.get_session_auth_hash()):
-        return staff
-    return None
+    return staff if staff and constant_time_compare(pending["auth_hash"], staff.get_session_auth_hash()) else None
 
 
 def finish_sign_in(request: HttpRequest, staff: Staff) -> HttpResponse:

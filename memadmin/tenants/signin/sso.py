@@ -60,8 +60,7 @@ def finish_sign_on(attempt: Attempt | None, host: Tenant | None, *, state: str, 
     if claims.get("email_verified") not in (True, "true") or not isinstance(email, str):
         raise Forbidden("The provider has not verified your email address.", code="sso_unverified")
     # Beyond ASCII, a change of case can turn one address into another.
-    address = email.lower() if email.isascii() and email.isprintable() else ""
-    return _find_account(address, host)
+    return _find_account(email.lower() if email.isascii() and email.isprintable() else "", host)
 
 
 def _find_account(email: str, host: Tenant | None) -> Staff:
@@ -71,10 +70,8 @@ def _find_account(email: str, host: Tenant | None) -> Staff:
         if not host or (staff.home and host in staff.home.lineage):
             return staff
     if host:
-        message = (
-            f"Single sign-on here opens only the accounts of {host.name}, and your address has none. "
-            "Ask your admin for an invitation, or sign in where your account was made."
-        )
+        advice = "Ask your admin for an invitation, or sign in where your account was made."
+        message = f"Single sign-on here opens only the accounts of {host.name}, and your address has none. {advice}"
         raise Forbidden(message, code="sso_other_host")
     raise Forbidden("Your address has no role here. Ask your admin for an invitation.", code="sso_unknown")
 
@@ -131,9 +128,8 @@ def _call(url: str, *, form: dict[str, str] | None = None, authorization: str = 
     """Call the provider. Only the issuer's own host, which the operator named, may be a private one."""
     service = ExternalService(PROVIDER_NAME, url, trusted=urlsplit(url).netloc == urlsplit(settings.OIDC_ISSUER).netloc)
     headers = {"Authorization": authorization} if authorization else {}
-    refused = Unavailable(
-        f"{PROVIDER_NAME} refused. Start again, or have an operator check MEMADMIN_OIDC_*.", code="sso_refused"
-    )
+    message = f"{PROVIDER_NAME} refused. Start again, or have an operator check MEMADMIN_OIDC_*."
+    refused = Unavailable(message, code="sso_refused")
     try:
         response = service.call("POST" if form else "GET", "", form=form, headers=headers, safe=not form)
     except Unavailable as failure:

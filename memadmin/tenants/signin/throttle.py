@@ -47,9 +47,8 @@ class AttemptLimit:
                 row.until = now + self.window
             row.count += 1
             row.save()
-        if (
-            audit and row.count == self.max_tries + 1
-        ):  # Only the first refusal is audited, so a flood cannot fill the log.
+        # Only the first refusal is audited, so a flood cannot fill the log.
+        if audit and row.count == self.max_tries + 1:
             audit(Throttled.code)
         if row.count > self.max_tries:
             raise Throttled(self.label, row.until - now)

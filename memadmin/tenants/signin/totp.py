@@ -37,11 +37,8 @@ def get_provisioning_uri(secret: str, *, email: str, issuer: str) -> str:
 
 def is_required(staff: Staff) -> bool:
     """Return whether any of their roles is at or below a tenant that requires it."""
-    return staff.memberships.filter(
-        Q(tenant__require_totp=True)
-        | Q(tenant__parent__require_totp=True)
-        | Q(tenant__parent__parent__require_totp=True)
-    ).exists()
+    required_above = Q(tenant__parent__require_totp=True) | Q(tenant__parent__parent__require_totp=True)
+    return staff.memberships.filter(Q(tenant__require_totp=True) | required_above).exists()
 
 
 @transaction.atomic

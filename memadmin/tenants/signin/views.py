@@ -205,9 +205,8 @@ def totp_on(request: StaffRequest) -> HttpResponse:
             update_session_auth_hash(request, staff)
             return _show_codes(request, codes)
     issuer = appearance.get_request_brand(request)["product_name"]
-    picture = segno.make(totp.get_provisioning_uri(secret, email=staff.email, issuer=issuer)).svg_data_uri(
-        scale=4, light="#fff"
-    )
+    uri = totp.get_provisioning_uri(secret, email=staff.email, issuer=issuer)
+    picture = segno.make(uri).svg_data_uri(scale=4, light="#fff")
     context = {"form": form, "secret": secret, "picture": picture, "required": totp.is_required(staff)}
     return render(request, "account/totp_on.html", context)
 

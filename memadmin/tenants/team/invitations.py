@@ -47,10 +47,9 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     fault = ""
     if settings.SENDS_MAIL:
         invitation, link = _create_invitation(access, tenant, email, role, mailed=True)
+        brand = appearance.get_shared_brand([tenant])
         try:
-            emails.send_template(
-                appearance.get_shared_brand([tenant]), email, "mail/invitation.txt", invitation=invitation, link=link
-            )
+            emails.send_template(brand, email, "mail/invitation.txt", invitation=invitation, link=link)
             return InvitationResult(invitation)
         except Unavailable as failure:
             fault = str(failure)
@@ -60,11 +59,9 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
 def list_invitations(access: Access) -> QuerySet[Invitation]:
     access.require(Permission.MANAGE)
     rows = Invitation.objects.select_related("tenant__parent__parent").order_by("email", "pk")
-    return (
-        rows
-        if access.allows(Permission.MANAGE, ())
-        else rows.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE))
-    )
+    if access.allows(Permission.MANAGE, ()):
+        return rows
+    return rows.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE))
 
 
 def get_invitation(access: Access, pk: int) -> Invitation:

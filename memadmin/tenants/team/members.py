@@ -34,9 +34,8 @@ def grant_role(access: Access, email: str, *, role: Role, tenant: Tenant | None)
     """Give an address a role, creating its account, with no password, if it has none. Tenants' admins invite."""
     require_grantable(access, role, tenant)
     access.require(Permission.MANAGE, ())
-    staff, _ = Staff.objects.get_or_create(
-        email=clean_email(email, "email").lower(), home=None, defaults={"password": make_password(None)}
-    )
+    email = clean_email(email, "email").lower()
+    staff, _ = Staff.objects.get_or_create(email=email, home=None, defaults={"password": make_password(None)})
     add_role(access, staff, role=role, tenant=tenant)
     return staff
 
@@ -45,10 +44,8 @@ def grant_role(access: Access, email: str, *, role: Role, tenant: Tenant | None)
 def add_role(access: Access, staff: Staff, *, role: Role, tenant: Tenant | None) -> None:
     require_grantable(access, role, tenant)
     if staff.home and not staff.may_have_role_at(tenant):
-        raise Conflict(
-            f"Only the admins of {staff.home.name} vouch for this account, so it holds roles there alone. "
-            "Send an invitation instead."
-        )
+        reason = f"Only the admins of {staff.home.name} vouch for this account, so it holds roles there alone."
+        raise Conflict(f"{reason} Send an invitation instead.")
     membership, created = Membership.objects.get_or_create(staff=staff, tenant=tenant, role=role)
     if created:
         _record_event(access, Action.STAFF_GRANTED, membership)
@@ -143,9 +140,8 @@ def _require_successor(access: Access, leaving: Membership, removed: list[Member
     peers = Membership.objects.select_for_update(of=["self"]).filter(role=leaving.role, staff__is_active=True)
     tenant = leaving.tenant
     if tenant:
-        peers = peers.filter(
-            tenant__in=[node for node in tenant.lineage if access.allows(Permission.MANAGE, node.parts)]
-        )
+        managed = [node for node in tenant.lineage if access.allows(Permission.MANAGE, node.parts)]
+        peers = peers.filter(tenant__in=managed)
     if not set(peers.order_by("pk")) - set(removed):
         title = f"admin of {tenant.name}" if tenant else "operator"
         raise Conflict(f"That is the last {title}. Add another one first.", code="last_admin")

@@ -40,9 +40,8 @@ def get_former_member(access: Access, pk: int) -> Staff:
     """Return someone who, by the audit log, lost a role that `access` manages."""
     removals = Event.objects.filter(action=Action.STAFF_REMOVED, details__staff=f"staff:{pk}")
     if not access.allows(Permission.MANAGE, ()):
-        removals = removals.filter(
-            chain__in=[tenant.chain for tenant in list_accessible_tenants(access, Permission.MANAGE)]
-        )
+        managed = list_accessible_tenants(access, Permission.MANAGE)
+        removals = removals.filter(chain__in=[tenant.chain for tenant in managed])
     member = Staff.objects.filter(pk=pk).first() if removals.exists() else None
     if member is None:
         raise NotFound("There is no such member of staff.")

@@ -16,7 +16,7 @@ from memadmin.core.web.pagination import paginate
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.models import Membership, Staff, get_parts
+from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.one_time_secrets import INVITATION, RESET_LINK, render_secret, shown_once
 from memadmin.tenants.permissions import get_access
 from memadmin.tenants.roles import SUMMARIES, Role
@@ -34,9 +34,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with show_errors_on(form):
             role, tenant = form.get_choice()
-            return _report_invitation(
-                request, invitations.invite(request.full_access, tenant, form.cleaned_data["email"], role)
-            )
+            return _invite(request, tenant, form.cleaned_data["email"], role)
     memberships = members.list_memberships(request.access)
     people = Staff.objects.filter(pk__in=memberships.values("staff")).order_by("email", "pk")
     page, pager = paginate(request, people)
@@ -60,9 +58,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
 def answer_invitation(request: StaffRequest, pk: int) -> HttpResponse:
     invitation = invitations.get_invitation(request.access, pk)
     if "again" in request.POST:
-        return _report_invitation(
-            request, invitations.invite(request.full_access, invitation.tenant, invitation.email, Role(invitation.role))
-        )
+        return _invite(request, invitation.tenant, invitation.email, Role(invitation.role))
     invitations.withdraw(request.full_access, invitation)
     messages.success(request, "The invitation is withdrawn.")
     return redirect(links.build_url(request, "team:staff"))
@@ -108,9 +104,8 @@ def removed_member(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 def _find_remaining(request: StaffRequest, staff: Staff) -> remaining_access.RemainingAccess:
-    return remaining_access.find_remaining_access(
-        request.full_access, staff.email, paths=request.access.paths(Permission.MANAGE)
-    )
+    paths = request.access.paths(Permission.MANAGE)
+    return remaining_access.find_remaining_access(request.full_access, staff.email, paths=paths)
 
 
 def _apply_action(request: StaffRequest, staff: Staff, roles: list[Membership], form: RoleForm) -> str:
@@ -149,7 +144,8 @@ def _get_next_page(request: StaffRequest, staff: Staff) -> str:
     return links.build_url(request, "team:removed_member", staff.pk)
 
 
-def _report_invitation(request: StaffRequest, invited: invitations.InvitationResult) -> HttpResponse:
+def _invite(request: StaffRequest, tenant: Tenant | None, email: str, role: Role) -> HttpResponse:
+    invited = invitations.invite(request.full_access, tenant, email, role)
     if invited.link:
         return render_secret(request, "staff/invited.html", {"invited": invited})
     messages.success(request, "The invitation is on its way.")

@@ -43,12 +43,10 @@ class Command(BaseCommand):
         with transaction.atomic():
             removed = sum(members.remove_roles(COMMAND, staff, tenant=tenant, force=force) for staff in accounts)
             remaining = remaining_access.find_remaining_access(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
+        warnings = " ".join(_list_warnings(remaining))
         if not removed:
-            hints = _list_warnings(remaining) or ["`memadmin staff list` shows where they do."]
-            raise NotFound(" ".join(["They hold no role there.", *hints]))
-        self.say(
-            " ".join([f"Roles removed: {removed}.", *(_list_warnings(remaining) or ["They have no access there now."])])
-        )
+            raise NotFound(f"They hold no role there. {warnings or '`memadmin staff list` shows where they do.'}")
+        self.say(f"Roles removed: {removed}. {warnings or 'They have no access there now.'}")
 
     @command(name="reset-totp")
     def reset_totp(self, email: str) -> None:

@@ -10,9 +10,10 @@ from typing import Any
 
 from django.core.management import CommandError
 from django.db import DatabaseError
-from django.db.backends.postgresql import base, operations, schema
+from django.db.backends.postgresql import base, compiler, operations, schema  # type: ignore[attr-defined]
 from django.db.backends.utils import CursorWrapper
-from django.db.models import Model
+from django.db.models import JSONField, Lookup, Model, Transform
+from django.db.models.expressions import Col
 
 from memadmin.core.db.engines import WAIT_SECONDS
 
@@ -56,7 +57,7 @@ class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
 
 
 class DatabaseOperations(operations.DatabaseOperations):
-    compiler_module = "memadmin.core.db.engines.postgresql.compiler"
+    compiler_module = __name__  # Django looks the five compilers up here.
 
     def adapt_json_value(self, value: Any, encoder: type[json.JSONEncoder] | None) -> str:
         return json.dumps(value, cls=encoder)
@@ -126,3 +127,32 @@ def find_unmet_requirement(encoding: str, available: str | None, installed: str 
 
 def _is_supported(version: str | None) -> bool:
     return tuple(map(int, re.findall(r"\d+", version or ""))) >= MIN_PGVECTOR
+
+
+class _JsonCastMixin:
+    """Reads JSON, which is stored as text, as `jsonb` only where a query looks into it."""
+
+    _in_lookup = False
+
+    def compile(self, node: Any) -> tuple[str, Any]:
+        was_in_lookup = self._in_lookup
+        self._in_lookup = was_in_lookup or isinstance(node, Lookup | Transform)
+        try:
+            sql, params = super().compile(node)  # type: ignore[misc]
+        finally:
+            self._in_lookup = was_in_lookup
+        is_json = was_in_lookup and isinstance(node, Col) and isinstance(node.target, JSONField)
+        return f"{sql}::jsonb" if is_json else sql, params
+
+
+class SQLCompiler(_JsonCastMixin, compiler.SQLCompiler): ...
+
+
+class SQLDeleteCompiler(_JsonCastMixin, compiler.SQLDeleteCompiler): ...
+
+
+class SQLUpdateCompiler(_JsonCastMixin, compiler.SQLUpdateCompiler): ...
+
+
+SQLAggregateCompiler = compiler.SQLAggregateCompiler
+SQLInsertCompiler = compiler.SQLInsertCompiler
