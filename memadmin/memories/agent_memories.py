@@ -1,24 +1,12 @@
 """Reads and deletes for agents that use Mem0's routes. It sees one project's memories, without its records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from memadmin.backends import filters
 from memadmin.backends.contract import Backend, Count, Group, HistoryEntry, Hit, Ranking, Remove, Search
 from memadmin.backends.filter_evaluation import matches
-from memadmin.backends.filters import (
-    CURRENT,
-    NOT_MERGED,
-    Field,
-    Filter,
-    Not,
-    Op,
-    all_of,
-    build_expired_filter,
-    equals,
-    equals_or_absent,
-    iter_conditions,
-    present,
-)
+from memadmin.backends.filters import Field, Filter, Not, Op, all_of, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import validation
@@ -62,8 +50,8 @@ def rank_memories(access: Access, question: Question, *, exact: bool = False, br
 def build_state_filter(*, latest_only: bool, include_merged: bool) -> Filter:
     """Return the filter for Mem0's two flags. With neither, superseded memories are served and merged ones are not."""
     if latest_only:
-        return CURRENT
-    return all_of() if include_merged else NOT_MERGED
+        return filters.CURRENT
+    return all_of() if include_merged else filters.NOT_MERGED
 
 
 def expand_filter(stores: Stores, where: Filter) -> Filter:
@@ -179,8 +167,8 @@ def send_feedback(access: Access, memory: Memory, feedback: Feedback | None) -> 
 def find_replaced(access: Access, memory: Memory) -> list[Memory]:
     """Return the same owner's memories that this one replaced, and those that they replaced in turn."""
     stores = Stores(access)
-    owners = [Field.SUBJECT] if memory.subject else [Field.SUBJECT, Field.AGENT_ID]
-    same_owner = all_of(*(equals_or_absent(field, getattr(memory, field)) for field in [*owners, Field.APP_ID]))
+    owners = [Field.SUBJECT, Field.APP_ID] if memory.subject else [Field.SUBJECT, Field.AGENT_ID, Field.APP_ID]
+    same_owner = all_of(*(filters.equals_or_absent(field, getattr(memory, field)) for field in owners))
     where = all_of(aliases.add_aliases_to_filter(stores.scopes, same_owner), _NOT_A_RECORD)
     by_replacement: dict[str, list[Memory]] = {}
     for page in stores.project_backend.walk(where):
@@ -205,14 +193,13 @@ def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.DeleteC
         access.require(Permission.WIPE)
     stores = Stores(access)
     where = all_of(aliases.add_aliases_to_filter(stores.scopes, where), _NOT_A_RECORD)
-    return _trash_matching(stores, where)
+    return trash.trash_matching(stores, where)
 
 
 def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.DeleteCounts:
     """Move every match to the trash, expired ones too. `ids` is an AND of owners, and `narrowing` is ANDed with it."""
     access.require(Permission.DELETE)
     stores = Stores(access)
-    backend = stores.project_backend
     requested = all_of(ids, *narrowing)
     # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
     if set(scopes.list_owner_conditions(ids)) == set(map(present, scopes.OWNER_FIELDS)):
@@ -227,16 +214,11 @@ def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.DeleteC
     if has_wildcard or not scopes.is_confined(requested, owners):
         access.require(Permission.WIPE)
     # A filter on more than ids can single out a memory, which must be no way round its lock.
-    wholesale = all(condition.field in scopes.OWNER_FIELDS for condition, _ in iter_conditions(requested))
+    wholesale = all(part.field in scopes.OWNER_FIELDS for part, _ in filters.iter_conditions(requested))
     if not wholesale:
-        for memories in backend.walk(where):  # Checked first, so that a refusal comes before any delete.
+        for memories in stores.project_backend.walk(where):  # First, so that a refusal comes before any delete.
             guards.require_unlocked(stores, Act(Action.MEMORY_DELETED), [Remove(memory) for memory in memories])
-    return _trash_matching(stores, where, wholesale=wholesale)
-
-
-def _trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> trash.DeleteCounts:
-    counts = trash.trash_matching(stores, Act(Action.MEMORY_DELETED), where, wholesale=wholesale)
-    return replace(counts, skipped_suspended=stores.skips_suspended)
+    return trash.trash_matching(stores, where, wholesale=wholesale)
 
 
 def _find_by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> dict[str, Memory]:
@@ -251,4 +233,5 @@ def _find_by_id(backend: Backend, memory_ids: list[str], app_id: str | None) -> 
 def _build_served_filter(stores: Stores, where: Filter, *, show_expired: bool) -> Filter:
     if not scopes.list_owner_conditions(where):
         raise Invalid("Say whose memories you mean, with `user_id`, `agent_id`, `run_id` or `app_id`.", code="no_scope")
-    return all_of(expand_filter(stores, where), _NOT_A_RECORD, *([] if show_expired else [Not(build_expired_filter())]))
+    unexpired = [] if show_expired else [Not(filters.build_expired_filter())]
+    return all_of(expand_filter(stores, where), _NOT_A_RECORD, *unexpired)

@@ -1,7 +1,7 @@
 """Records what was done to memories and people, on the chain of the tenant that each belongs to."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from memadmin.backends.memory import Memory
 from memadmin.people.directory import get_subject_digest
@@ -23,7 +23,7 @@ def record(
     **details: chains.Detail,
 ) -> None:
     """Record one event for each tenant touched. A read that showed nothing goes on the chain of the actor's tenant."""
-    events = build_events(tenants, action, memories, people, outcome, **details)
+    events = list(build_events(tenants, action, memories, people, outcome, **details))
     if events:
         chains.append_drafts(events)
     else:
@@ -38,7 +38,7 @@ def build_events(
     outcome: Event.Outcome = Event.Outcome.DONE,
     /,
     **details: chains.Detail,
-) -> list[Event]:
+) -> Iterator[Event]:
     handles: dict[str, set[str]] = defaultdict(set)
     digests: dict[str, set[str]] = defaultdict(set)
     for memory in memories:
@@ -48,9 +48,5 @@ def build_events(
     for person in people:
         digests[tenants.home(person.project_id, person.app_id).chain].add(person.digest)
     actor = tenants.access.actor
-    return [
-        chains.draft_event(
-            chain, actor, action, outcome=outcome, people=digests[chain], memories=handles[chain], **details
-        )
-        for chain in sorted(digests)
-    ]
+    for chain, ids in sorted(digests.items()):
+        yield chains.draft_event(chain, actor, action, outcome=outcome, people=ids, memories=handles[chain], **details)

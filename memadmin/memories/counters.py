@@ -96,8 +96,6 @@ class ProjectCounter(hooks.ListingReader, ABC):
     def _adjust_projects(cls, stores: Stores, left: list[Memory], arrived: list[Memory]) -> None:
         project_ids = {memory.project_id for memory in (*left, *arrived)}
         for row in cls.model.objects.filter(project__in=project_ids).exclude(counted_at=None):
-            cls(stores, stores.projects[row.project_id]).adjust(
-                row,
-                [memory for memory in left if memory.project_id == row.project_id],
-                [memory for memory in arrived if memory.project_id == row.project_id],
-            )
+            own_left = [memory for memory in left if memory.project_id == row.project_id]
+            own_arrived = [memory for memory in arrived if memory.project_id == row.project_id]
+            cls(stores, stores.projects[row.project_id]).adjust(row, own_left, own_arrived)

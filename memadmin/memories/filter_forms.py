@@ -8,19 +8,8 @@ from itertools import permutations
 
 from django import forms
 
-from memadmin.backends.filters import (
-    And,
-    Condition,
-    Field,
-    Filter,
-    Not,
-    Op,
-    all_of,
-    any_of,
-    build_expired_filter,
-    equals,
-    present,
-)
+from memadmin.backends import filters
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
 from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.core.errors import Invalid
 from memadmin.core.validation import clean_json, load_json
@@ -39,6 +28,8 @@ _EXACT = {
     "category": Field.CATEGORIES,
 }
 _METADATA = re.compile(r"(?P<name>.*?)\s*(?:(?P<sign>!=|>=|<=|==?|>|<|~)\s*(?P<value>.*))?", re.DOTALL)
+_METADATA_HELP = "A key, alone or with = != > >= < <= or ~ (contains)."
+_EXPIRY_CHOICES = [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
 _RANGES = {">": Op.GT, ">=": Op.GTE, "<": Op.LT, "<=": Op.LTE}
 
 
@@ -67,12 +58,8 @@ class MemoryFilters(SearchBoxForm):
     created_to = day_filter("Created to")
     updated_from = day_filter("Updated from")
     updated_to = day_filter("Updated to")
-    metadata = text_filter(
-        "Metadata", "A key, alone or with = != > >= < <= or ~ (contains).", placeholder="priority>=3"
-    )
-    expiry = choice_filter(
-        "Expiry", [("live", "Not expired"), ("expired", "Expired"), ("expiring", "Will expire"), ("never", "Never")]
-    )
+    metadata = text_filter("Metadata", _METADATA_HELP, placeholder="priority>=3")
+    expiry = choice_filter("Expiry", _EXPIRY_CHOICES)
 
     chipless_fields = ("q", "sort", "words", "exact", "utc")
 
@@ -99,9 +86,7 @@ class MemoryFilters(SearchBoxForm):
         data = self.cleaned_data
         where = And(tuple(self._build_conditions()))
         oldest_first = data["sort"] == "oldest"
-        return SearchQuery(
-            data["q"], where, data["person"], data["words"], oldest_first=oldest_first, exact=data["exact"]
-        )
+        return SearchQuery(data["q"], where, data["person"], data["words"], oldest_first, exact=data["exact"])
 
     def suggest_changes(self) -> Iterator[FilterChange]:
         """Yield the changes that would move an id that was typed into the wrong filter."""
@@ -127,12 +112,9 @@ class MemoryFilters(SearchBoxForm):
             yield data["metadata"]
         if data["expiry"]:
             dated = any_of(present(Field.EXPIRATION_DATE), present(Field.EXPIRES_AT))
-            by_expiry: dict[str, Filter] = {
-                "live": Not(build_expired_filter()),
-                "expired": build_expired_filter(),
-                "expiring": all_of(dated, Not(build_expired_filter())),
-                "never": Not(dated),
-            }
+            expired = filters.build_expired_filter()
+            live = Not(expired)
+            by_expiry = {"live": live, "expired": expired, "expiring": all_of(dated, live), "never": Not(dated)}
             yield by_expiry[data["expiry"]]
 
 

@@ -61,27 +61,20 @@ class Batch(Job):
     @cached_property
     def pending(self) -> int:
         """Return how many of its changes Mem0 has yet to confirm."""
-        return (
-            PendingChange.objects.filter(batch=self, state=PendingChange.State.PENDING)
-            .values("handle")
-            .distinct()
-            .count()
-        )
+        return self._count_changes(PendingChange.State.PENDING)
 
     @cached_property
     def unconfirmed(self) -> int:
         """Return how many of its changes Mem0 was sent, and never carried out."""
-        return (
-            PendingChange.objects.filter(batch=self, state=PendingChange.State.FAILED)
-            .values("handle")
-            .distinct()
-            .count()
-        )
+        return self._count_changes(PendingChange.State.FAILED)
 
     @property
     def stopped_short(self) -> bool:
         """Return whether it failed with work left. Its last change may have been confirmed since."""
         return self.state == self.State.FAILED and self.changed < self.total
+
+    def _count_changes(self, state: str) -> int:
+        return PendingChange.objects.filter(batch=self, state=state).values("handle").distinct().count()
 
 
 class PeopleScan(Job):

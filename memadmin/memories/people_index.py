@@ -123,9 +123,7 @@ def index_user_id(stores: Stores, text: str) -> None:
         return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
 
     if stores.remotes and " " not in text and not directory.find_exact_matches(stores, text).exists():
-        discovery.discover_people(
-            stores, [memory for found in stores.ask_backends(read_one_memory) for memory in found]
-        )
+        discovery.discover_people(stores, list(chain.from_iterable(stores.ask_backends(read_one_memory))))
 
 
 def remove_details(stores: Stores, purged: list[Memory]) -> None:
@@ -133,9 +131,8 @@ def remove_details(stores: Stores, purged: list[Memory]) -> None:
     sources = {(directory.get_subject_digest(memory), memory.created_at) for memory in purged}
     at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
     digests = directory.include_spellings({digest for digest, _ in sources if digest})
-    listed = Person.objects.filter(digest__in=digests - legal_holds.find_held_digests(digests)).annotate(
-        gone=_NOTHING_LEFT
-    )
+    unheld = digests - legal_holds.find_held_digests(digests)
+    listed = Person.objects.filter(digest__in=unheld).annotate(gone=_NOTHING_LEFT)
     for person in listed.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
         nothing_left = person.gone and not any(map(data_registry.must_stay_listed, [person, *person.spellings.all()]))
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
@@ -148,10 +145,8 @@ def remove_details(stores: Stores, purged: list[Memory]) -> None:
             if nothing_left or gave_details:
                 at_mem0[project].append(person)
         elif gave_details and not nothing_left:
-            their_memories = _build_person_filter(person)
-            for memories in stores.get_backend(project.pk).walk(
-                all_of(equals(Field.PROJECT_ID, project.pk), their_memories)
-            ):
+            their_memories = all_of(equals(Field.PROJECT_ID, project.pk), _build_person_filter(person))
+            for memories in stores.get_backend(project.pk).walk(their_memories):
                 discovery.discover_people(stores, memories)
     for project, people in at_mem0.items():  # Mem0 may have more of them, and is not called inside a transaction.
         if len(people) > FEW_PEOPLE:
@@ -181,11 +176,9 @@ def _is_kept(spellings: list[Person]) -> bool:
         return True
     kept = [source.find(subject) for source in data_registry.list_data_sources() if Person not in source.stores]
     kept.append(Suppression.objects.filter(digest__in=subject.digests))
-    return (
-        any(rows.exists() for rows in kept)
-        or bool(legal_holds.find_holds(spellings))
-        or any(map(data_registry.must_stay_listed, spellings))
-    )
+    if any(rows.exists() for rows in kept) or legal_holds.find_holds(spellings):
+        return True
+    return any(map(data_registry.must_stay_listed, spellings))
 
 
 @transaction.atomic

@@ -9,19 +9,8 @@ from django.db.models import Model, QuerySet
 
 from memadmin.backends import local_tables
 from memadmin.core.times import to_iso
+from memadmin.memories import models
 from memadmin.memories.masking.models import Unmasking
-from memadmin.memories.models import (
-    Batch,
-    Copy,
-    Feedback,
-    HandleRedirect,
-    Lock,
-    PendingChange,
-    PeopleScan,
-    Redaction,
-    Revision,
-    Trashed,
-)
 from memadmin.memories.read import scopes
 from memadmin.memories.traces import erasure, participants
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
@@ -57,9 +46,8 @@ def _purge_rows(model: type[Model], handles: Sequence[str]) -> None:
 def _build_trace_exporter(subject: DataSubject) -> RowExporter:
     """Return what words a trace for a person's access export: what they asked, and that they were served."""
     ids = {person.user_id for person in subject.people}
-    namesakes = Person.objects.filter(folded_id__in=map(fold_text, ids), user_id__in=ids).exclude(
-        digest__in=subject.digests
-    )
+    same_ids = Person.objects.filter(folded_id__in=map(fold_text, ids), user_id__in=ids)
+    namesakes = same_ids.exclude(digest__in=subject.digests)
     # An id that was asked about with no app may have meant any of those who have it now.
     in_doubt = {person_digest(person.project_id, "", person.user_id) for person in namesakes} - set(subject.digests)
     return partial(_export_trace, participants.find_digests(subject) - in_doubt, ids)
@@ -84,38 +72,42 @@ def _export_trace(digests: set[str], ids: set[str], trace: Trace) -> dict[str, A
     return row
 
 
-def _export_revision(row: Revision) -> dict[str, Any]:
+def _export_revision(row: models.Revision) -> dict[str, Any]:
     header = {"memory_key": row.handle, "at": to_iso(row.at), "action": row.action, "by": row.actor}
     return header | {"before": row.before, "after": row.after, "reason": row.reason, "note": row.note}
 
 
-def _export_trashed(row: Trashed) -> dict[str, Any]:
+def _export_trashed(row: models.Trashed) -> dict[str, Any]:
     return {"memory_key": row.handle, "deleted_at": to_iso(row.at), **row.snapshot}
 
 
-def _export_feedback(row: Feedback) -> dict[str, Any]:
+def _export_feedback(row: models.Feedback) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "rating": row.rating, "reason": row.reason}
 
 
-def _export_lock(row: Lock) -> dict[str, Any]:
+def _export_lock(row: models.Lock) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor}
 
 
-def _export_pending(row: PendingChange) -> dict[str, Any]:
+def _export_pending(row: models.PendingChange) -> dict[str, Any]:
     sent = {"at": to_iso(row.at), "action": row.action, "by": row.actor, "state": row.state.lower()}
     return sent | {"memory": row.snapshot, "before": row.before, "reason": row.reason, "note": row.note}
 
 
 def _purge_pending(handles: Sequence[str]) -> None:
     """Delete the open rows. One that has ended has no text, and stays for the agent's event that names it."""
-    rows = PendingChange.objects.filter(handle__in=handles)
-    rows.filter(state=PendingChange.State.PENDING).delete()
+    rows = models.PendingChange.objects.filter(handle__in=handles)
+    rows.filter(state=models.PendingChange.State.PENDING).delete()
     rows.update(notice_at=None)
 
 
-def _find_forwards(subject: DataSubject) -> QuerySet[HandleRedirect]:
-    return HandleRedirect.objects.filter(handle__in=subject.rows(Revision).values("handle"))
+def _find_redirects(subject: DataSubject) -> QuerySet[models.HandleRedirect]:
+    return models.HandleRedirect.objects.filter(handle__in=subject.rows(models.Revision).values("handle"))
 
+
+_purge_redirects = partial(_purge_rows, models.HandleRedirect)
+_PENDING_COLUMNS = ("snapshot", "before", "after", "note")
+_PENDING_SOURCE = _build_source("Changes pending at Mem0", models.PendingChange, _export_pending, *_PENDING_COLUMNS)
 
 DATA_SOURCES = [
     DataSource(  # This comes first, because it finds a memory's person through the revisions.
@@ -128,21 +120,17 @@ DATA_SOURCES = [
         purge=erasure.purge_memories,
         redact=erasure.drop_checksums,
     ),
-    _build_source("Memories in the trash", Trashed, _export_trashed, "snapshot"),
-    DataSource(
-        "Former ids of memories", (HandleRedirect,), _find_forwards, None, purge=partial(_purge_rows, HandleRedirect)
-    ),
-    _build_source("Revisions and notes", Revision, _export_revision, "before", "after", "note"),
-    _build_source("Feedback", Feedback, _export_feedback, "reason"),
-    _build_source("Locks", Lock, _export_lock),
-    replace(
-        _build_source("Changes pending at Mem0", PendingChange, _export_pending, "snapshot", "before", "after", "note"),
-        purge=_purge_pending,
-    ),
+    _build_source("Memories in the trash", models.Trashed, _export_trashed, "snapshot"),
+    DataSource("Former ids of memories", (models.HandleRedirect,), _find_redirects, None, purge=_purge_redirects),
+    _build_source("Revisions and notes", models.Revision, _export_revision, "before", "after", "note"),
+    _build_source("Feedback", models.Feedback, _export_feedback, "reason"),
+    _build_source("Locks", models.Lock, _export_lock),
+    replace(_PENDING_SOURCE, purge=_purge_pending),
     DataSource("Uploaded files", (Upload, "uploads"), uploads.find_mentioning, None, erase=uploads.withdraw),
 ]
+_WITHOUT_TEXT = (models.Batch, models.Copy, Unmasking, models.PeopleScan, models.Redaction)
 EXEMPT_STORES = {
     "It counts each agent's questions by day, and names nobody.": (DailyRecall,),
     "The memories themselves, with their vectors and indexes, are erased through their backend.": local_tables.MODELS,
-    "They hold only private keys, counts, codes and keyed hashes.": (Batch, Copy, Unmasking, PeopleScan, Redaction),
+    "They hold only private keys, counts, codes and keyed hashes.": _WITHOUT_TEXT,
 }

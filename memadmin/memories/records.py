@@ -9,20 +9,10 @@ from itertools import islice
 
 from django.utils import timezone
 
+from memadmin.backends import filters
 from memadmin.backends.contract import Add, Backend, Hit, Search, Status
 from memadmin.backends.filter_evaluation import to_canonical_json
-from memadmin.backends.filters import (
-    Condition,
-    Field,
-    Filter,
-    Not,
-    Op,
-    all_of,
-    build_expired_filter,
-    equals,
-    equals_or_absent,
-    present,
-)
+from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core.access import Access, Permission
@@ -89,9 +79,7 @@ def check_records(access: Access, records: Sequence[Memory]) -> None:
     records = aliases.use_main_ids(_respell(stores, records))
     suppression.require_storable(records)
     stores.require_fit_for_mem0(records)
-    stored = stores.get_many(stores.locate_handles(records))
-    trashed = [row.memory for row in _find_trashed(stores, records)]
-    known = {_get_identity(record): record for record in [*stored, *trashed]}
+    known = {_get_identity(record): record for record in _find_known(stores, records)}
     for record in records:
         old = known.get(_get_identity(record))
         known[_get_identity(record)] = _replace_payload(old, record) if old else record
@@ -155,14 +143,10 @@ def forget(access: Access, location: RecordNamespace, record_id: str) -> bool:
 
 
 def build_question(location: RecordNamespace, query: RecordQuery) -> Question:
-    return Question(
-        query.query or "",
-        all_of(*_build_namespace_filters(location), *_build_conditions(query)),
-        query.limit,
-        text_contains=query.text_contains or "",
-        offset=query.offset,
-        oldest_first=query.oldest_first,
-    )
+    text = query.query or ""
+    words = query.text_contains or ""
+    where = all_of(*_build_namespace_filters(location), *_build_conditions(query))
+    return Question(text, where, query.limit, text_contains=words, offset=query.offset, oldest_first=query.oldest_first)
 
 
 def recall(access: Access, request: Question, *, brief: bool = False) -> list[Hit]:
@@ -172,9 +156,8 @@ def recall(access: Access, request: Question, *, brief: bool = False) -> list[Hi
     where = _build_served_filter(stores, request.where)
     end = request.offset + request.limit
     if request.query:
-        found = _walk_hits(
-            backend, where, Search(request.query, end, exact=bool(request.text_contains or request.offset))
-        )
+        exact = bool(request.text_contains or request.offset)
+        found = _walk_hits(backend, where, Search(request.query, end, exact=exact))
     else:
         found = (Hit(record, 0) for record in backend.timeline(where, oldest_first=request.oldest_first))
     if request.text_contains:
@@ -246,33 +229,30 @@ def _respell(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
     for record in records:
         drafts = [replace(record, namespace=spelling) for spelling in list_spellings(record.namespace or "")]
         if len(drafts) > 1:
-            stored = [
-                *stores.get_many(stores.locate_handles(drafts)),
-                *(row.memory for row in _find_trashed(stores, drafts)),
-            ]
-            names = set(map(_get_identity, stored))
-            respelled.append(next((draft for draft in drafts if _get_identity(draft) in names), record))
-        else:
-            respelled.append(record)
+            stored = {_get_identity(known) for known in _find_known(stores, drafts)}
+            record = next((draft for draft in drafts if _get_identity(draft) in stored), record)
+        respelled.append(record)
     return respelled
 
 
 def _build_namespace_filters(location: RecordNamespace) -> tuple[Filter, Filter]:
-    return equals_or_absent(Field.APP_ID, location.app_id), equals(Field.NAMESPACE, location.namespace)
+    return filters.equals_or_absent(Field.APP_ID, location.app_id), equals(Field.NAMESPACE, location.namespace)
 
 
 def _build_served_filter(stores: Stores, where: Filter) -> Filter:
     expanded = aliases.add_aliases_to_filter(stores.scopes, scopes.keep_people_apart(where))
     # Every record has a time. Saying so lets the database use the index that has only records.
-    return all_of(expanded, present(Field.OBSERVED_AT), Not(build_expired_filter()))
+    return all_of(expanded, present(Field.OBSERVED_AT), Not(filters.build_expired_filter()))
 
 
 def _find_trashed(stores: Stores, records: Sequence[Memory]) -> list[Trashed]:
-    return [
-        row
-        for chunk in chunks(stores.locate_handles(records))
-        for row in trash.list_trashed(stores).filter(handle__in=chunk)
-    ]
+    rows = trash.list_trashed(stores)
+    return [row for chunk in chunks(stores.locate_handles(records)) for row in rows.filter(handle__in=chunk)]
+
+
+def _find_known(stores: Stores, records: Sequence[Memory]) -> list[Memory]:
+    """Return the live and the trashed records that have these records' ids."""
+    return stores.get_many(stores.locate_handles(records)) + [row.memory for row in _find_trashed(stores, records)]
 
 
 def _get_identity(record: Memory) -> tuple[str | None, ...]:

@@ -46,7 +46,7 @@ class DisplayedMemory:
     person: Person | None
     score: float | None = None
     leaving: bool = False  # Mem0 has been sent its delete, and has yet to confirm it.
-    masked: bool = False  # Then `memory` is only its outline.
+    masked: bool = False  # Then `memory` has no text or other content.
 
 
 @dataclass(frozen=True)
@@ -144,9 +144,8 @@ class Stores(AccessibleTenants):
     @property
     def gaps(self) -> list[ListingGap]:
         capped = (remote.client.project_id for remote in self.remotes if remote.cut_short)
-        return [
-            ListingGap(self.projects[pk], self._faults.get(pk, "")) for pk in dict.fromkeys([*self._faults, *capped])
-        ]
+        project_ids = dict.fromkeys([*self._faults, *capped])
+        return [ListingGap(self.projects[pk], self._faults.get(pk, "")) for pk in project_ids]
 
     @property
     def chunk(self) -> int:

@@ -230,7 +230,7 @@ class Connection(models.Model):
 
 
 class RemoteAdd(models.Model):
-    """An add that has been sent to Mem0 and may not have landed yet. See `memories.remote.in_flight`."""
+    """An add that has been sent to Mem0 and may not have landed yet. See `memories.remote.intents`."""
 
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)

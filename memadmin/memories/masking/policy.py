@@ -93,8 +93,7 @@ class MaskingPolicy:
         tenants = self._accessible.tenants
         for project in self._accessible.projects.values():
             is_readable = project in tenants and project not in self.masked_tenants
-            exceptions = [
-                app.slug for app in tenants if app.parent == project and (app in self.masked_tenants) == is_readable
-            ]
+            apps = [app for app in tenants if app.parent == project]
+            exceptions = [app.slug for app in apps if (app in self.masked_tenants) == is_readable]
             if is_readable or exceptions:
                 yield project.pk, is_readable, exceptions

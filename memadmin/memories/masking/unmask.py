@@ -67,8 +67,6 @@ def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason
     if not any(map(stores.masking_policy.applies_to, items)):
         raise Conflict("Nothing here is masked from you.")
     until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
-    for item in items:
-        Unmasking.objects.update_or_create(
-            actor=stores.access.actor.ref, target=get_unmask_target(item), defaults=until
-        )
+    for target in map(get_unmask_target, items):
+        Unmasking.objects.update_or_create(actor=stores.access.actor.ref, target=target, defaults=until)
     audit_events.record(stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES)

@@ -5,21 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
+from memadmin.backends import filters
 from memadmin.backends.contract import Hit
 from memadmin.backends.filter_evaluation import matches
-from memadmin.backends.filters import (
-    EVERYTHING,
-    Condition,
-    Field,
-    Filter,
-    Or,
-    all_of,
-    any_of,
-    equals,
-    equals_or_absent,
-    iter_conditions,
-    iter_required_conditions,
-)
+from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Or, all_of, any_of, equals
 from memadmin.backends.memory import MERGED, Memory
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
@@ -36,6 +25,7 @@ MAX_MEMORIES_WITH_ID = 50
 _TRASH_ACTIONS = (Action.MEMORY_DELETED, Action.MEMORY_RESTORED)
 
 RankedHit = tuple[int, Hit]
+Verdict = tuple["MissCause", str]  # A cause, and a sentence about it.
 
 
 class MissCause(StrEnum):
@@ -76,7 +66,7 @@ def find_by_id(access: Access, memory_id: str, *, near: Filter = EVERYTHING) -> 
     found = live or [row.memory for row in trash.list_trashed(stores).filter(public_id__in=ids)]
     if not found:
         raise NotFound(NO_SUCH_MEMORY, field="memory_id")
-    apps = all_of(*(condition for condition in iter_required_conditions(near) if condition.field is Field.APP_ID))
+    apps = all_of(*(part for part in filters.iter_required_conditions(near) if part.field is Field.APP_ID))
     found = [memory for memory in found if matches(apps, memory)] or found
     found = [memory for memory in found if not memory.namespace] or found
     if len({memory.handle for memory in found}) > 1:
@@ -138,9 +128,8 @@ def explain_traced(trace: Trace, memory: Memory, now: Explanation) -> Explanatio
         return replace(now, cause=MissCause.UNKNOWN, detail=detail)
     was_edited = any(revision.at > trace.at and revision.action not in _TRASH_ACTIONS for revision in later)
     if was_edited and not now.cause:
-        return replace(
-            now, cause=MissCause.CHANGED, detail=f"{_describe_absence(trace)} It has been changed since.{today}"
-        )
+        detail = f"{_describe_absence(trace)} It has been changed since.{today}"
+        return replace(now, cause=MissCause.CHANGED, detail=detail)
     return now if now.cause else replace(now, cause=MissCause.UNKNOWN, detail=_describe_absence(trace) + today)
 
 
@@ -159,14 +148,15 @@ def build_scope_filter(memory: Memory) -> Filter:
     if not memory.namespace:
         return all_of(*(equals(field, value) for field, value in get_scope_ids(memory).items()))
     by_subject = [equals(Field.SUBJECT, memory.subject)] if memory.subject else []
-    return all_of(equals_or_absent(Field.APP_ID, memory.app_id), equals(Field.NAMESPACE, memory.namespace), *by_subject)
+    in_app = filters.equals_or_absent(Field.APP_ID, memory.app_id)
+    return all_of(in_app, equals(Field.NAMESPACE, memory.namespace), *by_subject)
 
 
 def _find_hit(hits: list[Hit], memory: Memory) -> RankedHit | None:
     return next(((rank, hit) for rank, hit in enumerate(hits, 1) if hit.memory.handle == memory.handle), None)
 
 
-def _explain_state(question: Question, memory: Memory) -> tuple[MissCause, str] | None:
+def _explain_state(question: Question, memory: Memory) -> Verdict | None:
     if memory.expired and not question.show_expired:
         return MissCause.EXPIRED, f"It expired on {memory.expires_at or memory.expiration_date:%Y-%m-%d}."
     states = agent_memories.build_state_filter(latest_only=question.latest_only, include_merged=question.include_merged)
@@ -175,22 +165,21 @@ def _explain_state(question: Question, memory: Memory) -> tuple[MissCause, str] 
     return None
 
 
-def _explain_filter(stores: Stores, question: Question, memory: Memory) -> tuple[MissCause, str] | None:
+def _explain_filter(stores: Stores, question: Question, memory: Memory) -> Verdict | None:
     if not stores.covers(memory.project_id, memory.app_id):
         return MissCause.SCOPE, "It belongs to another project or app than the agent's key."
     if bool(memory.namespace) != question.for_records:
         reached = "a record, which only `recall` reaches" if memory.namespace else "no record, so `recall` passes it by"
         return MissCause.SCOPE, f"It is {reached}."
     applied = agent_memories.expand_filter(stores, question.where)
-    unmet = [(part, negated) for part, negated in iter_conditions(applied) if matches(part, memory) == negated]
+    unmet = [(part, negated) for part, negated in filters.iter_conditions(applied) if matches(part, memory) == negated]
     if not matches(map_conditions(applied, _keep_id_condition), memory):
         ids = {part.field: getattr(memory, part.field) for part, _ in unmet if part.field in SCOPE_FIELDS}
         has = " and ".join(f"the {field} `{value}`" if value else f"no {field}" for field, value in ids.items())
         return MissCause.SCOPE, f"It has {has or 'other ids'}, and the search is for `{format_filter(question.where)}`."
     if not matches(applied, memory):
-        words = [
-            f"`{'not ' * negated}{format_filter(part)}`" for part, negated in unmet if part.field not in SCOPE_FIELDS
-        ]
+        others = [(part, negated) for part, negated in unmet if part.field not in SCOPE_FIELDS]
+        words = [f"`{'not ' * negated}{format_filter(part)}`" for part, negated in others]
         return MissCause.FILTER, f"It does not meet {' or '.join(words[:3]) or 'the filter'}."
     if question.text_contains and not records.contains_text(memory, question.text_contains):
         return MissCause.FILTER, "It does not hold the words in `text_contains`."
@@ -214,9 +203,7 @@ def _find_rank(access: Access, question: Question, memory: Memory) -> RankedHit 
     return _find_hit(run_search(access, deep, memory, exact=True), memory)
 
 
-def _explain_rank(
-    access: Access, question: Question, memory: Memory, ranked: RankedHit | None
-) -> tuple[MissCause, str]:
+def _explain_rank(access: Access, question: Question, memory: Memory, ranked: RankedHit | None) -> Verdict:
     if ranked is None:
         edge = replace(question, limit=limits.ITEMS, offset=0)
         if len(run_search(access, edge, memory)) < edge.limit:
@@ -224,10 +211,8 @@ def _explain_rank(
         return MissCause.RANK, f"It is not among the best {limits.ITEMS:,}."
     rank, hit = ranked
     if hit.score < question.threshold:
-        return (
-            MissCause.THRESHOLD,
-            f"It scores {_round_down(hit.score):g}, under the threshold of {question.threshold:g}.",
-        )
+        score = _round_down(hit.score)
+        return MissCause.THRESHOLD, f"It scores {score:g}, under the threshold of {question.threshold:g}."
     if rank <= question.offset:
         return MissCause.RANK, f"It ranks {rank}, and the offset passes the first {question.offset} by."
     if rank <= question.offset + question.limit:
@@ -242,9 +227,8 @@ def _suggest_questions(
     if memory.namespace and (memory.expired or (not question.for_records and access.actor.is_agent)):
         return
     if _explain_filter(Stores(access), question, memory):
-        question = Question(
-            question.query or memory.wording, build_scope_filter(memory), question.limit, question.threshold
-        )
+        query = question.query or memory.wording
+        question = Question(query, build_scope_filter(memory), question.limit, question.threshold)
     question = replace(question, offset=0, show_expired=question.show_expired or memory.expired)
     if not memory.is_current:
         question = replace(question, latest_only=False, include_merged=memory.lifecycle_state == MERGED)

@@ -33,8 +33,7 @@ def list_versions(memory: Memory) -> list[MemoryVersion]:
     found = []
     for number, revision in reversed(list(enumerate(revisions, start=1))):
         state = state | revision.after
-        found.append(
-            MemoryVersion(number, revision, state, is_current=to_canonical_json(state) == to_canonical_json(current))
-        )
+        is_current = to_canonical_json(state) == to_canonical_json(current)
+        found.append(MemoryVersion(number, revision, state, is_current))
         state = state | revision.before
     return found[::-1]

@@ -2,21 +2,8 @@
 
 from collections.abc import Collection
 
-from memadmin.backends.filters import (
-    And,
-    Condition,
-    Field,
-    Filter,
-    Not,
-    Op,
-    Or,
-    all_of,
-    any_of,
-    equals,
-    iter_conditions,
-    iter_required_conditions,
-    present,
-)
+from memadmin.backends import filters
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or, all_of, any_of, equals, present
 
 OWNER_FIELDS = (Field.USER_ID, Field.AGENT_ID, Field.RUN_ID, Field.APP_ID)
 HAS_USER_ID = present(Field.USER_ID)
@@ -35,7 +22,7 @@ def keep_people_apart(where: Filter) -> Filter:
     if people:
         return all_of(where, any_of(equals(Field.USER_ID, *sorted(people)), NO_USER_ID))
     places = _find_named_scopes(where)
-    if any(condition in places for condition in iter_required_conditions(where)):
+    if any(condition in places for condition in filters.iter_required_conditions(where)):
         return where
     return all_of(where, any_of(*places, NO_USER_ID))
 
@@ -46,7 +33,7 @@ def asks_for_everyone(where: Filter) -> bool:
 
 def list_owner_conditions(where: Filter, *, negated: bool = False) -> list[Condition]:
     """Return the conditions on owners that a filter states positively, wildcards included."""
-    parts = iter_conditions(where, negated=negated)
+    parts = filters.iter_conditions(where, negated=negated)
     return [condition for condition, is_negated in parts if condition.field in OWNER_FIELDS and not is_negated]
 
 
@@ -92,9 +79,7 @@ def _find_named_scopes(where: Filter, *, negated: bool = False) -> list[Conditio
             if (HAS_USER_ID if negated else NO_USER_ID) in items:
                 return []
             # Beside an agent, an app only says where that agent is. Clients repeat their key's app on every call.
-            has_agent = any(
-                condition.field is Field.AGENT_ID for condition in list_owner_conditions(where, negated=negated)
-            )
+            has_agent = any(owner.field is Field.AGENT_ID for owner in list_owner_conditions(where, negated=negated))
             return [place for place in places if not (has_agent and place.field is Field.APP_ID)]
         case Condition(Field.RUN_ID | Field.APP_ID | Field.NAMESPACE | Field.SUBJECT, Op.IN) if not negated:
             return [where]

@@ -168,14 +168,10 @@ def build_people_filter(people: list[Person]) -> Filter:
     ids_by_app: dict[tuple[int, str], list[str]] = {}
     for person in people:
         ids_by_app.setdefault((person.project_id, person.app_id), []).append(person.user_id)
-    alternatives = (
-        all_of(
-            equals(Field.PROJECT_ID, project_id),
-            equals_or_absent(Field.APP_ID, app_id),
-            equals(Field.SUBJECT, *user_ids),
-        )
-        for (project_id, app_id), user_ids in ids_by_app.items()
-    )
+    alternatives = []
+    for (project_id, app_id), user_ids in ids_by_app.items():
+        in_app = equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id)
+        alternatives.append(all_of(*in_app, equals(Field.SUBJECT, *user_ids)))
     return any_of(*alternatives)
 
 
@@ -194,9 +190,8 @@ def _interpret_query(stores: Stores, query: SearchQuery) -> tuple[QueryKind, Fil
         people = list(directory.find_exact_matches(stores, query.text))
         if people:
             return QueryKind.PERSON, all_of(where, build_people_filter(directory.include_aliases(people)))
-        by_id = equals(
-            Field.ID, *list_id_spellings(query.text), *stores.find_new_ids(list_id_spellings(query.text)).values()
-        )
+        ids = list_id_spellings(query.text)
+        by_id = equals(Field.ID, *ids, *stores.find_new_ids(ids).values())
         if stores.count(by_id).value:
             return QueryKind.MEMORY_ID, all_of(where, by_id)
         if _EMAIL_ADDRESS.fullmatch(query.text):

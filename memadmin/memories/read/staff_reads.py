@@ -129,9 +129,8 @@ def get_detail(access: Access, handle: str, purpose: Permission = Permission.REA
         return MemoryDetail(shown, [], None, masked_row, may, held=held, served=served)
     feedback = Feedback.objects.filter(handle=memory.handle).first()
     lock = Lock.objects.filter(handle=memory.handle).first()
-    found = MemoryDetail(
-        shown, history.list_versions(memory), feedback, trashed, may, held=held, lock=lock, served=served
-    )
+    versions = history.list_versions(memory)
+    found = MemoryDetail(shown, versions, feedback, trashed, may, held=held, lock=lock, served=served)
     if trashed or purpose is not Permission.READ:
         return found
     try:
@@ -158,18 +157,12 @@ def list_trash(access: Access, *, text: str = "", person: str = "", before: int 
     found, next_cursor = take_page(rows.filter(pk__lt=before) if before else rows, lambda row: row.pk)
     memories = [row.memory for row in found]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, trash=True)
-    pending_count = pending.count_pending(
-        stores, action=Action.MEMORY_DELETED, **({"person": person} if person else {})
-    )
+    of_person = {"person": person} if person else {}
+    pending_count = pending.count_pending(stores, action=Action.MEMORY_DELETED, **of_person)
     pairs = zip(stores.show(memories), found, strict=True)
     listed = [(shown, _mask_trash_row(row) if shown.masked else row) for shown, row in pairs]
-    return TrashPage(
-        listed,
-        rows.count(),
-        next_cursor,
-        pending_count,
-        skips_masked=bool(text and stores.masking_policy.masked_tenants),
-    )
+    skips_masked = bool(text and stores.masking_policy.masked_tenants)
+    return TrashPage(listed, rows.count(), next_cursor, pending_count, skips_masked)
 
 
 def count_trash(access: Access, *, text: str = "", person: str = "") -> Count:
@@ -222,7 +215,8 @@ def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "")
     family = directory.include_aliases([person])
     traces, trace_count = staff_reads.list_latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
     by_person = search.build_people_filter(family)
-    in_timeline = all_of(by_person, stores.masking_policy.narrow_to_readable(where))
+    policy = stores.masking_policy
+    in_timeline = all_of(by_person, policy.narrow_to_readable(where))
     memories, next_cursor = search.read_page(stores, in_timeline, cursor)
     audit_events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total = stores.count(by_person)
@@ -242,10 +236,8 @@ def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "")
         aliases=family[1:],
         holds=legal_holds.find_holds([person]).get(person.digest, []),
         stopped=suppression.is_stopped(person),
-        masked=any(map(stores.masking_policy.hides, family)),
-        open_until=stores.masking_policy.unmasked_until.get(person.digest)
-        if stores.masking_policy.applies_to(person)
-        else None,
+        masked=any(map(policy.hides, family)),
+        open_until=policy.unmasked_until.get(person.digest) if policy.applies_to(person) else None,
         asked=trace_count,
         traces=traces,
     )

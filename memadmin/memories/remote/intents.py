@@ -1,5 +1,9 @@
-"""Stores a `PendingChange` while a change is on its way to Mem0, and recognises it in what Mem0 shows later."""
+"""Stores a `PendingChange` while a change is on its way to Mem0, and recognises it in what Mem0 shows later.
 
+An add in flight also has a `RemoteAdd`, so that a tenant's deletion is not verified before it lands.
+"""
+
+import time
 import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,15 +17,18 @@ from django.utils import timezone
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
+from memadmin.backends.querysets import in_scopes
+from memadmin.backends.remote import writes
 from memadmin.backends.serialization import ATTRIBUTES, load_row, to_row
 from memadmin.core.access import on_behalf_of
+from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.unicode import compose
 from memadmin.memories.models import PendingChange, Revision
-from memadmin.memories.remote import in_flight
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.reasons import Reason
 from memadmin.memories.write.revisions import Act, build_row_fields, diff_fields
 from memadmin.people import directory
+from memadmin.tenants.models import RemoteAdd
 from memadmin.trail.actions import Action
 
 Kind, State = PendingChange.Kind, PendingChange.State
@@ -32,6 +39,9 @@ WILL_CHECK = "The change may still go through. memadmin will check, and show the
 WILL_RESEND = "The delete is pending. memadmin will send it again, and show the outcome in the list of memories."
 
 CLOCK_SKEW = timedelta(minutes=1)
+UNANSWERED_TIMEOUT = timedelta(minutes=15)  # By then, an add that Mem0 never answered has landed or failed.
+QUEUED_TIMEOUT = timedelta(hours=24)  # The same limit for an add that Mem0 says it is still working on.
+_POLLS = 10
 
 
 def build_intent(stores: Stores, act: Act, change: Change) -> PendingChange:
@@ -75,9 +85,8 @@ def open_stores(row: PendingChange) -> Stores:
 
 def load_act(row: PendingChange, partner: Memory | None = None) -> Act:
     reason = Reason(row.reason, row.ticket, row.note, retract=row.retract)
-    return Act(
-        Action(row.action), reason, row.batch, wholesale=row.wholesale, forgets=row.forgets, partner=partner, at=row.at
-    )
+    action = Action(row.action)
+    return Act(action, reason, row.batch, wholesale=row.wholesale, forgets=row.forgets, partner=partner, at=row.at)
 
 
 def load_change(row: PendingChange) -> Change:
@@ -127,10 +136,10 @@ def find_recorded(memories: Iterable[Memory]) -> set[str]:
 
 def end_intent(row: PendingChange, state: str, **fields: Any) -> bool:
     """End the wait and drop its text. Return whether this call did so, since several processes may try."""
-    ended = PendingChange.objects.filter(pk=row.pk, state=State.PENDING).update(
-        state=state, **PendingChange.BLANK, **fields
-    )
-    in_flight.end_event(row.project_id, row.event)
+    waiting = PendingChange.objects.filter(pk=row.pk, state=State.PENDING)
+    ended = waiting.update(state=state, **PendingChange.BLANK, **fields)
+    if row.event:
+        RemoteAdd.objects.filter(project=row.project_id, event=row.event).delete()
     with suppress(PendingChange.DoesNotExist):  # An erasure has removed it.
         row.refresh_from_db()
     return bool(ended)
@@ -140,6 +149,41 @@ def abandon_adds(digests: Iterable[str]) -> None:
     """Stop waiting for these people's adds, so that one which lands late is never taken for a new memory."""
     adds = PendingChange.objects.filter(person__in=digests, kind__in=[Kind.ADD, Kind.EXTRACT], state=State.PENDING)
     adds.update(state=State.FAILED, **PendingChange.BLANK)
+
+
+def begin_adds(memories: Iterable[Memory]) -> list[RemoteAdd]:
+    """Record that these are about to be sent. Call it in the transaction that checks that their tenant is active."""
+    apps = {(memory.project_id, memory.app_id or "") for memory in memories}
+    until = timezone.now() + UNANSWERED_TIMEOUT
+    return RemoteAdd.objects.bulk_create(RemoteAdd(project_id=pk, app_id=app_id, until=until) for pk, app_id in apps)
+
+
+def end_adds(adds: Sequence[RemoteAdd], problem: Problem | None = None, *, event: str = "") -> None:
+    """Record how Mem0 answered. The adds stay in flight if it gave an `event` to poll, or left them in doubt."""
+    if not adds or (isinstance(problem, Unavailable) and problem.in_doubt):
+        return
+    these_adds = Q(pk__in=[add.pk for add in adds])
+    if event:
+        RemoteAdd.objects.filter(these_adds).update(event=event, until=timezone.now() + QUEUED_TIMEOUT)
+    else:
+        RemoteAdd.objects.filter(these_adds | Q(until__lt=timezone.now())).delete()
+
+
+def wait_for_adds(stores: Stores) -> Unavailable | None:
+    """Wait a moment for the adds to one project, and return the fault to report if some may still land."""
+    if not stores.uses_mem0:
+        return None
+    [backend] = stores.remotes
+    adds = RemoteAdd.objects.filter(in_scopes(backend.scopes), until__gt=timezone.now())
+    for _ in range(_POLLS):
+        for add in adds.exclude(event=""):
+            if backend.client.poll_event(add.event).event:
+                break  # The others are checked in the next poll.
+            add.delete()
+        if not adds.exists():
+            return None
+        time.sleep(writes.POLL_SECONDS)
+    return Unavailable(f"{backend.capabilities.title} has yet to finish an add that it was sent.", code="in_flight")
 
 
 def _get_origin(row: PendingChange) -> str | None:
@@ -152,10 +196,8 @@ def _is_added(row: PendingChange, memory: Memory) -> bool:
         return False
     if memory.origin:
         return memory.namespace == sent.namespace
-    return (
-        _list_owners_and_text(memory) == _list_owners_and_text(sent)
-        and memory.created_at >= sent.created_at - CLOCK_SKEW
-    )
+    is_new = memory.created_at >= sent.created_at - CLOCK_SKEW
+    return is_new and _list_owners_and_text(memory) == _list_owners_and_text(sent)
 
 
 def _list_owners_and_text(memory: Memory) -> list[str]:
@@ -164,9 +206,8 @@ def _list_owners_and_text(memory: Memory) -> list[str]:
 
 def _is_edited(row: PendingChange, memory: Memory) -> bool:
     stored = to_row(memory, EDITABLE_FIELDS)
-    if row.before and all(
-        to_canonical_json(stored[name]) == to_canonical_json(old) for name, old in row.before.items()
-    ):
+    unchanged = (to_canonical_json(stored[name]) == to_canonical_json(old) for name, old in row.before.items())
+    if row.before and all(unchanged):
         return False
     expected = [row.after]
     if "metadata" in row.before:  # Mem0 Platform may merge metadata, and so keep a key that the edit removes.

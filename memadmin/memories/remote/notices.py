@@ -110,9 +110,6 @@ def dismiss_notices(access: Access, *, until: datetime, pk: int | None = None, p
 
 
 def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[PendingChange]:
-    rows = PendingChange.objects.filter(
-        in_scopes(AccessibleTenants(access, permission).scopes), notice_at__isnull=False
-    )
-    if not person:
-        return rows
-    return rows.filter(person__in=erasure.list_alias_digests(person))
+    scopes = AccessibleTenants(access, permission).scopes
+    rows = PendingChange.objects.filter(in_scopes(scopes), notice_at__isnull=False)
+    return rows.filter(person__in=erasure.list_alias_digests(person)) if person else rows

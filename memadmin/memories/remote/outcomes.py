@@ -41,10 +41,7 @@ def record_outcomes(
             ended.append((change, outcome))
         outcomes.append(outcome)
     done = [outcome for _, outcome in ended if outcome.status is Status.DONE]
-    if act.action is Action.MEMORY_DELETED:
-        record_changes(stores, act, pending.confirm_deletes(done))
-    else:
-        record_changes(stores, act, done)
+    record_changes(stores, act, pending.confirm_deletes(done) if act.action is Action.MEMORY_DELETED else done)
     if act.action not in (Action.MEMORY_DELETED, Action.MEMORY_REDACTED):
         _end_repeats([outcome.memory for outcome in done])
     for status in (Status.EXISTS, Status.STALE):
@@ -68,9 +65,8 @@ def record_late(stores: Stores, row: PendingChange, outcome: Outcome, partner: M
     change = intents.load_change(current)
     if current.kind == PendingChange.Kind.ADD and intents.find_recorded([outcome.memory]):  # Another add made it.
         outcome = replace(outcome, status=Status.EXISTS)
-    needs_notice = current.was_in_doubt and outcome.status is Status.DONE
+    notice_at = timezone.now() if current.was_in_doubt and outcome.status is Status.DONE else None
     handle = outcome.memory.handle
-    notice_at = timezone.now() if needs_notice else None
     intents.end_intent(row, State.SUCCEEDED, handle=handle, added=[handle], notice_at=notice_at)
     _, orphans = record_outcomes(stores, act, [(change, outcome)])
     return orphans
@@ -94,9 +90,7 @@ def remove_orphans(stores: Stores, orphans: Collection[Memory]) -> None:
         pending.remove_unrecorded(stores, orphans)
 
 
-def audit_unapplied(
-    stores: Stores, act: Act, changes: Sequence[Change], outcome: Event.Outcome, code: str = ""
-) -> None:
+def audit_unapplied(stores: Stores, act: Act, changes: list[Change], outcome: Event.Outcome, code: str = "") -> None:
     """Append an event for changes that have no revision: they are only intended, or have failed."""
     is_new = act.action is not Action.MEMORY_RESTORED
     memories = [
@@ -117,7 +111,7 @@ def _end_repeats(memories: list[Memory]) -> None:
 def _link_new_id(stores: Stores, act: Act, change: Change, outcome: Outcome) -> Outcome:
     """Join a memory that Mem0 has given a new id to what is kept under its old one."""
     sent, stored = change.memory, outcome.memory
-    if isinstance(change, Remove) and stored.origin:  # An older forward lacks the id, and the trash would not keep it.
+    if isinstance(change, Remove) and stored.origin:  # An old redirect lacks the id, and the trash would not keep it.
         former = stores.build_own_handle(replace(stored, id=stored.origin))
         HandleRedirect.objects.filter(former=former, handle=stored.handle, former_id="").update(former_id=stored.origin)
     if not isinstance(change, Add) or stored.origin != sent.id:

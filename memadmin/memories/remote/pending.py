@@ -19,7 +19,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories import audit_events
 from memadmin.memories.models import PendingChange, Revision, Trashed
-from memadmin.memories.remote import in_flight, intents
+from memadmin.memories.remote import intents
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks
 from memadmin.memories.write.revisions import Act, build_row_fields, record_changes
@@ -62,37 +62,33 @@ def extract_facts(
         stores.require_writable([template])
         suppression.require_storable([template])
         audit_events.record(stores, Action.MEMORY_ADDED, [template], (), Event.Outcome.INTENDED)
-        adds = in_flight.begin_adds([template])
+        adds = intents.begin_adds([template])
         intent = intents.build_intent(stores, Act(Action.MEMORY_ADDED), Add(replace(template, text=None)))
         intent.kind, intent.at = Kind.EXTRACT, sent_at
         intent.save()
     try:
         receipt = remote.client.add(template, messages, options)
     except Problem as problem:
-        in_flight.end_adds(adds, problem)
+        intents.end_adds(adds, problem)
         if not _recover(stores, intent, problem):
             raise
         return intent
-    in_flight.end_adds(adds, event=receipt.event)
+    intents.end_adds(adds, event=receipt.event)
     with transaction.atomic():
-        tree.require_not_deleted(
-            stores.get_tenant_of(template)
-        )  # If its deletion began meanwhile, that removes the new facts.
+        tree.require_not_deleted(stores.get_tenant_of(template))  # A deletion begun meanwhile removes the new facts.
         PendingChange.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
         refusal = suppression.find_erasures([template])[0]
         if refusal:
             _append_event(stores, intent, Event.Outcome.FAILED, refusal.code)
         else:
             sent = {"kind": Kind.EXTRACT, "action": Action.MEMORY_ADDED, "account": intent.account, "at": sent_at}
-            row = PendingChange.objects.create(
-                **build_row_fields(stores, template), **sent, event=receipt.event, added=receipt.added
-            )
+            fields = build_row_fields(stores, template) | sent
+            row = PendingChange.objects.create(**fields, event=receipt.event, added=receipt.added)
     if refusal:
         with suppress(Unavailable):  # The erasure's later checks find what is left, and what Mem0 has yet to extract.
             keys = writes.wait_for_add(remote.client, receipt).added
-            remove_unrecorded(
-                stores, legal_holds.exclude_held(stores.get_many(f"{template.project_id}.{key}" for key in keys))
-            )
+            facts = stores.get_many(f"{template.project_id}.{key}" for key in keys)
+            remove_unrecorded(stores, legal_holds.exclude_held(facts))
         raise refusal
     with suppress(Unavailable):  # Mem0 has taken it, so the answer is "pending", and it is asked again later.
         _reconcile_receipt(stores, row, writes.wait_for_add(remote.client, receipt) if wait else receipt)
@@ -182,14 +178,10 @@ def _find_facts(stores: Stores, row: PendingChange) -> list[Memory]:
     where = all_of(owner, equals_or_absent(Field.APP_ID, sent.app_id), equals_or_absent(Field.RUN_ID, sent.run_id))
     # Mem0 Platform dates the facts of a backdated add as it is told, in whole seconds.
     backdated = sent.created_at.replace(microsecond=0) if row.at - sent.created_at > timedelta(minutes=1) else None
-    return [
-        memory
-        for page in stores.get_backend(row.project_id).walk(where)
-        for memory in page
-        if memory.sent_at == row.at
-        # Some versions of Mem0 also give an add's metadata to an older memory that they revise.
-        and (memory.created_at >= row.at - intents.CLOCK_SKEW or memory.created_at == backdated)
-    ]
+    pages = stores.get_backend(row.project_id).walk(where)
+    facts = (memory for page in pages for memory in page if memory.sent_at == row.at)
+    # Some versions of Mem0 also give an add's metadata to an older memory that they revise.
+    return [fact for fact in facts if fact.created_at >= row.at - intents.CLOCK_SKEW or fact.created_at == backdated]
 
 
 def _reconcile_receipt(stores: Stores, row: PendingChange, receipt: AddReceipt) -> None:

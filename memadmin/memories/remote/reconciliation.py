@@ -103,10 +103,9 @@ def _complete_act(stores: Stores, row: PendingChange, outcome: Outcome) -> None:
         pending.mark_failed(stores, row, "gone")
         return
     if row.action == Action.MEMORY_REDACTED:  # This comes first, so that the row keeps the marks if it fails.
+        reason = intents.load_act(row).reason
         try:
-            redaction.resume_redaction(
-                stores, row.handle, row.marks, intents.load_act(row).reason, copies=row.with_copies
-            )
+            redaction.resume_redaction(stores, row.handle, row.marks, reason, copies=row.with_copies)
         except Conflict:
             PendingChange.objects.filter(pk=row.pk).update(code="unfinished")
     former = row.handle
@@ -123,13 +122,12 @@ def _complete_act(stores: Stores, row: PendingChange, outcome: Outcome) -> None:
 
 def _resend_delete(stores: Stores, row: PendingChange) -> None:
     """Send a delete again whose memory Mem0 still shows, or give it up."""
-    was_resent = row.resent
     # A delete that Mem0 has taken gets some minutes to be carried out.
     if not row.code and row.age < intents.LEASE:
         return
     with transaction.atomic():
         refusal = _find_refusal(stores, row)
-        is_over = row.age > CONFIRM_TIMEOUT and bool(refusal or was_resent)
+        is_over = row.age > CONFIRM_TIMEOUT and bool(refusal or row.resent)
         waiting = PendingChange.objects.filter(pk=row.pk, state=State.PENDING)
         may_send = not (refusal or is_over) and waiting.update(resent=True)
     if is_over:
@@ -145,7 +143,7 @@ def _resend_delete(stores: Stores, row: PendingChange) -> None:
 def _find_refusal(stores: Stores, row: PendingChange) -> str:
     """Return the code of what now forbids the delete, or a blank. Call it inside a transaction."""
     memory = row.memory
-    home = stores.get_tenant_of(row.memory)
+    home = stores.get_tenant_of(memory)
     try:
         guards.require_allowed(stores, intents.load_act(row), [Remove(memory)])
         if stores.access.actor.is_agent:

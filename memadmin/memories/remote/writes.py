@@ -1,6 +1,6 @@
 """Changes memories at Mem0, where no transaction reaches: the intent is recorded first, and the outcome after."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.memories.models import PendingChange, Trashed
-from memadmin.memories.remote import in_flight, intents, outcomes
+from memadmin.memories.remote import intents, outcomes
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import guards
 from memadmin.memories.write.revisions import IN_TRASH, Act
@@ -53,13 +53,13 @@ def _commit_chunk(stores: Stores, act: Act, backend: Backend, changes: list[Chan
         problem = failure
     with transaction.atomic():
         if isinstance(problem, Unavailable) and problem.event:
-            in_flight.end_adds(adds, event=problem.event)
+            intents.end_adds(adds, event=problem.event)
         else:
-            in_flight.end_adds(adds, problem)
+            intents.end_adds(adds, problem)
         if problem:
-            _record_failure(stores, act, changes[len(written) :], rows[len(written) :], problem)
+            _record_error(stores, act, changes[len(written) :], rows[len(written) :], problem)
         erased = _find_erased(changes, rows, written)
-        written, orphans = _record_written(stores, act, changes, rows, written, erased)
+        written, orphans = _record_written(stores, act, changes, rows, written, set(erased))
     if erased:
         outcomes.remove_orphans(stores, legal_holds.exclude_held([written[index].memory for index in erased]))
         problem = problem or next(iter(erased.values()))
@@ -91,7 +91,7 @@ def _record_intents(stores: Stores, act: Act, changes: list[Change]) -> tuple[li
     guards.require_allowed(stores, act, changes)
     outcomes.audit_unapplied(stores, act, changes, Event.Outcome.INTENDED)
     rows = PendingChange.objects.bulk_create(intents.build_intent(stores, act, change) for change in changes)
-    return rows, in_flight.begin_adds(change.memory for change in changes if isinstance(change, Add))
+    return rows, intents.begin_adds(change.memory for change in changes if isinstance(change, Add))
 
 
 def _send_change(stores: Stores, backend: Backend, change: Change, row: PendingChange) -> Outcome:
@@ -109,13 +109,11 @@ def _send_change(stores: Stores, backend: Backend, change: Change, row: PendingC
     return outcome
 
 
-def _record_failure(
-    stores: Stores, act: Act, changes: list[Change], rows: list[PendingChange], problem: Problem
-) -> None:
+def _record_error(stores: Stores, act: Act, changes: list[Change], rows: list[PendingChange], problem: Problem) -> None:
     """Record the change that failed, and the rest, which were never sent. One in doubt is left to the worker."""
     if isinstance(problem, Unavailable) and problem.in_doubt:
-        doubt = {"code": problem.code, "event": problem.event, "check_at": timezone.now()}
-        PendingChange.objects.filter(pk=rows[0].pk).update(**doubt)
+        doubtful = PendingChange.objects.filter(pk=rows[0].pk)
+        doubtful.update(code=problem.code, event=problem.event, check_at=timezone.now())
         problem.extend_message(intents.WILL_RESEND if isinstance(changes[0], Remove) else intents.WILL_CHECK)
         changes = changes[1:]
         rows = rows[1:]
@@ -136,12 +134,7 @@ def _find_erased(changes: list[Change], rows: list[PendingChange], written: list
 
 
 def _record_written(
-    stores: Stores,
-    act: Act,
-    changes: list[Change],
-    rows: list[PendingChange],
-    written: list[Outcome],
-    erased: Collection[int],
+    stores: Stores, act: Act, changes: list[Change], rows: list[PendingChange], written: list[Outcome], erased: set[int]
 ) -> tuple[list[Outcome], list[Memory]]:
     """Record the changes that Mem0 answered, as `record_outcomes` does. A delete that it only took stays pending."""
     stored = PendingChange.objects.filter(pk__in=[row.pk for row in rows[: len(written)]])
@@ -151,19 +144,16 @@ def _record_written(
     stored.exclude(pk__in=queued).delete()
     stored.update(code="", check_at=timezone.now())
     # An earlier change in doubt that had landed gets its revision before this one does.
-    seen = zip(changes, written, strict=False)
-    outcomes.record_landed_changes(
-        [outcome.before or outcome.memory for change, outcome in seen if not isinstance(change, Add)]
-    )
+    changed = [outcome for change, outcome in zip(changes, written, strict=False) if not isinstance(change, Add)]
+    outcomes.record_landed_changes([outcome.before or outcome.memory for outcome in changed])
     new = {
         index: (changes[index], outcome)
         for index, outcome in enumerate(written)
         if index not in erased and outcome.memory.handle not in recorded.get(rows[index].pk, [])
     }
     if erased:
-        outcomes.audit_unapplied(
-            stores, act, [changes[index] for index in erased], Event.Outcome.FAILED, code=suppression.ERASED
-        )
+        refused = [changes[index] for index in erased]
+        outcomes.audit_unapplied(stores, act, refused, Event.Outcome.FAILED, code=suppression.ERASED)
     adopted, orphans = outcomes.record_outcomes(stores, act, list(new.values()))
     by_index = dict(zip(new, adopted, strict=True))
     return [by_index.get(index, outcome) for index, outcome in enumerate(written)], orphans

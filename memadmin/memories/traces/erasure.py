@@ -58,11 +58,9 @@ def find_by_people_in(scopes: Sequence[Scope]) -> QuerySet[Trace]:
 
 def find_traces(subject: DataSubject) -> QuerySet[Trace]:
     found = Trace.objects.filter(match_refs(list_person_refs(subject.people)))
-    return (
-        found | find_by_people_in(subject.scopes) | Trace.objects.filter(in_scopes(subject.scopes))
-        if subject.scopes
-        else found
-    )
+    if subject.scopes:
+        return found | find_by_people_in(subject.scopes) | Trace.objects.filter(in_scopes(subject.scopes))
+    return found
 
 
 def delete_traces(traces: QuerySet[Trace]) -> None:

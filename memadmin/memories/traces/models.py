@@ -24,7 +24,7 @@ class Trace(models.Model):
     people = models.JSONField()  # The digest of each who asked, was asked about or was served, with their `app_id`.
     askers = models.JSONField(default=list)  # Those of them whose words the question may be. Empty if unknown.
     owners = models.JSONField(default=dict)  # For those of them who were served, their places in `served`.
-    served = models.JSONField()  # A `Served` for each of the first memories.
+    served = models.JSONField()  # A `ServedHit` for each of the first memories.
     question = models.JSONField()  # A `Question`.
 
     class Meta:

@@ -6,18 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, Self
 
+from memadmin.backends import filters
 from memadmin.backends.contract import SearchOptions
-from memadmin.backends.filters import (
-    And,
-    Condition,
-    Field,
-    Filter,
-    Not,
-    Op,
-    Or,
-    iter_conditions,
-    iter_required_conditions,
-)
+from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.memories.read.scopes import OWNER_FIELDS
 
 SCOPE_FIELDS = (*OWNER_FIELDS, Field.SUBJECT, Field.NAMESPACE)
@@ -53,14 +44,12 @@ class Question:
 
     @property
     def for_records(self) -> bool:
-        return any(condition.field is Field.NAMESPACE for condition in iter_required_conditions(self.where))
+        return any(condition.field is Field.NAMESPACE for condition in filters.iter_required_conditions(self.where))
 
     @property
     def requires_app(self) -> bool:
-        return any(
-            condition.field is Field.APP_ID and condition.op is Op.IN
-            for condition in iter_required_conditions(self.where)
-        )
+        required = filters.iter_required_conditions(self.where)
+        return any(condition.field is Field.APP_ID and condition.op is Op.IN for condition in required)
 
     def dump(self) -> dict[str, Any]:
         given = {name: value for name, value in vars(self).items() if value or name == "query"}
@@ -85,9 +74,7 @@ class Question:
 
 def list_free_text(stored: dict[str, Any]) -> list[Any]:
     """Return the parts of a stored question that `Question.rewrite_text` rewrites."""
-    stated = (
-        condition for condition, _ in iter_conditions(_load_filter(stored["where"])) if condition.field in _FREE_TEXT
-    )
+    stated = (part for part, _ in filters.iter_conditions(_load_filter(stored["where"])) if part.field in _FREE_TEXT)
     return [stored["query"], stored.get("text_contains"), *([condition.name, condition.value] for condition in stated)]
 
 

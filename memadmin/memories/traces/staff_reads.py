@@ -195,12 +195,11 @@ def _is_masked(stores: Stores, trace: Trace) -> bool:
     people = [Person(digest=key, project_id=trace.project_id, app_id=app_id) for key, app_id in trace.people.items()]
     if any(map(stores.masking_policy.hides, people)):
         return True
+    masked_tenants = stores.masking_policy.masked_tenants
     if trace.app_id:
-        return not people and stores.home(trace.project_id, trace.app_id) in stores.masking_policy.masked_tenants
+        return not people and stores.home(trace.project_id, trace.app_id) in masked_tenants
     apps_are_known = people and (trace.count or all(person.app_id for person in people))
-    return not apps_are_known and any(
-        home.project.pk == trace.project_id for home in stores.masking_policy.masked_tenants
-    )
+    return not apps_are_known and any(home.project.pk == trace.project_id for home in masked_tenants)
 
 
 def _find_served_version(row: DisplayedMemory | None, hit: ServedHit, at: datetime) -> history.MemoryVersion | None:

@@ -62,17 +62,15 @@ class _TraceDrafter:
         self.tenants = tenants
         self.digest = cache(person_digest)
         self.deletions = DeletedApps()
-        self.suppressed_apps = cache(
-            lambda pk: set(Suppression.objects.filter(project=pk).values_list("app_id").distinct())
-        )
+        app_ids = Suppression.objects.values_list("app_id", flat=True).distinct()
+        self.suppressed_apps = cache(lambda pk: set(app_ids.filter(project=pk)))
 
     def build_allowed(self) -> Iterator[TraceDraft]:
         """Yield the traces without the people who may not be traced, as their erasure would have left them."""
         drafts = [(pending, *self._draft(pending)) for pending in self.traces]
         digests = {digest for _, trace, _, namesakes in drafts for digest in (*trace.people, *namesakes)}
-        suppressions = {
-            row.digest: row for chunk in chunks(digests) for row in Suppression.objects.filter(digest__in=chunk)
-        }
+        rows = (row for chunk in chunks(digests) for row in Suppression.objects.filter(digest__in=chunk))
+        suppressions = {row.digest: row for row in rows}
         returned_at = _find_first_revisions([row.digest for row in suppressions.values() if row.erased_at])
         held = participants.find_held([trace for _, trace, _, _ in drafts]) if suppressions else set()
         for pending, trace, unplaced, namesakes in drafts:
@@ -116,7 +114,7 @@ class _TraceDrafter:
             people.update((app, user_id) for app in apps)
             askers.update(meant if user_id in pending.askers else ())
             if is_guess:
-                others = {self.digest(project_id, app, user_id) for (app,) in self.suppressed_apps(project_id)}
+                others = {self.digest(project_id, app, user_id) for app in self.suppressed_apps(project_id)}
                 namesakes.update(dict.fromkeys(others - meant, meant))
         trace = Trace(
             at=pending.at,

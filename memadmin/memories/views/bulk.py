@@ -36,9 +36,8 @@ def batch(request: StaffRequest, pk: int) -> HttpResponse:
         if request.method == "POST":
             bulk.start_batch(request.access, batch)
             return _redirect_by_state(request, batch)
-        return render(
-            request, "memories/batch.html" + ("#progress" if is_htmx_target(request, "progress") else ""), context
-        )
+        fragment = "#progress" if is_htmx_target(request, "progress") else ""
+        return render(request, f"memories/batch.html{fragment}", context)
     form = (TagForm if batch.kind == Batch.Kind.TAG else ReasonForm)(get_post_data(request))
     if form.is_valid():
         with show_errors_on(form):

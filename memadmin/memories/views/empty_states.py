@@ -44,9 +44,8 @@ def suggest_remedies(
         for label, change in changes:
             changed = copy.copy(form)
             changed.cleaned_data = form.cleaned_data | change
-            yield Remedy(
-                label, links.get_current_url(request, after=None, open=None, **change), count(request.access, changed)
-            )
+            url = links.get_current_url(request, after=None, open=None, **change)
+            yield Remedy(label, url, count(request.access, changed))
 
     filters = (field for field in form if field.name not in form.chipless_fields or field.name in form.chipless_filters)
     removals = ((f"Remove the filter “{field.label}”", {field.name: ""}) for field in filters if field.data)

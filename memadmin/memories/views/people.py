@@ -106,9 +106,8 @@ def keys(request: StaffRequest) -> HttpResponse:
     if tenant and form.is_valid():
         with show_errors_on(form):
             scan = people_index.configure_tenant(request.access, tenant, form.cleaned_data)
-            show_toast(
-                request, "Saved. The memories already stored are being read now." if scan else "Nothing changed."
-            )
+            message = "Saved. The memories already stored are being read now." if scan else "Nothing changed."
+            show_toast(request, message)
             return redirect(links.build_url(request, "memories:people"))
     choices = [choice for choice in list_accessible_tenants(request.access, Permission.MANAGE) if choice.parent]
     return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})

@@ -118,9 +118,8 @@ def undo_batch(access: Access, batch: Batch) -> Batch:
     with transaction.atomic():
         handles = list(batch.revisions.order_by("pk").values_list("handle", flat=True))
         fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag}
-        opposite, _ = Batch.objects.get_or_create(
-            undoes=batch, defaults=fields | {"handles": handles, "total": batch.revisions.count()}
-        )
+        fields |= {"handles": handles, "total": batch.revisions.count()}
+        opposite, _ = Batch.objects.get_or_create(undoes=batch, defaults=fields)
     _launch(opposite)
     return opposite
 
@@ -136,9 +135,8 @@ def run_batch(batch: Batch) -> Iterator[int]:
             held = trash.trash_memories(stores, act, stores.get_many(handles)).held
             Batch.objects.filter(pk=batch.pk).update(held=F("held") + held)
         elif batch.kind == Kind.RESTORE:
-            trash.restore_rows(
-                stores, act, trash.list_trashed(stores).filter(handle__in=handles, batch=batch.undoes_id)
-            )
+            rows = trash.list_trashed(stores).filter(handle__in=handles, batch=batch.undoes_id)
+            trash.restore_rows(stores, act, rows)
         else:
             edits.apply_edit(stores, act, stores.get_many(handles), lambda memory: _retag(memory, batch))
         position += len(handles)
@@ -179,10 +177,8 @@ def _select_deletable(stores: Stores, selection: Selection) -> tuple[list[str], 
 
 def _exclude_held(access: Access, batch: Batch) -> None:
     """Remove from a draft the memories that were put on hold after it was counted. A release puts none back."""
-    if (
-        batch.kind != Kind.DELETE
-        or not legal_holds.select_active_holds().filter(placed_at__gte=batch.created_at).exists()
-    ):
+    new_holds = legal_holds.select_active_holds().filter(placed_at__gte=batch.created_at)
+    if batch.kind != Kind.DELETE or not new_holds.exists():
         return
     handles, newly_held = _select_deletable(Stores(access, Permission.DELETE), batch.handles)
     if newly_held:

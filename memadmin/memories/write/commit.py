@@ -47,10 +47,8 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
 def _normalize_ids(changes: Sequence[Change]) -> list[Change]:
     """Return the changes with each add under its person's main id, and its agent's and run's standard spelling."""
     memories = aliases.use_main_ids([_standardize_ids(change.memory) for change in changes])
-    return [
-        replace(change, memory=memory) if isinstance(change, Add) else change
-        for change, memory in zip(changes, memories, strict=True)
-    ]
+    pairs = zip(changes, memories, strict=True)
+    return [replace(change, memory=memory) if isinstance(change, Add) else change for change, memory in pairs]
 
 
 def _standardize_ids(memory: Memory) -> Memory:
@@ -247,19 +245,14 @@ def _reconcile_trash(act: Act, changes: list[Change], outcomes: list[Outcome]) -
 
     A live memory and a trashed one with the same handle would share revisions, and purging one would take both's.
     """
-    added = [
-        (change.memory, outcome.memory)
-        for change, outcome in zip(changes, outcomes, strict=True)
-        if isinstance(change, Add) and outcome.status is Status.DONE
-    ]
+    adds = [(change, outcome) for change, outcome in zip(changes, outcomes, strict=True) if isinstance(change, Add)]
+    added = [(add.memory, outcome.memory) for add, outcome in adds if outcome.status is Status.DONE]
     if not added:
         return
     if act.action is Action.MEMORY_RESTORED:
         _remove_from_trash([sent for sent, _ in added])
-        for sent, stored in added:
-            move_related_data(
-                sent.handle, stored.handle
-            )  # They differ if it was deleted while the project was at Mem0.
+        for sent, stored in added:  # Their handles differ if it was deleted while the project was at Mem0.
+            move_related_data(sent.handle, stored.handle)
     elif Trashed.objects.filter(handle__in=[stored.handle for _, stored in added]).exists():
         raise Conflict(IN_TRASH, code="in_trash")
 

@@ -83,9 +83,8 @@ def update_memories(access: Access, edits: Sequence[tuple[Memory, MemoryFields]]
     for memory, row in edits:
         fields.setdefault(memory.handle, {}).update(row)
     memories = list({memory.handle: memory for memory, _ in edits}.values())
-    latest = apply_edit(
-        stores, Act(Action.MEMORY_UPDATED), memories, lambda memory: with_fields(memory, fields[memory.handle])
-    )
+    act = Act(Action.MEMORY_UPDATED)
+    latest = apply_edit(stores, act, memories, lambda memory: with_fields(memory, fields[memory.handle]))
     if len(latest) < len(memories):
         raise NotFound(NO_SUCH_MEMORY)
     return [latest[memory.handle] for memory, _ in edits]
@@ -141,9 +140,8 @@ def rate_memory(access: Access, memory: Memory, *, rating: str | None, reason: s
             raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="held")
         Feedback.objects.filter(handle=memory.handle).delete()
         audit_events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
-        return (
-            Feedback.objects.create(**build_row_fields(stores, memory), rating=rating, reason=note) if rating else None
-        )
+        fields = build_row_fields(stores, memory)
+        return Feedback.objects.create(**fields, rating=rating, reason=note) if rating else None
 
 
 def set_locked(access: Access, handle: str, *, locked: bool) -> None:

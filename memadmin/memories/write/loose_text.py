@@ -112,12 +112,7 @@ class LooseTextScan:
     """Searches for terms outside any transaction, so that `rewrite` need only read the rows that came since."""
 
     def __init__(
-        self,
-        extent: TraceSelection,
-        subject: DataSubject,
-        terms: TermFinder,
-        *,
-        except_for: DataSubject = _NOBODY,
+        self, extent: TraceSelection, subject: DataSubject, terms: TermFinder, *, except_for: DataSubject = _NOBODY
     ) -> None:
         """Run the search. In a whole tenant it skips memories' histories, since staff choose for each memory."""
         self._terms = terms
@@ -200,9 +195,8 @@ def find_extent(handle: str) -> TraceSelection | None:
     revision = Revision.objects.filter(handle=handle).only("project", "app_id", "person").first()
     if not revision:
         return None
-    return build_person_extent(
-        revision.project_id, revision.app_id, erasure.find_with_aliases([revision.person]), handle
-    )
+    family = erasure.find_with_aliases([revision.person])
+    return build_person_extent(revision.project_id, revision.app_id, family, handle)
 
 
 def scan_tenant(scopes: Sequence[Scope], terms: TermFinder, *, except_for: DataSubject = _NOBODY) -> LooseTextScan:

@@ -102,10 +102,8 @@ def _get_expiry(memory: Memory) -> datetime:
 
 
 def _add_details(kept: Memory, duplicate: Memory) -> Memory:
-    fields: dict[str, Any] = {
-        name: list(dict.fromkeys(getattr(kept, name) + getattr(duplicate, name))) for name in _LISTS
-    }
-    fields["metadata"] = duplicate.metadata | kept.metadata
+    labels = {name: list(dict.fromkeys(getattr(kept, name) + getattr(duplicate, name))) for name in _LISTS}
+    fields: dict[str, Any] = {**labels, "metadata": duplicate.metadata | kept.metadata}
     if _get_expiry(duplicate) > _get_expiry(kept):
         fields |= to_row(duplicate, _EXPIRY)
     return edits.with_fields(kept, fields)

@@ -30,10 +30,8 @@ class Reason:
         if self.code and self.code not in ReasonCode.values:
             raise Invalid(f"The reason must be one of {', '.join(ReasonCode.values)}.", field="reason")
         if self.ticket and not REFERENCE.fullmatch(self.ticket):
-            raise Invalid(
-                "A ticket is a reference with a number and no spaces, such as SUP-1042. Put anything else in the note.",
-                field="ticket",
-            )
+            rule = "A ticket is a reference with a number and no spaces, such as SUP-1042."
+            raise Invalid(f"{rule} Put anything else in the note.", field="ticket")
         if self.note:
             clean_text(self.note, "note")
 

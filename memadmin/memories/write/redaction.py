@@ -31,11 +31,13 @@ from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
+Marks = Sequence[Sequence[Any]]  # Each term's length and keyed hash.
+
 _TRIES = 5
 
 
 @dataclass(frozen=True, repr=False)
-class _RedactionTargets:
+class _Targets:
     """Lists what one redaction works on."""
 
     family: list[Person]  # The person under each of their ids. It is empty for a memory that has no person.
@@ -65,7 +67,7 @@ def redact_memory(
     return _redact_targets(stores, targets, terms, reason, copies=copies)
 
 
-def reapply_redaction(access: Access, handle: str, marks: Sequence[Sequence[Any]]) -> bool:
+def reapply_redaction(access: Access, handle: str, marks: Marks) -> bool:
     """Repeat a `Redaction` on what a backup has brought back, and return whether any of its terms was there."""
     stores = Stores(access)
     marked = HashedTerms(marks)
@@ -84,9 +86,7 @@ def reapply_redaction(access: Access, handle: str, marks: Sequence[Sequence[Any]
     return bool(marked.found) and _redact_targets(stores, targets, Terms(marked.found), NO_REASON, copies=copies)
 
 
-def resume_redaction(
-    stores: Stores, handle: str, marks: Sequence[Sequence[Any]], reason: Reason, *, copies: bool
-) -> None:
+def resume_redaction(stores: Stores, handle: str, marks: Marks, reason: Reason, *, copies: bool) -> None:
     """Do the rest of a redaction that stopped at this memory, whose rewriting has since been found at Mem0."""
     marked = HashedTerms(marks)
     targets = _find_targets_by_marks(stores, stores.get(handle), marked, is_trashed=False, copies=copies)
@@ -126,7 +126,7 @@ def awaits_writes(row: PendingChange) -> bool:
 
 def _find_targets_by_marks(
     stores: Stores, memory: Memory, marked: HashedTerms, *, is_trashed: bool, copies: bool
-) -> _RedactionTargets:
+) -> _Targets:
     """Return the targets, and leave in `marked.found` the terms as they are spelled there."""
     targets = _find_targets(stores, memory, marked, is_trashed=is_trashed, copies=copies)
     marked.occur_in(list_free_text(to_row(memory)))
@@ -135,15 +135,11 @@ def _find_targets_by_marks(
         marked.occur_in(value)
         return value
 
-    _rewrite_history(
-        memory.handle, collect_terms
-    )  # A term may be only in a revision, or in the message that it came from.
+    _rewrite_history(memory.handle, collect_terms)  # A term may be only in a revision, or in a source message.
     return targets
 
 
-def _find_targets(
-    stores: Stores, memory: Memory, terms: TermFinder, *, is_trashed: bool, copies: bool
-) -> _RedactionTargets:
+def _find_targets(stores: Stores, memory: Memory, terms: TermFinder, *, is_trashed: bool, copies: bool) -> _Targets:
     family = []
     if memory.subject:  # Someone whose writes only ever went straight to Mem0 has no row yet.
         draft = directory.draft_person(memory.project_id, memory.app_id, memory.subject)
@@ -153,9 +149,7 @@ def _find_targets(
     else:
         extent = loose_text.build_person_extent(memory.project_id, memory.app_id or "", family, memory.handle)
         live, trashed = _find_ownerless_copies(stores, memory, terms) if copies else ([], [])
-        targets = _RedactionTargets(
-            family, live, trashed, set(), loose_text.LooseTextScan(extent, DataSubject(), terms)
-        )
+        targets = _Targets(family, live, trashed, set(), loose_text.LooseTextScan(extent, DataSubject(), terms))
     if memory.handle not in {other.handle for other in targets.memories}:
         own_list = targets.trashed if is_trashed else targets.live
         own_list.append(memory)
@@ -165,22 +159,18 @@ def _find_targets(
     return targets
 
 
-def _find_person_targets(
-    stores: Stores, family: list[Person], terms: TermFinder, *, at_mem0: bool = True
-) -> _RedactionTargets:
+def _find_person_targets(stores: Stores, family: list[Person], terms: TermFinder, *, at_mem0: bool = True) -> _Targets:
     subject = DataSubject(family)
     first = family[0]
     handles = set(_find_handles_with_term(subject, terms))
     backend = stores.get_backend(first.project_id)
     pages = backend.walk(search.build_people_filter(family)) if at_mem0 or not backend.capabilities.remote else ()
     live = [memory for page in pages for memory in page if _has_term(memory, terms) or memory.handle in handles]
-    trashed = [
-        row.memory for row in trash.list_trashed(stores).filter(person__in=subject.digests) if row.handle in handles
-    ]
-    scan = loose_text.LooseTextScan(
-        loose_text.build_person_extent(first.project_id, first.app_id, family), subject, terms
-    )
-    return _RedactionTargets(family, live, trashed, handles | {memory.handle for memory in live}, scan)
+    in_trash = trash.list_trashed(stores).filter(person__in=subject.digests)
+    trashed = [row.memory for row in in_trash if row.handle in handles]
+    extent = loose_text.build_person_extent(first.project_id, first.app_id, family)
+    scan = loose_text.LooseTextScan(extent, subject, terms)
+    return _Targets(family, live, trashed, handles | {memory.handle for memory in live}, scan)
 
 
 def _find_ownerless_copies(stores: Stores, memory: Memory, terms: TermFinder) -> tuple[list[Memory], list[Memory]]:
@@ -207,7 +197,7 @@ def _has_term(memory: Memory, terms: TermFinder) -> bool:
     return terms.occur_in(list_free_text(to_row(memory)))
 
 
-def _redact_targets(stores: Stores, targets: _RedactionTargets, terms: Terms, reason: Reason, *, copies: bool) -> bool:
+def _redact_targets(stores: Stores, targets: _Targets, terms: Terms, reason: Reason, *, copies: bool) -> bool:
     """Redact the targets. Locally, memories and histories change in one transaction, which a hold stops whole."""
     live = targets.live
     changed = set[str]()
@@ -233,7 +223,7 @@ def _list_stale_handles(outcomes: list[Outcome]) -> list[str]:
 
 @transaction.atomic
 def _redact_related_data(
-    stores: Stores, targets: _RedactionTargets, terms: Terms, reason: Reason, changed: set[str], *, copies: bool
+    stores: Stores, targets: _Targets, terms: Terms, reason: Reason, changed: set[str], *, copies: bool
 ) -> None:
     """Redact histories and loose text. `changed` has the handles of the memories whose rewriting is already audited."""
     legal_holds.require_no_hold(targets.memories)
@@ -245,17 +235,13 @@ def _redact_related_data(
     if not terms.taken:
         return
     _record_redaction(stores, targets, terms.marks, copies=copies)
-    unrecorded = [memory for memory in targets.memories if memory.handle not in changed]
-    if unrecorded or not changed:
-        people = [] if unrecorded else targets.family
-        audit_events.record(
-            stores, Action.MEMORY_REDACTED, unrecorded, people, reason=reason.code, ticket=reason.ticket
-        )
+    unaudited = [memory for memory in targets.memories if memory.handle not in changed]
+    if unaudited or not changed:
+        people = [] if unaudited else targets.family
+        audit_events.record(stores, Action.MEMORY_REDACTED, unaudited, people, reason=reason.code, ticket=reason.ticket)
 
 
-def _record_redaction(
-    stores: Stores, targets: _RedactionTargets, marks: Sequence[Sequence[Any]], *, copies: bool
-) -> None:
+def _record_redaction(stores: Stores, targets: _Targets, marks: Marks, *, copies: bool) -> None:
     """Drop what was derived from the targets, and keep the marks for a restore. Call it inside a transaction."""
     data_registry.drop_snapshots(DataSubject(targets.family))
     handles = [memory.handle for memory in targets.memories]
@@ -268,9 +254,7 @@ def _record_redaction(
         _schedule_repeat(stores, targets, marks, copies=copies)
 
 
-def _schedule_repeat(
-    stores: Stores, targets: _RedactionTargets, marks: Sequence[Sequence[Any]], *, copies: bool
-) -> None:
+def _schedule_repeat(stores: Stores, targets: _Targets, marks: Marks, *, copies: bool) -> None:
     """Have the worker repeat the redaction, if writes that may contain its terms are on their way to Mem0."""
     row = PendingChange(kind=PendingChange.Kind.REDACT, action=Action.MEMORY_REDACTED, marks=marks, with_copies=copies)
     if copies and targets.family:

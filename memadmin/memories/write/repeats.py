@@ -91,11 +91,8 @@ def is_stored(stores: Stores, memory: Memory) -> bool:
 
 def plan_renewals(stores: Stores, adds: Sequence[Add], outcomes: Sequence[Outcome]) -> dict[int, Renewal]:
     """Return what each repeat changes, by its index in the call. Each starts from what the earlier ones left."""
-    repeated = {
-        outcome.memory.handle: outcome.memory
-        for add, outcome in zip(adds, outcomes, strict=True)
-        if is_repeat(add, outcome)
-    }
+    memories = (outcome.memory for add, outcome in zip(adds, outcomes, strict=True) if is_repeat(add, outcome))
+    repeated = {memory.handle: memory for memory in memories}
     latest = _find_already_latest(stores, adds, outcomes)
     obstacles = _find_obstacles(list(repeated.values()))
     corrections = _find_corrections(repeated)
@@ -135,13 +132,12 @@ def merge_repeat(stored: Memory, incoming: Memory, *, is_backdated: bool = False
         validation.clean_object(metadata, "metadata")
         validation.clean_labels(categories, "categories")
         validation.clean_labels(tags, "tags")
+        merged = replace(stored, metadata=metadata, categories=categories, tags=tags)
     except TooLarge:
-        metadata = stored.metadata
-        categories = stored.categories
-        tags = stored.tags
+        merged = stored
         unapplied.append(SkipReason.TOO_LARGE)
     expiry = stored.expiration_date if is_backdated else incoming.expiration_date
-    return replace(stored, metadata=metadata, categories=categories, tags=tags, expiration_date=expiry), unapplied
+    return replace(merged, expiration_date=expiry), unapplied
 
 
 def _plan_renewal(
@@ -267,6 +263,5 @@ def _with_corrections(stored: Memory, after: Memory, corrections: list[Revision]
 
 def _diff_keys(first: dict[str, Any], second: dict[str, Any]) -> set[str]:
     shared = first.keys() & second.keys()
-    return (first.keys() ^ second.keys()) | {
-        key for key in shared if to_canonical_json(first[key]) != to_canonical_json(second[key])
-    }
+    changed = {key for key in shared if to_canonical_json(first[key]) != to_canonical_json(second[key])}
+    return changed | (first.keys() ^ second.keys())

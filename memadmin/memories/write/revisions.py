@@ -20,6 +20,7 @@ from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.people import directory, discovery
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
 
 IN_TRASH = "A memory with this id is in the trash. Restore it, or delete it for good."
 
@@ -96,7 +97,7 @@ def record_changes(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         "forgets": act.forgets or None,
         "batch": act.batch.pk if act.batch else None,
     }
-    events = []
+    events: list[Event] = []
     for call in calls:
         events += audit_events.build_events(stores, act.action, (outcome.memory for outcome in call), **details)
     chains.append_drafts(events)
@@ -130,10 +131,5 @@ def _build_revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
 
 def _build_trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
     purge_at = timezone.now() + stores.get_tenant_of(memory).undo_window
-    return Trashed(
-        **build_row_fields(stores, memory),
-        public_id=memory.id,
-        snapshot=to_row(memory),
-        purge_at=purge_at,
-        batch=act.batch,
-    )
+    fields = build_row_fields(stores, memory)
+    return Trashed(**fields, public_id=memory.id, snapshot=to_row(memory), purge_at=purge_at, batch=act.batch)

@@ -1,7 +1,7 @@
 """Deletes memories, restores them, and deletes them for good."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -64,12 +64,11 @@ def filter_deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
     return memories if stores.access.actor.is_agent else legal_holds.exclude_held(memories)
 
 
-def trash_matching(stores: Stores, act: Act, where: Filter, *, wholesale: bool = True) -> DeleteCounts:
-    names_person = any(
-        owner.field is Field.USER_ID and owner.op is Op.IN for owner in scopes.list_owner_conditions(where)
-    )
-    deleted = DeleteCounts()
-    act = replace(act, wholesale=wholesale, forgets=names_person)
+def trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> DeleteCounts:
+    owners = scopes.list_owner_conditions(where)
+    names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in owners)
+    deleted = DeleteCounts(skipped_suspended=stores.skips_suspended)
+    act = Act(Action.MEMORY_DELETED, wholesale=wholesale, forgets=names_person)
     hooks.drop_matching_writes(stores, where)
     try:
         for memories in walk_until_empty(stores, where):

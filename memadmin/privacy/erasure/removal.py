@@ -17,7 +17,7 @@ from memadmin.core.errors import Conflict, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.read import search
-from memadmin.memories.remote import in_flight
+from memadmin.memories.remote import intents
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import runs
 from memadmin.memories.write import hard_delete, trash
@@ -163,7 +163,7 @@ def _clear_store(
         if not erasure.rounds:
             runs.attribute_run_traces(store, place.people)
         # This is asked first, so that every write that has arrived by then is in the sweep.
-        unfinished = in_flight.wait_for_adds(store) if erasure.everyone else None
+        unfinished = intents.wait_for_adds(store) if erasure.everyone else None
         for found in trash.walk_until_empty(store, where):
             old = select_erasable(found)
             old_handles = {memory.handle for memory in old}

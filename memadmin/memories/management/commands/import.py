@@ -45,10 +45,8 @@ class Command(BaseCommand):
             report = imports.check_rows(self.progress(imports.read_rows(target, source), "Checking"))
             self._print_report(source, report)
             if report.bad and not skip_bad:
-                raise Invalid(
-                    f"Bad rows: {report.bad:,} of {report.good + report.bad:,}. Nothing was stored. "
-                    "Mend them, or pass --skip-bad to import the others."
-                )
+                advice = "Nothing was stored. Mend them, or pass --skip-bad to import the others."
+                raise Invalid(f"Bad rows: {report.bad:,} of {report.good + report.bad:,}. {advice}")
             if dry_run:
                 erased = f"{imports.ERASED}: {report.erased:,}. " if report.erased else ""
                 return f"Ready to import: {report.ready:,}. {erased}Bad: {report.bad:,}. Nothing was stored."
