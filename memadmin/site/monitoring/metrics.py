@@ -67,5 +67,5 @@ def _measure_jobs() -> Metric:
 def _measure_queue() -> Iterator[Metric]:
     waiting = DBTaskResult.objects.ready().aggregate(count=Count("pk"), since=Min("enqueued_at"))
     longest = (timezone.now() - waiting["since"]).total_seconds() if waiting["since"] else 0
-    yield GaugeMetricFamily("memadmin_tasks_waiting", "Jobs and chores that wait for a worker.", waiting["count"])
+    yield GaugeMetricFamily("memadmin_tasks_waiting", "Jobs and periodic tasks that are queued.", waiting["count"])
     yield GaugeMetricFamily("memadmin_task_wait_seconds", "How long the oldest of them has waited.", longest)
