@@ -7,8 +7,8 @@ import pytest
 from memadmin.core.access import COMMAND
 from memadmin.people import aliases
 from memadmin.people.models import Person
+from tests.api.agent.test_actions import ADD, DELETE, GET, LIST, SEARCH, UPDATE, send
 from tests.api.caller import Caller, texts
-from tests.api.test_actions import ADD, DELETE, GET, LIST, SEARCH, UPDATE, send
 from tests.memories.helpers import stored
 
 DESK = {"agent_id": "desk"}

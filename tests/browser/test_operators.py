@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
 from tests.browser.steps import faults, press
+from tests.tenants.brands.test_brands import picture
 from tests.tenants.steps import PASSWORD, code_for
-from tests.tenants.test_brands import picture
 
 
 def secret_after_reload(page):

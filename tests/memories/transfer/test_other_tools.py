@@ -12,8 +12,8 @@ from memadmin.core.errors import Invalid, TooLarge
 from memadmin.memories.transfer import langgraph, row_fields, xlsx
 from memadmin.memories.transfer.formats import ImportFile
 from tests.memories.helpers import stored
+from tests.memories.transfer.test_csv_files import memories
 from tests.memories.transfer.test_jsonl import PROJECT
-from tests.memories.transfer.test_sheets import memories
 
 ROWS = [{"memory": "Likes tea", "user_id": "alice"}, {"memory": "Likes jam", "user_id": "bob"}]
 

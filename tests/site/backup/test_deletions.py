@@ -15,7 +15,7 @@ from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from tests.api.conftest import api  # noqa: F401
 from tests.factories import MemoryFactory
-from tests.insights.review.test_held_writes import hold_a_write
+from tests.insights.corrections.test_withheld_writes import hold_a_write
 from tests.site.backup.steps import STAFF, delete_all, delete_for_good, served
 
 

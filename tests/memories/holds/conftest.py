@@ -1,1 +1,0 @@
-from tests.api.conftest import any_backend, api  # noqa: F401
