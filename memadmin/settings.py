@@ -30,8 +30,8 @@ if env_file:
 _wants_demo = env.bool("MEMADMIN_DEMO", default=False)
 _default_folder = platformdirs.user_data_dir("memadmin-demo" if _wants_demo else "memadmin")
 DATA_DIR = make_private_folder(env.str("MEMADMIN_DATA_DIR", default="") or _default_folder)
-DEMO_MARKER = DATA_DIR / "demo"
-DEMO = _wants_demo or DEMO_MARKER.is_file()
+DEMO_FLAG_FILE = DATA_DIR / "demo"
+DEMO = _wants_demo or DEMO_FLAG_FILE.is_file()
 EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM-L6-v2")
 
 PRIVATE_HOSTS = [host.strip().lower() for host in env.list("MEMADMIN_PRIVATE_HOSTS", default=[])]

@@ -1,4 +1,4 @@
-"""Every route. Each feature has its own namespace, and each view says who may reach it: see `tenants.middleware`."""
+"""Every route. Each feature has its own namespace, and each view says who may open it: see `tenants.middleware`."""
 
 from django.urls import include, path
 

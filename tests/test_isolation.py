@@ -184,7 +184,7 @@ def test_nobody_reads_or_changes_anything_outside_their_own_tenant(request, back
     staff = [(home.path, role, sign_in(role, home)) for home in homes for role in ROLES]
     staff += [each for each in staff if each[1] == "admin"]
     keys = [(home.path, "key", Caller(home, allow_wipe=True)) for home in homes if home.parent]
-    before, rows, tally = state(fake), fake and json.dumps(fake.rows), Counter()
+    before, rows, counts = state(fake), fake and json.dumps(fake.rows), Counter()
 
     for step in range(STEPS):
         home, role, visitor = rng.choice(rng.choice([staff, keys]))
@@ -200,6 +200,6 @@ def test_nobody_reads_or_changes_anything_outside_their_own_tenant(request, back
         assert response.status_code < 500, case
         assert [place for place in read | changed if not within(place, home)] == [], case
         assert not (changed and role in ("viewer", "auditor")), case
-        tally.update({(role == "key", "read"): bool(read), (role == "key", "changed"): bool(changed)})
+        counts.update({(role == "key", "read"): bool(read), (role == "key", "changed"): bool(changed)})
 
-    assert min(tally.values()) >= 5, tally  # Keys and staff did both read and change what is theirs.
+    assert min(counts.values()) >= 5, counts  # Keys and staff did both read and change what is theirs.

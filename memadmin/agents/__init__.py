@@ -1,1 +1,1 @@
-"""Agents, their keys, and the API that they call."""
+"""Agents: their keys, profiles and usage, and what is made of the messages and filters that they send."""

@@ -169,7 +169,7 @@ def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:
 
 
 def _get_route(request: HttpRequest) -> str:
-    """Return the route's pattern, because the path itself may hold a person's id."""
+    """Return the route's pattern, because the path itself may contain a person's id."""
     pattern = request.resolver_match.route if request.resolver_match else ""
     return "Another route" if _get_url_name(request) == "not_offered" else f"/{pattern.replace('opaque:', '')}"
 

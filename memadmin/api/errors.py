@@ -18,7 +18,7 @@ _MAX_NAMES = 5
 
 
 class ErrorOut(TypedDict):
-    """`detail` and `error` hold the same sentence, because Mem0's clients differ in which they read."""
+    """`detail` and `error` have the same sentence, because Mem0's clients differ in which they read."""
 
     detail: str
     error: str

@@ -29,7 +29,7 @@ class LenientResolver(URLResolver):
 
 
 class OpaqueConverter(StringConverter):
-    """An id may hold any character, and some clients leave its slashes as they are."""
+    """An id may contain any character, and some clients leave its slashes as they are."""
 
     regex = r"[\s\S]+"
 

@@ -1,5 +1,3 @@
-"""The app's configuration."""
-
 from django.apps import AppConfig
 
 

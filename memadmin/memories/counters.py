@@ -57,7 +57,7 @@ class ProjectCounter(hooks.ListingReader, ABC):
 
     @classmethod
     def register(cls) -> None:
-        """Have surveys, writes to Mem0 and changes of backend reach this counter."""
+        """Register this counter for surveys, writes to Mem0 and changes of backend."""
         hooks.READER_FACTORIES.append(lambda stores, project: [cls(stores, project)])
         hooks.COUNT_HOOKS.append(cls._adjust_projects)
         connections.RESET_HOOKS.append(lambda project: cls.model.objects.filter(project=project).delete())

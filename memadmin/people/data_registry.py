@@ -61,7 +61,7 @@ class DataSource:
     awaits: Callable[[Person], bool] | None = None  # Whether work on this person is open, which keeps them listed too.
     loose: LooseText | None = None
     is_snapshot: bool = False  # It copies all that was stored on its people, so it goes when any of that is redacted.
-    unlink: Callable[[Sequence[str]], None] | None = None  # It gets all the digests of a person who was just split.
+    unlink: Callable[[Sequence[str]], None] | None = None  # After an unlink, it gets every digest the person had.
     # For rows that several people share, these replace `export` and `erase`. They are told whose part is meant.
     export_part: Callable[[DataSubject], RowExporter] | None = None
     erase_part: Callable[[DataSubject], None] | None = None

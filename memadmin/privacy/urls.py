@@ -1,3 +1,5 @@
+"""The route that opens the Privacy section."""
+
 from django.urls import path
 
 from memadmin.privacy import views

@@ -1,1 +1,1 @@
-"""The installation as a whole: serving it, the first run, and the demo."""
+"""The installation as a whole: its server, first run, backups, monitoring, Tenants section and demo."""

@@ -1,3 +1,5 @@
+"""The routes of the first run, and of the Backend tab."""
+
 from django.urls import path
 
 from memadmin.site import views

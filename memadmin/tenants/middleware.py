@@ -1,4 +1,4 @@
-"""Denies by default: a view runs only if it says who may reach it. Builds each request's `Access`."""
+"""Denies by default: a view runs only if it says who may open it. Builds each request's `Access`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -76,7 +76,7 @@ function escape() {
   if (popover) {
     popover.open = false;
     popover.querySelector("summary").focus();
-  } else if (!document.querySelector(":popover-open, #detail > form")) { // A form may hold what someone typed.
+  } else if (!document.querySelector(":popover-open, #detail > form")) { // A form may contain what someone typed.
     document.querySelector(".pane [data-close]")?.click();
   }
 }

@@ -1,4 +1,4 @@
-"""A privacy request, from support's desk to the auditor's."""
+"""A privacy request, from support's intake to the auditor's check."""
 
 import json
 import re

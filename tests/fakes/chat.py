@@ -17,7 +17,7 @@ BUSY = {
 
 
 class FakeChat(FakeService):
-    """With no reply queued, it draws one fact from each message: "Said: " and its text.
+    """With no reply queued, it extracts one fact from each message: "Said: " and its text.
 
     A queued reply is the message's content, or a dict with the whole choice.
     """

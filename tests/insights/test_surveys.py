@@ -52,7 +52,7 @@ def counts(operator):
     """Return the project's memories as the overview counts them, and as the Tenants view does."""
     memories = operator.get(url("overview", at="acme/bot")).context["memories"]
     [row] = [row for row in operator.get(url("tenants")).context["rows"] if row.tenant.slug == "bot"]
-    return memories.value if memories.exact else None, row.tally and row.tally.memories
+    return memories.value if memories.exact else None, row.totals and row.totals.memories
 
 
 def test_own_writes_keep_the_counts_as_a_new_listing_would_find_them(app, project, mem0, connect, operator):

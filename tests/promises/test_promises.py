@@ -127,10 +127,10 @@ class Promises(RuleBasedStateMachine):
             self.model.stop_following(mark)  # Someone who was erased is traced again only after a new memory.
         return texts(self.keys[who.app].post("/agent/v1/actions/MEM0_SEARCH_MEMORIES", message)["data"]["response"])
 
-    def open_cases(self, kind):
+    def open_items(self, kind):
         while scans.follow_changes():
             pass
-        return [entry.case for entry in queue.get_page(COMMAND, kind=kind).entries]
+        return [entry.loaded for entry in queue.get_page(COMMAND, kind=kind).entries]
 
     def fact_of(self, memory):
         return next(fact for fact in self.model.facts if fact.id == memory.id)
@@ -246,7 +246,7 @@ class Promises(RuleBasedStateMachine):
 
     @rule(number=choice, decision=st.sampled_from(["newer", "older"]))
     def merge(self, number, decision):
-        if not (case := pick(self.open_cases("duplicate"), number)):
+        if not (case := pick(self.open_items("duplicate"), number)):
             return
         older, newer = map(self.fact_of, case.memories)
         assert self.model.main(older.owner) == self.model.main(newer.owner), "Review pairs two people's memories."
@@ -256,7 +256,7 @@ class Promises(RuleBasedStateMachine):
 
     @rule(number=choice)
     def redact(self, number):
-        if not (case := pick(self.open_cases("sensitive"), number)):
+        if not (case := pick(self.open_items("sensitive"), number)):
             return
         found = self.fact_of(case.memories[0])
         self.decide(case, "redact", held=(held := self.model.is_held(found.owner)))

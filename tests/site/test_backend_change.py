@@ -44,7 +44,7 @@ def test_the_former_backends_people_are_no_longer_listed_or_counted(project, pla
     Worker().tick()
 
     [row] = [row for row in sign_in().get(url("tenants")).context["rows"] if row.tenant == project]
-    assert (listed(), row.tally.people) == (({"bea"}, 1) if to_server else (set(), 0))
+    assert (listed(), row.totals.people) == (({"bea"}, 1) if to_server else (set(), 0))
 
 
 def test_people_of_whom_memadmin_keeps_something_stay_findable(app, project, platform, mem0_server):

@@ -117,7 +117,7 @@ def test_the_demo_starts_in_a_folder_of_its_own_even_after_a_start_that_was_kill
 
 @pytest.fixture
 def data_dir(db, settings, tmp_path):
-    settings.DATA_DIR, settings.DEMO_MARKER = tmp_path, tmp_path / "demo"
+    settings.DATA_DIR, settings.DEMO_FLAG_FILE = tmp_path, tmp_path / "demo"
     return tmp_path
 
 

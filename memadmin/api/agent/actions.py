@@ -183,7 +183,7 @@ def unknown_action(request: AgentRequest, name: str) -> NoReturn:
 
 
 def flag_failures(guarded_view: View) -> View:
-    """Add `"success": false` to every error. It wraps the guard, so that a refused key gets it too."""
+    """Add `"success": false` to every error. It wraps `guard_view`, so that a refused key gets it too."""
 
     @wraps(guarded_view)
     def flagged_view(request: HttpRequest, **path: str) -> HttpResponse:

@@ -69,7 +69,7 @@ def update_memory(request: AgentRequest, memory_id: str, update: UpdateIn) -> sc
     row = update.to_row()
     current = agent_memories.get(request.access, memory_id, app_id=update.app_id)
     [memory] = edits.update_memories(request.access, [(current, row)])
-    note_read(request, [memory])  # The answer also holds what was not sent.
+    note_read(request, [memory])  # The answer also has what was not sent.
     return serializers.dump_detail(memory)
 
 

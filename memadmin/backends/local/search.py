@@ -57,12 +57,12 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
 
 
 def _pick_page(scores: Scores, search: Search, *, exact: bool) -> Ranking:
-    reached = scores.values >= search.threshold
+    passing = scores.values >= search.threshold
     last_score, last_tiebreak = search.after or (np.inf, "")
     # The page's edges can fall among equal scores, so those are looked up too, and ordered by age.
-    unseen = np.sort(scores.values[reached & (scores.values < last_score)])[-search.limit :]
+    unseen = np.sort(scores.values[passing & (scores.values < last_score)])[-search.limit :]
     lowest = unseen[0] if len(unseen) else last_score
-    positions = np.flatnonzero(reached & (scores.values >= lowest) & (scores.values <= last_score))
+    positions = np.flatnonzero(passing & (scores.values >= lowest) & (scores.values <= last_score))
     position_of = dict(zip(scores.row_ids[positions].tolist(), positions.tolist(), strict=True))
     score_of = {pk: float(scores.values[position]) for pk, position in position_of.items()}
     chosen = list(position_of)
@@ -76,4 +76,4 @@ def _pick_page(scores: Scores, search: Search, *, exact: bool) -> Ranking:
         for row in StoredMemory.objects.raw(f"SELECT * FROM local_row WHERE id IN ({make_placeholders(chunk)})", chunk):
             parts = Parts(*scores.parts[position_of[row.pk]].round(3).tolist())
             hits.append(Hit(to_memory(row), score_of[row.pk], parts))
-    return Ranking(sorted(hits, key=get_rank_key), Count(int(reached.sum()), exact))
+    return Ranking(sorted(hits, key=get_rank_key), Count(int(passing.sum()), exact))

@@ -22,7 +22,7 @@ def build_storage_settings(place: str, name: str) -> dict[str, Any]:
         raise ImproperlyConfigured("Write MEMADMIN_FILES as a folder's absolute path, or like s3://bucket/prefix.")
     if not (find_spec("storages") and find_spec("boto3")):
         raise ImproperlyConfigured("MEMADMIN_FILES names a bucket, so install memadmin with its `s3` extra.")
-    # Without a size, a file that is being read would be held in memory whole.
+    # Without a size, a file that is being read would be loaded into memory whole.
     options = {"bucket_name": bucket[1], "location": f"{bucket[2]}/{name}".lstrip("/"), "max_memory_size": KIB * KIB}
     return {"BACKEND": "memadmin.core.storage.buckets.BucketStorage", "OPTIONS": options}
 

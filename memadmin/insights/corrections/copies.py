@@ -1,4 +1,4 @@
-"""Takes the other copies of a retracted fact out of service, and brings them back if the retraction is undone."""
+"""Trashes or corrects the other copies of a retracted fact, and restores them if the retraction is undone."""
 
 import logging
 from collections import defaultdict

@@ -40,30 +40,30 @@ class PairResolution:
 
 def dismiss(access: Access, pk: int) -> None:
     """Leave the memories as they are, and never raise this again. A withheld write is dropped."""
-    with _open_for_decision(access, pk, *Kind) as (stores, case), transaction.atomic():
-        if case.item.kind == Kind.RELEARNED:
-            legal_holds.require_no_hold(case.memories)
-        _close(stores, case, "dismissed")
+    with _open_for_decision(access, pk, *Kind) as (stores, loaded), transaction.atomic():
+        if loaded.item.kind == Kind.RELEARNED:
+            legal_holds.require_no_hold(loaded.memories)
+        _close(stores, loaded, "dismissed")
 
 
 def accept(access: Access, pk: int) -> str:
     """Store a withheld write as the agent meant it, and end its retraction. Return sentences on what was left out."""
-    with _open_for_decision(access, pk, Kind.RELEARNED) as (stores, case):
-        [written] = case.memories
-        replaced = [] if written.namespace else stores.get_many(filter(None, [case.item.other]))
+    with _open_for_decision(access, pk, Kind.RELEARNED) as (stores, loaded):
+        [written] = loaded.memories
+        replaced = [] if written.namespace else stores.get_many(filter(None, [loaded.item.other]))
         outcome = withheld_writes.store_write(stores, written, replaced)
         with transaction.atomic():
             # After an unlink, the retraction that withheld it may be another person's.
             family = directory.include_aliases([person.main for person in directory.find_subjects([written]).values()])
             digests = [person.digest for person in family]
-            Retraction.objects.filter(pk__in=filter(None, [case.item.retraction_id]), person__in=digests).delete()
-            _close(stores, case, "accepted")
+            Retraction.objects.filter(pk__in=filter(None, [loaded.item.retraction_id]), person__in=digests).delete()
+            _close(stores, loaded, "accepted")
     return repeats.explain_unapplied(outcome) if outcome else ""
 
 
-def plan_resolution(case: queue.ReviewCase, *, newer: bool) -> PairResolution:
-    other, kept = case.memories if newer else reversed(case.memories)
-    if case.item.kind == Kind.DUPLICATE:
+def plan_resolution(loaded: queue.LoadedItem, *, newer: bool) -> PairResolution:
+    other, kept = loaded.memories if newer else reversed(loaded.memories)
+    if loaded.item.kind == Kind.DUPLICATE:
         obstacle = ""
         if remainders.lists_more(other.wording, kept.wording):
             obstacle = "It names something that the other does not, so it is not merged away."
@@ -82,51 +82,51 @@ def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> 
 
     A duplicate is merged into the one that stays. A rival loses only the part in conflict, which `retract` retracts.
     """
-    with _open_for_decision(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, case):
-        chosen = plan_resolution(case, newer=newer)
+    with _open_for_decision(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, loaded):
+        chosen = plan_resolution(loaded, newer=newer)
         stores.require(Permission.DELETE, [chosen.other])
-        legal_holds.require_no_hold(case.memories)
+        legal_holds.require_no_hold(loaded.memories)
         if chosen.obstacle:
             raise Conflict(f"Nothing was done to the {'older' if newer else 'newer'} memory. {chosen.obstacle}")
-        if case.item.kind == Kind.DUPLICATE:
+        if loaded.item.kind == Kind.DUPLICATE:
             outcome = _merge(stores, chosen)
         else:
             reason = Reason(ReasonCode.OUTDATED if newer else ReasonCode.WRONG, retract=retract)
             outcome = _trash_or_shorten(stores, chosen, reason)
-        _close(stores, case, "merged" if case.item.kind == Kind.DUPLICATE else "kept")
+        _close(stores, loaded, "merged" if loaded.item.kind == Kind.DUPLICATE else "kept")
     hooks.run_follow_ups([outcome.memory.handle])
     return outcome
 
 
 def retract(access: Access, pk: int) -> Outcome:
     """Agree with negative feedback."""
-    with _open_for_decision(access, pk, Kind.FEEDBACK) as (stores, case):
-        stores.require(Permission.DELETE, case.memories)
-        outcome = _apply(stores, Act(Action.MEMORY_DELETED, UNTRUE), Remove(case.memories[0]))
-        _close(stores, case, "retracted")
+    with _open_for_decision(access, pk, Kind.FEEDBACK) as (stores, loaded):
+        stores.require(Permission.DELETE, loaded.memories)
+        outcome = _apply(stores, Act(Action.MEMORY_DELETED, UNTRUE), Remove(loaded.memories[0]))
+        _close(stores, loaded, "retracted")
     hooks.run_follow_ups([outcome.memory.handle])
     return outcome
 
 
 def redact(access: Access, pk: int) -> None:
-    stores, case = _load_case(access, pk, Kind.SENSITIVE)
-    if not redaction.redact_memory(access, case.item.handle, case.found, reason=Reason(ReasonCode.SENSITIVE)):
+    stores, loaded = _load_item(access, pk, Kind.SENSITIVE)
+    if not redaction.redact_memory(access, loaded.item.handle, loaded.found, reason=Reason(ReasonCode.SENSITIVE)):
         raise Conflict("It could not be taken out by itself. Correct the memory, or delete it for good.")
-    _close(stores, case, "redacted")
+    _close(stores, loaded, "redacted")
 
 
 @contextmanager
-def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.ReviewCase]]:
+def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[Stores, queue.LoadedItem]]:
     """Load an item. In the local store, it is loaded again in a transaction around the whole decision."""
-    stores, case = _load_case(access, pk, *kinds)
-    if stores.is_local(case.memories):
+    stores, loaded = _load_item(access, pk, *kinds)
+    if stores.is_local(loaded.memories):
         with transaction.atomic():
-            yield _load_case(access, pk, *kinds)
+            yield _load_item(access, pk, *kinds)
     else:
-        yield stores, case
+        yield stores, loaded
 
 
-def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.ReviewCase]:
+def _load_item(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.LoadedItem]:
     stores = Stores(access)
     item = queue.get_open_items(stores).filter(pk=pk).first()
     if not item:
@@ -134,15 +134,15 @@ def _load_case(access: Access, pk: int, *kinds: Kind) -> tuple[Stores, queue.Rev
     access.require(Permission.WRITE, stores.home(item.project_id, item.app_id).parts)
     if item.kind not in kinds:
         raise Invalid("That cannot be done with this kind of item.")
-    cases = queue.load_cases(stores, [item])
-    if not cases:
+    loaded_items = queue.load_items(stores, [item])
+    if not loaded_items:
         raise Conflict(_CHANGED)
-    if detection.find_cross_person_pairs([item], cases[0].memories):
+    if detection.find_cross_person_pairs([item], loaded_items[0].memories):
         ReviewItem.objects.filter(pk=pk).delete()
         raise Conflict("These memories now belong to two different people, so nothing was done. Reload the queue.")
-    for memory in cases[0].memories:
+    for memory in loaded_items[0].memories:
         stores.masking_policy.require_unmasked(memory)
-    return stores, cases[0]
+    return stores, loaded_items[0]
 
 
 def _merge(stores: Stores, chosen: PairResolution) -> Outcome:
@@ -174,11 +174,11 @@ def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
 
 
 @transaction.atomic
-def _close(stores: Stores, case: queue.ReviewCase, decision: str) -> None:
+def _close(stores: Stores, loaded: queue.LoadedItem, decision: str) -> None:
     """Record the decision. A dismissed item stays, without its text, so that it is not raised again."""
-    rows = ReviewItem.objects.filter(pk=case.item.pk)
+    rows = ReviewItem.objects.filter(pk=loaded.item.pk)
     if decision == "dismissed":
         rows.update(dismissed=True, snapshot=None)
     else:
         rows.delete()
-    audit_events.record(stores, Action.MEMORY_REVIEWED, case.memories, kind=case.item.kind, decision=decision)
+    audit_events.record(stores, Action.MEMORY_REVIEWED, loaded.memories, kind=loaded.item.kind, decision=decision)

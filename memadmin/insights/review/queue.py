@@ -30,7 +30,7 @@ MOST_COUNTED = 1_000  # Of each kind, on the queue's page.
 
 
 @dataclass(frozen=True, repr=False)
-class ReviewCase:
+class LoadedItem:
     """An item with what it takes to decide it."""
 
     item: ReviewItem
@@ -41,19 +41,19 @@ class ReviewCase:
 
 @dataclass(frozen=True, repr=False)
 class QueueEntry:
-    """A case as this viewer may see it. One that is masked tells only its kind, and whose it is."""
+    """An item as this viewer may see it. One that is masked tells only its kind, and whose it is."""
 
     pk: int
     kind: Kind
     shown: list[DisplayedMemory]
-    case: ReviewCase | None
+    loaded: LoadedItem | None
     retraction: Retraction | None
     may_decide: bool
     held: bool
 
     @property
     def detector(self) -> str:
-        return rules.SENSITIVE.get(self.case.item.detector, "") if self.case else ""
+        return rules.SENSITIVE.get(self.loaded.item.detector, "") if self.loaded else ""
 
     @property
     def scopes_differ(self) -> bool:
@@ -86,39 +86,39 @@ def get_page(access: Access, *, kind: str = "", person: str = "", before: int | 
     stores = Stores(access)
     rows = _filter_by_person(get_open_items(stores), person)
     items, next_cursor = _take_newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
-    cases = []
+    loaded_items = []
     gaps = []
     for project_id in {item.project_id for item in items}:
         try:
-            cases += load_cases(stores, [item for item in items if item.project_id == project_id])
+            loaded_items += load_items(stores, [item for item in items if item.project_id == project_id])
         except Unavailable as failure:
             gaps.append(ListingGap(stores.projects[project_id], str(failure)))
-    cases.sort(key=lambda case: -case.item.pk)
-    memories = [memory for case in cases for memory in case.memories]
+    loaded_items.sort(key=lambda loaded: -loaded.item.pk)
+    memories = [memory for loaded in loaded_items for memory in loaded.memories]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, review=True)
     counts = [(member, count_up_to(rows.filter(kind=member), MOST_COUNTED)) for member in Kind]
-    return QueuePage(list(_build_entries(stores, cases, memories)), counts, next_cursor, gaps)
+    return QueuePage(list(_build_entries(stores, loaded_items, memories)), counts, next_cursor, gaps)
 
 
-def load_cases(stores: Stores, items: Sequence[ReviewItem]) -> list[ReviewCase]:
+def load_items(stores: Stores, items: Sequence[ReviewItem]) -> list[LoadedItem]:
     handles = (handle for item in items if item.kind != Kind.RELEARNED for handle in item.handles)
     return validate_items(stores, items, stores.get_many(handles))
 
 
-def validate_items(stores: Stores, items: Sequence[ReviewItem], memories: Sequence[Memory]) -> list[ReviewCase]:
-    """Return the cases of these items, and drop from the queue those whose memories have changed or gone since."""
+def validate_items(stores: Stores, items: Sequence[ReviewItem], memories: Sequence[Memory]) -> list[LoadedItem]:
+    """Return the items with their memories, and drop from the queue those whose memories have changed or gone since."""
     by_handle = {memory.handle: memory for memory in memories}
     histories = MemoryHistories(memories)
     unlinked = detection.find_cross_person_pairs(items, memories)
-    cases = {item.pk: _build_case(stores, item, by_handle, histories) for item in items if item not in unlinked}
+    loaded = {item.pk: _validate_item(stores, item, by_handle, histories) for item in items if item not in unlinked}
     replaced = {memory.handle for memory in memories if not memory.is_current}
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
     resolved = [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]
     ReviewItem.objects.filter(pk__in=resolved).update(dismissed=True)
-    outdated = [item.pk for item in items if not cases.get(item.pk)]
+    outdated = [item.pk for item in items if not loaded.get(item.pk)]
     if outdated:
         ReviewItem.objects.filter(pk__in=outdated, dismissed=False).delete()
-    return list(filter(None, cases.values()))
+    return list(filter(None, loaded.values()))
 
 
 def _filter_by_person(rows: QuerySet[ReviewItem], digest: str) -> QuerySet[ReviewItem]:
@@ -136,11 +136,11 @@ def _take_newest(rows: QuerySet[ReviewItem], kinds: list[str]) -> tuple[list[Rev
     return list(ReviewItem.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
 
 
-def _build_case(
+def _validate_item(
     stores: Stores, item: ReviewItem, by_handle: dict[str, Memory], histories: MemoryHistories
-) -> ReviewCase | None:
+) -> LoadedItem | None:
     if item.kind == Kind.RELEARNED:
-        return ReviewCase(item, [item.withheld_memory])
+        return LoadedItem(item, [item.withheld_memory])
     if not all(handle in by_handle for handle in item.handles):
         return None
     memories = [by_handle[handle] for handle in item.handles]
@@ -156,21 +156,21 @@ def _build_case(
     found: set[str] = set()
     if item.kind == Kind.SENSITIVE:
         found = histories.find_sensitive(stores, memories[0], [item.detector]).get(item.detector, set())
-    return ReviewCase(item, memories, found, feedback) if hash_finding(item.kind, memories, found) == item.key else None
+    return LoadedItem(item, memories, found, feedback) if hash_finding(item.kind, memories, found) == item.key else None
 
 
-def _build_entries(stores: Stores, cases: list[ReviewCase], memories: list[Memory]) -> Iterator[QueueEntry]:
+def _build_entries(stores: Stores, loaded_items: list[LoadedItem], memories: list[Memory]) -> Iterator[QueueEntry]:
     all_shown = iter(stores.show(memories))
     free = set(map(directory.get_subject_digest, legal_holds.exclude_held(memories)))
-    for case in cases:
-        shown = [next(all_shown) for _ in case.memories]
+    for loaded in loaded_items:
+        shown = [next(all_shown) for _ in loaded.memories]
         masked = any(row.masked for row in shown)
         yield QueueEntry(
-            pk=case.item.pk,
-            kind=Kind(case.item.kind),
+            pk=loaded.item.pk,
+            kind=Kind(loaded.item.kind),
             shown=shown,
-            case=None if masked else case,
-            retraction=None if masked else case.item.retraction,
+            loaded=None if masked else loaded,
+            retraction=None if masked else loaded.item.retraction,
             may_decide=not masked and stores.access.allows(Permission.WRITE, shown[0].home.parts),
-            held=directory.get_subject_digest(case.memories[0]) not in free,
+            held=directory.get_subject_digest(loaded.memories[0]) not in free,
         )

@@ -15,11 +15,11 @@ MOST_LINKS = 5  # Of each kind.
 
 
 @register.simple_tag
-def review_choices(case: queue.ReviewCase) -> dict[str, decisions.PairResolution]:
+def review_choices(loaded: queue.LoadedItem) -> dict[str, decisions.PairResolution]:
     """Return what each decision on a pair would do, by the decision's name."""
-    if case.item.kind not in (decisions.Kind.CONFLICT, decisions.Kind.DUPLICATE):
+    if loaded.item.kind not in (decisions.Kind.CONFLICT, decisions.Kind.DUPLICATE):
         return {}
-    return {"older": decisions.plan_resolution(case, newer=False), "newer": decisions.plan_resolution(case, newer=True)}
+    return {side: decisions.plan_resolution(loaded, newer=side == "newer") for side in ("older", "newer")}
 
 
 @register.inclusion_tag("corrections/copies.html", takes_context=True)

@@ -169,8 +169,8 @@ def _explain_filter(stores: Stores, question: Question, memory: Memory) -> Verdi
     if not stores.covers(memory.project_id, memory.app_id):
         return MissCause.SCOPE, "It belongs to another project or app than the agent's key."
     if bool(memory.namespace) != question.for_records:
-        reached = "a record, which only `recall` reaches" if memory.namespace else "no record, so `recall` passes it by"
-        return MissCause.SCOPE, f"It is {reached}."
+        reason = "a record, which only `recall` reaches" if memory.namespace else "no record, so `recall` passes it by"
+        return MissCause.SCOPE, f"It is {reason}."
     applied = agent_memories.expand_filter(stores, question.where)
     unmet = [(part, negated) for part, negated in filters.iter_conditions(applied) if matches(part, memory) == negated]
     if not matches(map_conditions(applied, _keep_id_condition), memory):

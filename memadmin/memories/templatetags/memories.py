@@ -42,7 +42,7 @@ Piece = tuple[str, str]  # An element's name, and its text.
 @dataclass(frozen=True)
 class TreeNode:
     name: str
-    text: str  # A leaf's value, or how much a branch holds.
+    text: str  # A leaf's value, or how much a branch contains.
     kind: str = "literal"
     children: tuple["TreeNode", ...] = ()
     open: bool = False
@@ -148,8 +148,8 @@ def _find_excerpt_start(text: str, terms: list[words.Term]) -> int:
     start, end = next(words.find_spans(text, terms), (0, 0))
     if end <= _VISIBLE_LENGTH:
         return 0
-    lead = max(start - _CONTEXT_LENGTH, 0)
-    return max(text.find(" ", lead, start) + 1, lead)
+    earliest = max(start - _CONTEXT_LENGTH, 0)
+    return max(text.find(" ", earliest, start) + 1, earliest)
 
 
 def _mark_matches(text: str, terms: list[words.Term]) -> Iterator[Piece]:

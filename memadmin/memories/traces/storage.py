@@ -188,10 +188,10 @@ def _redact_late(drafts: list[TraceDraft]) -> None:
         extent = loose_text.find_extent(redaction.handle)
         if not extent:
             continue
-        reached = [trace for trace, refs in drafts if trace.at <= redaction.at and extent.includes(trace, refs)]
+        affected = [trace for trace, refs in drafts if trace.at <= redaction.at and extent.includes(trace, refs)]
         marked = HashedTerms(redaction.marks)
-        held = participants.find_held(reached)
-        for trace in reached:
+        held = participants.find_held(affected)
+        for trace in affected:
             trace.served = drop_checksum(trace.served, redaction.handle)
             if not participants.is_text_held(trace, held) and marked.occur_in(list_free_text(trace.question)):
                 loose_text.rewrite_question(trace, Terms(marked.found).redact)

@@ -59,7 +59,7 @@ class ImportCounts:
     in_trash: int = 0
     differing: int = 0  # Their id is taken by a memory that says something else, which is left as it is.
     differing_lines: list[int] = field(default_factory=list)
-    twins: int = 0  # Mem0 Platform has their text under another id, and keeps it only once.
+    twins: int = 0  # Repeats: Mem0 Platform has their text under another id, and keeps it only once.
     too_large: int = 0
     too_large_lines: list[int] = field(default_factory=list)
     erased: int = 0

@@ -176,7 +176,7 @@ def delete_abandoned_uploads() -> None:
 
 
 def delete_unreachable() -> int:
-    """Delete the uploads whose files this machine cannot reach, and return how many.
+    """Delete the uploads whose files are on another machine, and return how many.
 
     `delete_abandoned_uploads` deletes the files on the machine that has them.
     """

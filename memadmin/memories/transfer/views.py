@@ -59,7 +59,7 @@ def upload(request: StaffRequest, pk: int) -> HttpResponse:
             uploads.set_namespaces(request.access, upload, form.cleaned_data["patterns"].splitlines())
     if request.method == "POST" and not form.errors:
         return _handle_action(request, upload)
-    context = {"upload": upload, "tally": imports.ImportCounts(**upload.tally)}
+    context = {"upload": upload, "counts": imports.ImportCounts(**upload.tally)}
     if is_htmx_target(request, "progress"):
         running = upload.state == Upload.State.RUNNING
         return render(request, "transfer/upload.html#progress", context) if running else HttpResponseClientRefresh()

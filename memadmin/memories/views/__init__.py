@@ -1,1 +1,1 @@
-"""The pages for finding and looking after memories."""
+"""The pages for finding and changing memories."""

@@ -200,7 +200,7 @@ def _to_outcome(renewal: repeats.Renewal, written: dict[str, Memory], renewed_ea
 
 @dataclass(frozen=True, repr=False)
 class _LocalWrite:
-    """Holds one caller's changes to the local store, staged so that the transaction has no slow work to do."""
+    """Stages one caller's changes to the local store, so that the transaction has no slow work to do."""
 
     stores: Stores
     act: Act

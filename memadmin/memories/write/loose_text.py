@@ -52,8 +52,6 @@ class PersonTraces:
 
 @dataclass(frozen=True)
 class TenantTraces:
-    """All of a tenant's traces."""
-
     scopes: Sequence[Scope]
 
     def rows(self) -> QuerySet[Trace]:

@@ -104,7 +104,7 @@ def delete_after_unlink(digests: Sequence[str]) -> None:
 
 
 def delete_exports(exports: QuerySet[AccessExport]) -> None:
-    """Delete the exports, or refuse if a file is out of reach: callers promise that the files are gone afterwards."""
+    """Delete the exports, or refuse if a file is elsewhere: callers promise that the files are gone afterwards."""
     for export in exports:
         export.require_stored_here()
     _delete(exports)

@@ -1,3 +1,5 @@
+"""The routes of erasures' receipts."""
+
 from django.urls import path
 
 from memadmin.privacy.erasure import views

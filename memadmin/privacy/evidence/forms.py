@@ -1,3 +1,5 @@
+"""The form that chooses an evidence pack's tenant and period."""
+
 from datetime import timedelta
 
 from django import forms

@@ -1,3 +1,5 @@
+"""The route of the Evidence tab."""
+
 from django.urls import path
 
 from memadmin.privacy.evidence import views

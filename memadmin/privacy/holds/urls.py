@@ -1,3 +1,5 @@
+"""The routes of legal holds."""
+
 from django.urls import path
 
 from memadmin.privacy.holds import views

@@ -1,1 +1,1 @@
-"""Privacy requests: what people ask for under the GDPR or the CCPA, from its receipt to its close."""
+"""Privacy requests: what people ask for under the GDPR or the CCPA, from intake until they are closed."""

@@ -20,7 +20,7 @@ from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 ERASED = "This person has been erased, so there is nobody left to act on."
-NOBODY = "nobody"  # The tick for "nobody is held here under that id".
+NOBODY = "nobody"  # The tick that says that nobody is known under the id.
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,5 @@
+"""The routes of privacy requests."""
+
 from django.urls import path
 
 from memadmin.privacy.requests.views import detail, lists

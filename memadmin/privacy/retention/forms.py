@@ -1,3 +1,5 @@
+"""The form for a new retention rule."""
+
 from typing import Any
 
 from django import forms

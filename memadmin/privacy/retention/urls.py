@@ -1,3 +1,5 @@
+"""The routes of retention rules."""
+
 from django.urls import path
 
 from memadmin.privacy.retention import views

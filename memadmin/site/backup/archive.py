@@ -1,6 +1,6 @@
 """The backup file: a ZIP archive of a manifest, the secrets, the database and the stored files.
 
-One with a passphrase is a ZIP archive too, which holds that whole file, encrypted.
+One with a passphrase is a ZIP archive too, which contains that whole file, encrypted.
 """
 
 import errno

@@ -169,7 +169,7 @@ def _replace_live_data(folder: Path, new_secrets: dict[str, str], *, demo: bool)
         if (folder / storage).exists():
             shutil.copytree(folder / storage, settings.DATA_DIR / storage, dirs_exist_ok=True)
     if demo:
-        settings.DEMO_MARKER.touch()
+        settings.DEMO_FLAG_FILE.touch()
     for suffix in ("-wal", "-shm"):
         Path(f"{database}{suffix}").unlink(missing_ok=True)
     incoming.replace(database)

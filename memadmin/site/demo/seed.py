@@ -31,14 +31,14 @@ OPERATOR = "demo@example.com"
 
 def claim_for_demo() -> None:
     """Mark the data folder as the demo's with a file, unless a real installation uses it. The two never mix."""
-    if settings.DEMO_MARKER.is_file():
+    if settings.DEMO_FLAG_FILE.is_file():
         return
     if _is_in_real_use():
         raise Conflict(
             f"{settings.DATA_DIR} holds a real installation's data, and the demo never mixes with that. "
             "Unset MEMADMIN_DATA_DIR to give the demo a folder of its own, or name an empty one."
         )
-    settings.DEMO_MARKER.write_text("This folder holds memadmin's demo. All of its data is made up.\n")
+    settings.DEMO_FLAG_FILE.write_text("This folder holds memadmin's demo. All of its data is made up.\n")
 
 
 def require_not_demo() -> None:

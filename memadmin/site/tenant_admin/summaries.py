@@ -40,7 +40,7 @@ class TenantSummary:
     tenant: Tenant
     above: list[Tenant]  # Those that the viewer may see.
     stored_count: TenantCount | None = None
-    tally: AppCounts | None = None  # None until it has been counted.
+    totals: AppCounts | None = None  # None until it has been counted.
     active_at: datetime | None = None
     calls: int = 0
     errors: int = 0
@@ -63,8 +63,8 @@ class TenantSummary:
 ORDERS: dict[str, Callable[[TenantSummary], Any]] = {
     "name": lambda row: row.tenant.name.casefold(),
     "backend": lambda row: row.backend or None,
-    "memories": lambda row: row.tally and -row.tally.memories,
-    "people": lambda row: row.tally and -row.tally.people,
+    "memories": lambda row: row.totals and -row.totals.memories,
+    "people": lambda row: row.totals and -row.totals.people,
     "active": lambda row: row.active_at and -row.active_at.timestamp(),
     "errors": lambda row: -row.errors,
     "expiring": lambda row: -row.expiring,
@@ -124,24 +124,24 @@ def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:
         if not (row.stored_count and row.stored_count.counted_at):
             continue
         row.stored_count.project = tenant.project
-        row.tally = counts.get_counts(row.stored_count, tenant.app_id)
-        row.active_at = row.tally.written_at
-        own_memories = row.tally.memories
+        row.totals = counts.get_counts(row.stored_count, tenant.app_id)
+        row.active_at = row.totals.written_at
+        own_memories = row.totals.memories
         if not tenant.app_id:
             apps = {app.slug for app in rows if app.parent_id == tenant.pk}
             by_app = {app_id: AppCounts(**counts) for app_id, counts in row.stored_count.apps.items()}
             own_memories -= sum(app_counts.memories for app_id, app_counts in by_app.items() if app_id in apps)
             row.strays = [(name, by_app[name]) for name in sorted(by_app.keys() - apps) if by_app[name].memories]
             if tenant.org in rows:
-                _add_to_org(rows[tenant.org], row.tally)
+                _add_to_org(rows[tenant.org], row.totals)
         quota = tenant.policy("memory_quota")
         if quota:
             row.uses.append(QuotaUse("memories", own_memories, quota))
 
 
 def _add_to_org(org: TenantSummary, added: AppCounts) -> None:
-    total = org.tally or AppCounts()
-    org.tally = AppCounts(total.memories + added.memories, total.people + added.people, total.exact and added.exact)
+    total = org.totals or AppCounts()
+    org.totals = AppCounts(total.memories + added.memories, total.people + added.people, total.exact and added.exact)
     org.active_at = _pick_latest(org.active_at, added.written_at)
 
 

@@ -1,3 +1,5 @@
+"""The routes of the Tenants section."""
+
 from django.urls import path
 
 from memadmin.site.tenant_admin.views import onboarding, tenants

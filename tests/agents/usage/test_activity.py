@@ -127,6 +127,6 @@ def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatc
         with pytest.raises(OperationalError):
             activity.flush()
 
-    tally = activity.buffer.drain().by_key[key.pk]
-    assert [len(calls) for calls in tally.days.values()] == [3]
-    assert [int(cause.message) for cause in tally.refusals] == list(range(30 - activity.REFUSALS_KEPT, 30))
+    counts = activity.buffer.drain().by_key[key.pk]
+    assert [len(calls) for calls in counts.days.values()] == [3]
+    assert [int(cause.message) for cause in counts.refusals] == list(range(30 - activity.REFUSALS_KEPT, 30))

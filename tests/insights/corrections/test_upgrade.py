@@ -178,7 +178,7 @@ def test_a_correction_that_the_first_release_overlooked_gets_its_retraction(any_
 
 def test_a_retraction_that_staff_ended_does_not_come_back(api, migrate):
     say(api, "Lives in Austin")
-    correct_with_no_retraction("Lives in Austin", "Lives in Boston")  # As accepting its held write left it.
+    correct_with_no_retraction("Lives in Austin", "Lives in Boston")  # As accepting its withheld write left it.
     migrate()
     run_periodic_task()
     assert not Retraction.objects.exists()

@@ -1,4 +1,4 @@
-"""A held write ends when it would have ended had it been stored."""
+"""A withheld write ends when it would have ended had it been stored."""
 
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ from tests.memories.helpers import WRONG, correct
 AUSTIN, HELD = "Lives in Austin", "I live in Austin"
 
 
-def hold_a_write(api, user_id="alice"):
+def withhold_a_write(api, user_id="alice"):
     say(api, AUSTIN, user_id=user_id)
     handle = trash.delete_memory(COMMAND, memory(AUSTIN).handle, reason=WRONG).memory.handle
     say(api, HELD, user_id=user_id)
@@ -37,9 +37,9 @@ def run_retention(project, **conditions):
     runs.start_run(COMMAND, rules.add_rule(COMMAND, project, conditions).pk).run()
 
 
-def test_a_delete_all_takes_its_persons_held_writes_under_any_of_their_ids(any_backend, api):
-    hold_a_write(api)
-    hold_a_write(api, "bob")
+def test_a_delete_all_takes_its_persons_withheld_writes_under_any_of_their_ids(any_backend, api):
+    withhold_a_write(api)
+    withhold_a_write(api, "bob")
     aliases.link_alias(COMMAND, ReviewItem.objects.earliest("pk").person, "tg:2")
     api.delete("/v1/memories/?user_id=alice&run_id=another")
     assert whose_are_kept() == ["alice", "bob"]
@@ -48,8 +48,8 @@ def test_a_delete_all_takes_its_persons_held_writes_under_any_of_their_ids(any_b
     assert Event.objects.get(action="memory.reviewed").details["decision"] == "forgotten"
 
 
-def test_retention_takes_a_held_write_that_it_matches(any_backend, api, project):
-    hold_a_write(api)
+def test_retention_takes_a_withheld_write_that_it_matches(any_backend, api, project):
+    withhold_a_write(api)
     with days_later(3):
         run_retention(project, age_days=5)
         assert whose_are_kept() == ["alice"]
@@ -57,7 +57,7 @@ def test_retention_takes_a_held_write_that_it_matches(any_backend, api, project)
     assert whose_are_kept() == []
 
 
-def test_a_held_write_has_the_trash_window_to_be_decided_in(api, project):
+def test_a_withheld_write_has_the_trash_window_to_be_decided_in(api, project):
     window = project.undo_window.days
     say(api, AUSTIN)
     trash.delete_memory(COMMAND, memory(AUSTIN).handle, reason=WRONG)
@@ -73,12 +73,12 @@ def test_a_held_write_has_the_trash_window_to_be_decided_in(api, project):
 
 
 def test_deleting_the_retracted_memory_for_good_takes_the_writes_that_repeat_it(api):
-    trash.purge_memory(COMMAND, hold_a_write(api))
+    trash.purge_memory(COMMAND, withhold_a_write(api))
     assert whose_are_kept() == []
 
 
 def test_a_held_update_goes_with_the_memory_whose_metadata_it_carries(api):
-    hold_a_write(api)
+    withhold_a_write(api)
     say(api, "Likes tea", metadata={"note": "private"})
     api.put(f"/v1/memories/{memory('Likes tea').id}/", {"text": "I moved back to Austin"})
     assert "private" in str(list(ReviewItem.objects.values()))
@@ -100,8 +100,8 @@ def test_under_a_legal_hold_a_forgotten_write_leaves_the_queue_and_goes_after_th
 
 
 @pytest.mark.parametrize("path", ["retention", "trash"])
-def test_a_legal_hold_keeps_a_held_write_from_retention_and_the_trash_window(api, project, path):
-    hold_a_write(api)
+def test_a_legal_hold_keeps_a_withheld_write_from_retention_and_the_trash_window(api, project, path):
+    withhold_a_write(api)
     legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1")
     with days_later(400):
         run_retention(project, age_days=1) if path == "retention" else trash.purge_due()

@@ -21,7 +21,9 @@ def waiting():
     """Each open item's kind and texts, oldest first, once the periodic task has caught up."""
     while scans.follow_changes():
         pass
-    return [(each.kind, *(m.wording for m in each.case.memories)) for each in reversed(queue.get_page(COMMAND).entries)]
+    return [
+        (each.kind, *(m.wording for m in each.loaded.memories)) for each in reversed(queue.get_page(COMMAND).entries)
+    ]
 
 
 def decide(client, decision, status=302, **typed):

@@ -181,7 +181,7 @@ def test_a_merge_that_loses_a_race_changes_nothing(project, rival):
         "hold": lambda: legal_holds.place_on_id(COMMAND, project, "alice", reference="CASE-1"),
         "edit": lambda: correct(memory(AGAIN), memory="Is allergic to peanuts", reason=Reason("other")),
     }
-    with barrier(queue, "load_cases", rivals[rival]), pytest.raises(Conflict):
+    with barrier(queue, "load_items", rivals[rival]), pytest.raises(Conflict):
         decisions.keep_one(COMMAND, ReviewItem.objects.get().pk, newer=False)
     assert (len(texts()), memory(BLUE).metadata) == (2, {})
 

@@ -60,7 +60,7 @@ def test_an_unlink_while_the_detectors_run_leaves_no_pair_of_two_people(linked):
     assert not ReviewItem.objects.filter(kind="conflict").exists()
 
 
-def test_a_held_write_neither_shows_nor_ends_the_other_persons_retraction(api, linked, support):
+def test_a_withheld_write_neither_shows_nor_ends_the_other_persons_retraction(api, linked, support):
     correct(memory(BOSTON), memory="Likes jazz")
     waiting()
     say(api, BOSTON, user_id="pat")

@@ -53,7 +53,7 @@ def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
     assert "<code>memory</code> is missing" in preview.text
     assert (admin.post(page, {"act": "confirm"}).status_code, stored()) == (400, [])
     done = admin.post(page, {"act": "confirm", "skip_bad": "on"}, follow=True)
-    assert (texts(), done.context["tally"].left_out) == (["Likes tea"], {"Bad": 1})
+    assert (texts(), done.context["counts"].left_out) == (["Likes tea"], {"Bad": 1})
 
 
 def test_the_preview_names_the_rows_of_an_erased_person_and_shows_none_of_them(admin, app):
@@ -87,8 +87,8 @@ def test_a_killed_import_goes_on_and_counts_each_row_once(admin):
     next(Upload.objects.get().steps())
     assert "200 of 401 done" in admin.get(page, headers=htmx("progress")).text
     Upload.objects.get().run()
-    tally = admin.get(page).context["tally"]
-    assert (tally.added, tally.left_out, Upload.objects.get().state) == (401, {}, "done")
+    counts = admin.get(page).context["counts"]
+    assert (counts.added, counts.left_out, Upload.objects.get().state) == (401, {}, "done")
 
 
 def test_taking_the_role_away_stops_the_import(admin):

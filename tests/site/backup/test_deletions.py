@@ -15,7 +15,7 @@ from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from tests.api.conftest import api  # noqa: F401
 from tests.factories import MemoryFactory
-from tests.insights.corrections.test_withheld_writes import hold_a_write
+from tests.insights.corrections.test_withheld_writes import withhold_a_write
 from tests.site.backup.steps import STAFF, delete_all, delete_for_good, served
 
 
@@ -87,7 +87,7 @@ def test_a_redaction_reaches_the_traces_of_an_alias_whose_link_is_undone(history
 
 def test_a_write_that_was_held_for_review_stays_gone_after_its_persons_delete_all(history, project, api):  # noqa: F811
     for user_id in ("alice", "bob"):
-        hold_a_write(api, user_id)
+        withhold_a_write(api, user_id)
     with history.lost():
         api.delete("/v1/memories/?user_id=alice")
 

@@ -41,7 +41,7 @@ def test_each_tenant_has_its_own_figures_and_those_below_it(sign_in, app, other_
 
     found = rows(sign_in())
 
-    assert {slug: (r.tally.memories, r.tally.people, r.errors, r.expiring) for slug, r in found.items()} == {
+    assert {slug: (r.totals.memories, r.totals.people, r.errors, r.expiring) for slug, r in found.items()} == {
         "acme": (5, 5, 3, 1),
         "bot": (5, 5, 3, 1),
         "kiosk": (1, 1, 1, 0),
@@ -93,7 +93,7 @@ def test_a_partners_admin_sees_no_trace_of_anyone_else(sign_in, app, other_app, 
     count_all()
     partner = sign_in("admin", app)
 
-    assert {slug: row.tally.memories for slug, row in rows(partner).items()} == {"web": 0}
+    assert {slug: row.totals.memories for slug, row in rows(partner).items()} == {"web": 0}
     for address in (*map(url, ("tenants", "usage_csv", "new_tenant", "new_partner")), url("tenant", app.pk)):
         text = partner.get(address).getvalue().decode().lower()
         assert ("kiosk" in text, find_canaries(text)) == (False, []), address
@@ -111,7 +111,7 @@ def test_the_page_never_calls_mem0_and_keeps_the_last_counts_through_an_outage(s
 
     found = rows(sign_in())
 
-    assert (found["bot"].tally.memories, found["web"].tally.memories) == (3, 2)
+    assert (found["bot"].totals.memories, found["web"].totals.memories) == (3, 2)
     assert [name for name, _ in found["bot"].strays] == ["stray"]
     assert found["bot"].stored_count.fault
     assert mem0.requests == []

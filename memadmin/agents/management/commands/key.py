@@ -1,5 +1,3 @@
-"""`memadmin key`."""
-
 from datetime import datetime
 from typing import Annotated
 

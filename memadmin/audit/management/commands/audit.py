@@ -1,5 +1,3 @@
-"""`memadmin audit`."""
-
 import json
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Looks sketches up on PostgreSQL. Both expressions are spelled as in the indexes of the migration `sketches`."""
+"""The approximate index on PostgreSQL. Both expressions are spelled as in the indexes of the migration `sketches`."""
 
 import re
 from collections.abc import Iterable, Sequence

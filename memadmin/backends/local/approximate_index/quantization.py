@@ -1,4 +1,4 @@
-"""Reduces a memory to a sketch of a few bytes, by which a large scope is narrowed to a shortlist."""
+"""Quantizes a memory's vector and hashes its words into a `Sketch`, its small entry in the approximate index."""
 
 from collections.abc import Iterable
 from zlib import crc32

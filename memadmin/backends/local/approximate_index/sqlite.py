@@ -1,4 +1,4 @@
-"""Keeps the sketches of large projects in this process, since SQLite has no index for vectors.
+"""The approximate index on SQLite, which cannot index vectors: each process caches large projects' `Sketch` rows.
 
 A sketch is never changed, and ids only grow, so catching up is one short query. A memory takes about 80 bytes.
 """

@@ -1,5 +1,3 @@
-"""`memadmin copy`."""
-
 from collections.abc import Iterator
 from typing import Annotated
 

@@ -1,5 +1,3 @@
-"""`memadmin export`."""
-
 import io
 import sys
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""`memadmin import`."""
-
 import shutil
 import sys
 import tempfile

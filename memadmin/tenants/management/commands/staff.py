@@ -1,5 +1,3 @@
-"""`memadmin staff`."""
-
 from typing import Annotated
 
 import typer

@@ -160,7 +160,7 @@ def test_an_import_that_runs_again_renews_nothing(any_backend, api, project, run
     assert (memory(LYON), newest_first(api)) == (before, [TURIN, LYON])
 
 
-def test_a_held_write_is_accepted_as_it_was_last_said(any_backend, api, support):
+def test_a_withheld_write_is_accepted_as_it_was_last_said(any_backend, api, support):
     scans.follow_changes()
     say(api, LYON)
     trash.delete_memory(COMMAND, memory(LYON).handle, reason=UNTRUE)
