@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.sql import find_ids
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.secrets import keyed_hash
 from memadmin.people import legal_holds
@@ -27,7 +28,8 @@ def find_refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> l
     ]
     blocks = [make_block_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
     wanted = set(chain(*digests, blocks)) - {""}
-    stored = {row.digest: row for chunk in chunks(wanted) for row in Suppression.objects.filter(digest__in=chunk)}
+    ids = [pk for chunk in chunks(wanted) for pk in find_ids("people_marker", "digest", chunk)]
+    stored = {row.digest: row for row in Suppression.objects.in_bulk(ids).values()}
     by_digest = {digest: _find_refusal(stored[digest]) for digest in stored.keys() & set(chain(*digests))}
     flags = iter(undated)
     problems: list[Problem | None] = []

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from memadmin.core.access import Access
-from memadmin.core.db.sql import make_placeholders
+from memadmin.core.db.sql import find_ids
 from memadmin.core.errors import Conflict, Forbidden, Problem
 from memadmin.tenants.models import Tenant
 
@@ -30,7 +30,7 @@ def make_inactive_error(state: InactiveState, level: str, slug: str) -> Problem:
 
 
 def list_children(pk: int) -> list[Tenant]:
-    return list(Tenant.objects.filter(parent=pk).select_related(None).order_by())
+    return list(Tenant.objects.raw("SELECT * FROM tenants_tenant WHERE parent_id = %s", [pk]))
 
 
 def find_inactive_apps(apps: Sequence[Tenant], *, since: datetime | None = None) -> dict[str, InactiveState]:
@@ -95,9 +95,8 @@ class DeletedApps:
 def _load_inactive(tenants: Iterable[Tenant]) -> dict[int, Tenant]:
     """Read afresh those of the tenants and their ancestors that are suspended or deleted."""
     pks = {ancestor.pk for tenant in tenants for ancestor in tenant.lineage}
-    sql = f"""SELECT * FROM tenants_tenant
-        WHERE id IN ({make_placeholders(pks)}) AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)"""
-    return {tenant.pk: tenant for tenant in Tenant.objects.raw(sql, list(pks))} if pks else {}
+    inactive = find_ids("tenants_tenant", "id", pks, "AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)")
+    return Tenant.objects.in_bulk(inactive)
 
 
 def _get_state(tenant: Tenant) -> InactiveState | None:

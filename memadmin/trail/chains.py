@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import rfc8785
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
+from memadmin.core.db.sql import fetch_rows
 from memadmin.core.signatures import hash_document
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
@@ -63,7 +64,7 @@ def append_drafts(drafts: Sequence[Event]) -> None:
     """Put each draft at the end of its chain."""
     with transaction.atomic(savepoint=False):  # Transactions take turns.
         names = dict.fromkeys(event.chain_id for event in drafts)
-        tips = {name: Chain.objects.get_or_create(name=name)[0] for name in names}
+        tips = {name: _get_or_create_chain(name) for name in names}
         for event in drafts:
             tip = tips[event.chain_id]
             event.seq = tip.length + 1
@@ -73,10 +74,19 @@ def append_drafts(drafts: Sequence[Event]) -> None:
             tip.length = event.seq
             tip.head = event.hash
         Event.objects.bulk_create(drafts)
-        mentions = (Mention(event=event, ref=ref) for event in drafts for ref in event.people + event.memories)
-        Mention.objects.bulk_create(mentions)
-        for tip in tips.values():
-            tip.save(update_fields=["length", "head"])
+        Mention.objects.bulk_create(
+            Mention(event_id=event.pk, ref=ref) for event in drafts for ref in event.people + event.memories
+        )
+        with connection.cursor() as cursor:
+            for name, tip in tips.items():
+                cursor.execute(
+                    "UPDATE trail_chain SET length = %s, head = %s WHERE name = %s", [tip.length, tip.head, name]
+                )
+
+
+def _get_or_create_chain(name: str) -> Chain:
+    rows = fetch_rows("SELECT name, length, head FROM trail_chain WHERE name = %s", [name])
+    return Chain(*rows[0]) if rows else Chain.objects.create(name=name)
 
 
 @dataclass(frozen=True)

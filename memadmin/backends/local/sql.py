@@ -55,9 +55,13 @@ def _compile(where: Filter, joins: bool) -> Q:
             return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value), joins)
         case _:
             column = "public_id" if where.field is Field.ID else where.field.value
-            # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXT_FIELDS else Q((f"{column}__isnull", False))
-            return has_value if where.op is Op.PRESENT else has_value & _compare(column, where.op, where.value)
+            if where.op is Op.PRESENT:
+                return has_value
+            comparison = _compare(column, where.op, where.value)
+            # Each lookup is slow to compile, so the commonest go without `has_value`. Django sees to nulls under NOT.
+            names_ids = where.field in _INDEXED_IDS and where.op is Op.IN and "" not in where.value
+            return comparison if names_ids or column not in TEXT_FIELDS else has_value & comparison
 
 
 def _measure_depth(where: Filter) -> int:

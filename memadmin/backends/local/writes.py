@@ -11,7 +11,7 @@ from memadmin.backends.local.approximate_index.quantization import build_sketch
 from memadmin.backends.local.conversion import to_facets, to_memory, to_stored_memory
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory
 from memadmin.backends.memory import Memory, derive_key
-from memadmin.core.db.sql import fetch_rows, make_placeholders
+from memadmin.core.db.sql import fetch_rows, find_ids, make_placeholders
 
 StagedChanges = list[tuple[Change, Memory, StoredMemory]]  # Each with the memory and the unsaved row that it leaves.
 _HASH_COLUMN = "twin"  # The column of `StoredMemory.content_hash`.
@@ -47,11 +47,8 @@ def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
 
 def _lock_rows(column: str, values: Collection[str]) -> list[StoredMemory]:
     """Return the rows with one of these values, locked until the transaction ends."""
-    if not values:
-        return []
     lock = "" if connection.vendor == "sqlite" else "FOR UPDATE"  # SQLite's write lock covers the whole database.
-    sql = f'SELECT * FROM local_row WHERE "{column}" IN ({make_placeholders(values)}) {lock}'
-    return list(StoredMemory.objects.raw(sql, list(values)))
+    return list(StoredMemory.objects.in_bulk(find_ids("local_row", column, values, lock)).values())
 
 
 def write_staged(staged: StagedChanges) -> list[Outcome]:

@@ -15,6 +15,7 @@ from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Re
 from memadmin.backends.local import writes as local_writes
 from memadmin.backends.memory import Memory
 from memadmin.core.db.group_commit import GroupCommit
+from memadmin.core.db.sql import find_ids
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.core.unicode import standardize
 from memadmin.memories.models import Trashed
@@ -253,7 +254,7 @@ def _reconcile_trash(act: Act, changes: list[Change], outcomes: list[Outcome]) -
         _remove_from_trash([sent for sent, _ in added])
         for sent, stored in added:  # Their handles differ if it was deleted while the project was at Mem0.
             move_related_data(sent.handle, stored.handle)
-    elif Trashed.objects.filter(handle__in=[stored.handle for _, stored in added]).exists():
+    elif find_ids("memories_trashed", "handle", [stored.handle for _, stored in added]):
         raise Conflict(IN_TRASH, code="in_trash")
 
 
