@@ -1,39 +1,38 @@
 """Runs a search: scores all of a small scope, or a shortlist from a large one, and picks one page."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from django.db import connection
-from django.db.models import BinaryField, TextField
+from django.db.models import BinaryField, QuerySet, TextField
 from django.db.models.expressions import RawSQL
 
 from memadmin.backends.contract import Count, Hit, Parts, Ranking, Scope, Search, get_rank_key, make_tiebreak
 from memadmin.backends.embedder import get_embedder
-from memadmin.backends.filters import Filter
+from memadmin.backends.filters import Filter, all_of
 from memadmin.backends.local.approximate_index import shortlists
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
-from memadmin.backends.local.scores import EncodedQuery, Scorer, Scores, demote_scores, is_chat, merge_scores
-from memadmin.backends.local.sql import compile_filter
+from memadmin.backends.local.scores import Candidate, EncodedQuery, Scorer, Scores, demote_scores, is_chat, merge_scores
+from memadmin.backends.local.sql import compile_filter, is_plain, write_sql
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.sql import make_placeholders
+from memadmin.core.db.sql import fetch_rows, make_placeholders
 
 SMALL_SCOPE = 2000
 SHORTLIST_SIZE = 600
 _VECTOR_SQL = "CASE WHEN local_row.vector_model = %s THEN local_row.vector END"
-_DAY = RawSQL("substr(CAST(local_row.created_at AS text), 1, 10) || local_row.subject", [], TextField())
+_DAY_SQL = "substr(CAST(local_row.created_at AS text), 1, 10) || local_row.subject"
 
 
 def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Ranking:
     embedder = get_embedder()
     query = EncodedQuery(search, embedder)
     ending = EncodedQuery(search, embedder, by_end=True) if len(search.text) >= limits.QUERY_END else None
-    # These are the columns of a `Candidate`. Another model's vector counts as none.
-    columns = ("pk", "terms", RawSQL(_VECTOR_SQL, [embedder.name if embedder else ""], BinaryField()), _DAY)
-    candidates = StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*columns)
-    sample = list(candidates[: SMALL_SCOPE + 1])
+    model = embedder.name if embedder else ""
+    sample = _read_sample(scopes, where, model)
     if not sample:
         return Ranking([], Count(0))
 
@@ -42,9 +41,10 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
         if len(sample) <= SMALL_SCOPE:
             return scorer.score_sample()
         if search.exact:
-            return scorer.score(candidates.iterator())
+            return scorer.score(_select_candidates(scopes, where, model).iterator())
         find_shortlist = shortlists.find_in_sqlite if connection.vendor == "sqlite" else shortlists.find_in_postgresql
-        request = shortlists.ShortlistRequest(scopes, where, scorer, max(SHORTLIST_SIZE, 2 * search.limit), columns)
+        size = max(SHORTLIST_SIZE, 2 * search.limit)
+        request = shortlists.ShortlistRequest(scopes, where, scorer, size, _list_columns(model))
         return scorer.score(*find_shortlist(request))
 
     scores = score(query)
@@ -54,6 +54,25 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
             scores = demote_scores(scores, by_end)
         scores = merge_scores(by_end, scores)
     return _pick_page(scores, search, exact=search.exact or len(sample) <= SMALL_SCOPE)
+
+
+def _list_columns(model: str) -> tuple[Any, ...]:
+    """Return the columns of a `Candidate`. Another model's vector counts as none."""
+    return "pk", "terms", RawSQL(_VECTOR_SQL, [model], BinaryField()), RawSQL(_DAY_SQL, [], TextField())
+
+
+def _select_candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[StoredMemory, Candidate]:
+    return StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_list_columns(model))
+
+
+def _read_sample(scopes: Sequence[Scope], where: Filter, model: str) -> list[Candidate]:
+    """Return all the candidates of a small scope, or one more than that of a large one."""
+    if len(scopes) != 1 or not is_plain(where):
+        return list(_select_candidates(scopes, where, model)[: SMALL_SCOPE + 1])
+    params = [model, scopes[0].project_id]
+    condition = write_sql(all_of(scopes[0].app_filter, where), params)
+    sql = f"SELECT id, terms, {_VECTOR_SQL}, {_DAY_SQL} FROM local_row WHERE project_id = %s AND {condition} LIMIT %s"
+    return fetch_rows(sql, [*params, SMALL_SCOPE + 1])
 
 
 def _pick_page(scores: Scores, search: Search, *, exact: bool) -> Ranking:

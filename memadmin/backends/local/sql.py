@@ -6,6 +6,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
+from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Length
 from django.db.models.lookups import Exact, GreaterThan, LessThan
@@ -16,6 +17,7 @@ from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, Or
 from memadmin.backends.local.conversion import TEXT_FIELDS, to_facet_fields
 from memadmin.backends.local.models import FACET_NAME, FACET_START, START_LENGTH, Facet, StoredMemory
 from memadmin.backends.querysets import hide_from_planner
+from memadmin.core.db.sql import make_placeholders
 
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
 NEVER = Q(pk__in=[])
@@ -24,6 +26,8 @@ _FACETS = (Field.TAGS, Field.CATEGORIES, Field.METADATA)
 _EXACT_FLOATS = 2**53  # From here on, several whole numbers round to one float.
 _MIRRORED = {Op.GT: Op.LT, Op.GTE: Op.LTE, Op.LT: Op.GT, Op.LTE: Op.GTE}
 _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take half a minute to plan 200.
+_SQL_OPERATORS = {Op.PRESENT: "", Op.IN: "IN", Op.GT: ">", Op.GTE: ">=", Op.LT: "<", Op.LTE: "<="}
+_MOST_PLAIN_CONDITIONS = 12
 _INDEXED_IDS = (Field.ID, Field.USER_ID, Field.SUBJECT, Field.RUN_ID)  # Their own indexes are the shortest way.
 _LABELS = (Field.KIND, Field.MEMORY_CLASS, Field.NAMESPACE)
 _TIMES = (Field.UPDATED_AT, Field.EXPIRES_AT, Field.EXPIRATION_DATE)
@@ -55,13 +59,36 @@ def _compile(where: Filter, joins: bool) -> Q:
             return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value), joins)
         case _:
             column = "public_id" if where.field is Field.ID else where.field.value
+            # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXT_FIELDS else Q((f"{column}__isnull", False))
-            if where.op is Op.PRESENT:
-                return has_value
-            comparison = _compare(column, where.op, where.value)
-            # Each lookup is slow to compile, so the commonest go without `has_value`. Django sees to nulls under NOT.
-            names_ids = where.field in _INDEXED_IDS and where.op is Op.IN and "" not in where.value
-            return comparison if names_ids or column not in TEXT_FIELDS else has_value & comparison
+            return has_value if where.op is Op.PRESENT else has_value & _compare(column, where.op, where.value)
+
+
+def is_plain(where: Filter) -> bool:
+    """Return whether a filter is short and only compares columns, as most agents' do, so that `write_sql` takes it."""
+    conditions = [condition for condition, _ in filters.iter_conditions(where)]
+    only_columns = all(item.field not in _FACETS and item.op in _SQL_OPERATORS for item in conditions)
+    return only_columns and len(conditions) <= _MOST_PLAIN_CONDITIONS
+
+
+def write_sql(where: Filter, params: list[Any]) -> str:
+    """Return the SQL for a plain filter, and append its values to `params`. The ORM takes 1 ms to compile one."""
+    match where:
+        case And(items):
+            return f"({' AND '.join(write_sql(item, params) for item in items) or 'TRUE'})"
+        case Or(items):
+            return f"({' OR '.join(write_sql(item, params) for item in items) or 'FALSE'})"
+        case Not(Condition(field, Op.PRESENT)) if field in TEXT_FIELDS:
+            return f"{field} = ''"
+        case Not(item):
+            return f"NOT {write_sql(item, params)}"
+    column = "public_id" if where.field is Field.ID else where.field.value
+    has_value = f"{column} <> ''" if column in TEXT_FIELDS else f"{column} IS NOT NULL"
+    if where.op is Op.PRESENT:
+        return has_value
+    values = where.value if where.op is Op.IN else [where.value]
+    params += [StoredMemory._meta.get_field(column).get_db_prep_value(value, connection) for value in values]
+    return f"({has_value} AND {column} {_SQL_OPERATORS[where.op]} ({make_placeholders(values)}))" if values else "FALSE"
 
 
 def _measure_depth(where: Filter) -> int:

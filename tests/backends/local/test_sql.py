@@ -5,22 +5,37 @@ from hypothesis import strategies as st
 
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import And, Condition, Field, Not, Op, Or, build_expired_filter, equals
+from memadmin.backends.local.sql import is_plain, write_sql
 from memadmin.core import limits
+from memadmin.core.db.sql import fetch_rows
 from tests.backends import strategies
 from tests.backends.memories import found, listed, make, put
+
+PLAIN_FILTERS = strategies.filters.filter(is_plain)
 
 
 def assert_agrees(store, memories, filters):
     with transaction.atomic():
         stored = put(store, *memories)
         for where in [*filters, *map(Not, filters)]:
-            assert {key for _, key in store.keys(where)} == {each.key for each in stored if matches(where, each)}, where
+            expected = {each.key for each in stored if matches(where, each)}
+            assert {key for _, key in store.keys(where)} == expected, where
+            if is_plain(where):
+                params = []
+                sql = f"SELECT key FROM local_row WHERE {write_sql(where, params)}"
+                assert {key for (key,) in fetch_rows(sql, params)} == expected, where
         transaction.set_rollback(True)
 
 
 @settings(suppress_health_check=list(HealthCheck), max_examples=40)
 @given(st.lists(strategies.memories, min_size=5, max_size=5), st.lists(strategies.filters, min_size=5, max_size=5))
 def test_sql_agrees_with_matching_on_random_trees(store, memories, filters):
+    assert_agrees(store, memories, filters)
+
+
+@settings(suppress_health_check=list(HealthCheck), max_examples=25)
+@given(st.lists(strategies.memories, min_size=5, max_size=5), st.lists(PLAIN_FILTERS, min_size=5, max_size=5))
+def test_plain_sql_agrees_with_matching_on_random_trees(store, memories, filters):
     assert_agrees(store, memories, filters)
 
 
