@@ -16,6 +16,8 @@ import pytest
 from tests import databases
 from tests.live import Installation
 
+BACKENDS = ("local", "platform", "mem0_server")
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
@@ -36,7 +38,7 @@ def pytest_collection_modifyitems(config, items):
     """Leave out the other database's tests, and the slow ones unless they were asked for or are all that was."""
     for item in items:
         add_implied_markers(item)
-    for item in second_mem0_cases(items):
+    for item in repeated_backend_cases(items):
         item.add_marker("slow")
     for item in first_database_tests(items):
         item.add_marker("sql")
@@ -69,14 +71,17 @@ def add_implied_markers(item):
         item.add_marker("slow")
 
 
-def second_mem0_cases(items):
-    """Return the cases that repeat on the self-hosted Mem0 what a test also does on Mem0 Platform.
+def repeated_backend_cases(items):
+    """Return the cases that repeat a test on a further backend. The first of `BACKENDS` that it runs on stays.
 
-    Only tests with a tenant count. Those of the backends themselves, where the two differ, have none.
+    Only tests with a tenant count. Those of the backends themselves, where they differ, have none.
     """
-    on_platform = {item.function for item in items if "platform" in text_parameters(item)}
-    on_server = [item for item in items if "mem0_server" in text_parameters(item)]
-    return [item for item in on_server if item.function in on_platform and "app" in item.fixturenames]
+    seen, repeated = set(), []
+    for backend in BACKENDS:
+        cases = [item for item in items if backend in text_parameters(item) and "app" in item.fixturenames]
+        repeated += [item for item in cases if item.function in seen]
+        seen |= {item.function for item in cases}
+    return repeated
 
 
 def first_database_tests(items):

@@ -318,6 +318,7 @@ def test_each_route_admits_only_those_in_the_table(visitor, world, other_project
 
 
 @pytest.mark.parametrize("visitor", ["rival"], indirect=True)
+@pytest.mark.sweep
 def test_choosing_another_orgs_tenant_answers_as_a_missing_one(visitor, world):
     private = [name for name, route in ROUTES.items() if route.who != ANYONE]
     answers = {visit(visitor, name, method, world, at="acme/bot") for name in private for method in ("get", "post")}

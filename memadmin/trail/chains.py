@@ -85,8 +85,8 @@ def append_drafts(drafts: Sequence[Event]) -> None:
 
 
 def _get_or_create_chain(name: str) -> Chain:
-    rows = fetch_rows("SELECT name, length, head FROM trail_chain WHERE name = %s", [name])
-    return Chain(*rows[0]) if rows else Chain.objects.create(name=name)
+    rows = fetch_rows("SELECT length, head FROM trail_chain WHERE name = %s", [name])
+    return Chain(name=name, length=rows[0][0], head=rows[0][1]) if rows else Chain.objects.create(name=name)
 
 
 @dataclass(frozen=True)

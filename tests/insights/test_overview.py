@@ -41,6 +41,7 @@ def values(bars):
 
 @pytest.mark.usefixtures("any_backend")
 @pytest.mark.parametrize(("at", "by"), [("acme/bot", None), ("acme/bot/web", "week")])
+@pytest.mark.sweep
 def test_every_figure_is_the_number_of_rows_that_it_links_to(app, other_app, other_project, support, at, by):
     late = timezone.now().astimezone(UTC).replace(hour=23, minute=50) - timedelta(days=3)
     MemoryFactory(tenant=app, metadata={"category": "food"}, created_at=late)

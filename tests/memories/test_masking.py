@@ -75,6 +75,7 @@ def walk(client, handles, digests):
     return texts
 
 
+@pytest.mark.sweep
 def test_no_page_shows_a_planted_word_until_its_person_is_opened(sign_in, app, memory, endpoint):  # noqa: F811
     said = {part: f"{WORD}-{part}" for part in ("note", "revised", "feedback", "trash", "content", "source", "message")}
     why = Reason("wrong", note=said["note"])

@@ -34,6 +34,7 @@ main()
 """
 
 
+@pytest.mark.sweep
 def test_the_demo_is_varied_and_was_written_through_the_services(db):
     seed.seed_demo()
     memories, now = [to_memory(row) for row in StoredMemory.objects.all()], timezone.now()

@@ -87,7 +87,7 @@ def write_sql(where: Filter, params: list[Any]) -> str:
     if where.op is Op.PRESENT:
         return has_value
     values = where.value if where.op is Op.IN else [where.value]
-    params += [StoredMemory._meta.get_field(column).get_db_prep_value(value, connection) for value in values]
+    params += [getattr(StoredMemory, column).field.get_db_prep_value(value, connection) for value in values]
     return f"({has_value} AND {column} {_SQL_OPERATORS[where.op]} ({make_placeholders(values)}))" if values else "FALSE"
 
 

@@ -155,6 +155,7 @@ FILTERS = st.recursive(
 
 @settings(max_examples=200, suppress_health_check=list(HealthCheck))
 @given(filters=FILTERS)
+@pytest.mark.sweep
 def test_any_filter_is_applied_or_refused_and_never_crosses_a_project(api, other_project, filters):
     MemoryFactory(tenant=other_project, memory="A rival's")
     response = api.send("POST", "/v2/memories/", {"filters": {"OR": [{"user_id": "alice"}, filters]}})

@@ -64,6 +64,17 @@ def test_the_deepest_and_widest_filter_runs(store, outer, inner):
     assert store.count(where).value == len(expected)
 
 
+def test_the_deepest_plain_filter_runs(store):
+    put(store, make("One", run_id="a"), make("Two", run_id="b"))
+    where = equals(Field.RUN_ID, "a")
+    for level in range(limits.FILTER_DEPTH):
+        beside = [Not(equals(Field.RUN_ID, "c"))] if level < 8 else []
+        where = And((*beside, Not(Or((where,)))))
+    where = And((equals(Field.USER_ID, "alice"), And((Not(build_expired_filter()), where))))
+    assert is_plain(where)
+    assert set(found(store, "one two", where)) == listed(store, where) != set()
+
+
 @pytest.mark.parametrize("field", [Field.USER_ID, Field.TAGS, Field.METADATA])
 def test_a_filter_with_the_most_values_runs(store, field):
     put(store, make("Yes", user_id="9999", tags=["9999"], metadata={"k": "9999"}), "No")

@@ -174,6 +174,7 @@ def test_another_orgs_tenant_cannot_be_chosen(sign_in, project, other_project):
 
 @pytest.mark.parametrize("memory_id", ["m-1", "7b0e3c1a-52c4-4f0e-9d55-0a3f5e1c2b77"])
 @pytest.mark.parametrize("backends", [(a, b) for a in BACKENDS for b in BACKENDS if a != b], ids=str)
+@pytest.mark.sweep
 def test_delete_and_undo_makes_no_duplicate_in_either_direction(run, project, target, put_on, backends, memory_id):
     put_on(project, backends[0])
     put_on(target, backends[1])

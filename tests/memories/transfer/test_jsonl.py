@@ -40,6 +40,7 @@ def test_a_damaged_line_never_costs_its_neighbours(junk):
 
 @pytest.mark.parametrize("field", [*CLEANERS, "stray"])
 @given(value=hostile)
+@pytest.mark.sweep
 def test_any_value_is_refused_by_name_or_survives_a_round_trip(field, value):
     [(_, raw)] = read(json.dumps({"memory": "Likes tea", "user_id": "alice", field: value}))
     try:

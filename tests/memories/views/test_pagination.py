@@ -53,6 +53,7 @@ def test_people_the_trash_and_a_timeline_are_paged_too(support, app):
 
 
 @pytest.mark.parametrize("page", ["list", "search", "detail", "people", "person", "trash", "audit"])
+@pytest.mark.sweep
 def test_a_pages_queries_do_not_grow_with_its_rows(sign_in, app, page):
     client, memory = sign_in("admin", app.org), MemoryFactory(tenant=app, memory="Likes tea")
     trash.delete_memory(COMMAND, MemoryFactory(tenant=app).handle)

@@ -21,6 +21,7 @@ def admin(sign_in, app):
     return sign_in("admin", app)
 
 
+@pytest.mark.sweep
 def test_no_list_search_count_or_suggestion_crosses_tenants(admin, app, theirs):
     mine = MemoryFactory(tenant=app, memory="Likes tea")
     queries = [{}, *({"q": q} for q in ("tea", "alice", "ann", "ann@example.com", theirs.id)), {"open": theirs.handle}]

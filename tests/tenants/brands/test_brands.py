@@ -165,6 +165,7 @@ def test_contrast_is_wcags():
 
 
 @pytest.mark.parametrize("host", [HOST, "testserver"])
+@pytest.mark.sweep
 def test_a_partners_pages_carry_its_brand_and_never_ours(sign_in, globex, host):
     memory, admin = MemoryFactory(tenant=globex), on_host(sign_in("admin", globex), host)
     routes = {each.route for section in context_processors.SECTIONS for each in (section, *section.tabs)} - {
