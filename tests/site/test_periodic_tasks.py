@@ -128,8 +128,9 @@ def test_servers_that_tick_together_queue_each_task_once(transactional_db, time_
     assert sorted(queued) == sorted(PERIODIC_TASKS)
 
 
-def test_a_task_that_the_last_release_queued_still_runs(db):
+def test_a_task_that_the_last_release_queued_still_runs_unless_it_is_retired(db):
     periodic_tasks.enqueue("clear_sessions")
+    periodic_tasks.enqueue("rescan_people")
     DBTaskResult.objects.update(task_path="memadmin.site.server.chores.run_chore")
     job = run_job.enqueue("memories.Batch", 1)
 
