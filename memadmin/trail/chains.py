@@ -15,7 +15,7 @@ from memadmin.core.db.sql import fetch_rows
 from memadmin.core.signatures import hash_document
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
-from memadmin.trail.models import Chain, Event, Mention
+from memadmin.trail.models import Chain, Event
 
 INSTALLATION = "installation"
 
@@ -74,14 +74,11 @@ def append_drafts(drafts: Sequence[Event]) -> None:
             tip.length = event.seq
             tip.head = event.hash
         Event.objects.bulk_create(drafts)
-        Mention.objects.bulk_create(
-            Mention(event_id=event.pk, ref=ref) for event in drafts for ref in event.people + event.memories
-        )
+        mentions = [(event.pk, ref) for event in drafts for ref in event.people + event.memories]
+        heads = [(tip.length, tip.head, tip.name) for tip in tips.values()]
         with connection.cursor() as cursor:
-            for name, tip in tips.items():
-                cursor.execute(
-                    "UPDATE trail_chain SET length = %s, head = %s WHERE name = %s", [tip.length, tip.head, name]
-                )
+            cursor.executemany("INSERT INTO trail_mention (event_id, ref) VALUES (%s, %s)", mentions)
+            cursor.executemany("UPDATE trail_chain SET length = %s, head = %s WHERE name = %s", heads)
 
 
 def _get_or_create_chain(name: str) -> Chain:

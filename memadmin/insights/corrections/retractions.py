@@ -126,8 +126,8 @@ def _get_for_scopes(memories: list[Memory]) -> dict[Retraction, str]:
     for memory in memories:
         for spelling in list_spellings(memory.agent_id or memory.run_id or ""):
             scopes[_hash_owner_id(memory, spelling)] = hash_scope(memory)
-    rows = Retraction.objects.filter(undone=False).only("scope", *COLUMNS)
-    return {row: scopes[row.scope] for chunk in chunks(scopes) for row in rows.filter(scope__in=chunk)}
+    queries = (Retraction.objects.filter(undone=False, scope__in=chunk) for chunk in chunks(scopes))
+    return {row: scopes[row.scope] for rows in queries for row in rows.only("scope", *COLUMNS)}
 
 
 def _accept_as_true(outcomes: list[Outcome]) -> None:
