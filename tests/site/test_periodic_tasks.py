@@ -2,11 +2,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
-from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
-from django.apps import apps
 from django.contrib.sessions.models import Session
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
@@ -21,6 +19,7 @@ from memadmin.site import periodic_tasks
 from memadmin.site.backup.ledger import application
 from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from tests.factories import MemoryFactory
+from tests.migrations import run_data_migration
 
 
 def waiting_periodic_tasks():
@@ -134,7 +133,7 @@ def test_a_task_that_the_last_release_queued_still_runs_unless_it_is_retired(db)
     DBTaskResult.objects.update(task_path="memadmin.site.server.chores.run_chore")
     job = run_job.enqueue("memories.Batch", 1)
 
-    import_module("memadmin.site.migrations.0003_periodic_task_path").rename_queued_tasks(apps, None)
+    run_data_migration("site", "0003_periodic_task_path", "rename_queued_tasks")
 
     assert DBTaskResult.objects.exclude(pk=job.id).get().task.func is periodic_tasks.run_periodic_task.func
     assert DBTaskResult.objects.get(pk=job.id).task.func is run_job.func

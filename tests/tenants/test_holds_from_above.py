@@ -1,13 +1,11 @@
 """A legal hold is released only by a role as high as the one that placed it."""
 
-from importlib import import_module
-
 import pytest
-from django.apps import apps
 
 from memadmin.people import legal_holds
 from memadmin.people.models import Hold
 from tests.factories import MemoryFactory
+from tests.migrations import run_data_migration
 from tests.pages import url
 
 
@@ -33,7 +31,7 @@ def test_a_partner_releases_its_own_hold_but_not_the_orgs(sign_in, app, upgraded
     own, imposed = legal_holds.select_active_holds()
     if upgraded:
         Hold.objects.update(placed_depth=3)
-        import_module("memadmin.people.migrations.0004_hold_depth").note_depths(apps, None)
+        run_data_migration("people", "0004_hold_depth", "note_depths")
 
     assert (release(partner, app, own), release(partner, app, imposed)) == (302, 403)
     page = partner.get(url("holds")).text

@@ -1,10 +1,8 @@
 """A policy that protects people can be tightened from below, and never loosened."""
 
 from datetime import timedelta
-from importlib import import_module
 
 import pytest
-from django.apps import apps
 from django.core.management import CommandError
 from django.utils import timezone
 
@@ -20,6 +18,7 @@ from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
 from tests.factories import MemoryFactory, TenantFactory
 from tests.memories.helpers import as_role
+from tests.migrations import run_data_migration
 from tests.pages import url
 from tests.site.tenant_admin.steps import fresh
 
@@ -35,9 +34,8 @@ def configure(access, tenant, **values):
 def upgrade():
     """Forget what the last release did not store, and run the migration that works it out."""
     Tenant.objects.update(imposed={})
-    migration = import_module("memadmin.tenants.migrations.0010_who_set_protections")
-    migration.note_who_set_them(apps, None)
-    migration.shorten_trash(apps, None)
+    for step in ("note_who_set_them", "shorten_trash"):
+        run_data_migration("tenants", "0010_who_set_protections", step)
 
 
 @pytest.mark.parametrize(("name", "strict", "stricter", "looser"), PROTECTIONS)

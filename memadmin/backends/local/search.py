@@ -15,7 +15,7 @@ from memadmin.backends.local.approximate_index import shortlists
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.local.scores import Candidate, EncodedQuery, Scorer, Scores, demote_scores, is_chat, merge_scores
-from memadmin.backends.local.sql import compile_filter, is_plain, write_sql
+from memadmin.backends.local.sql import compile_filter, compile_to_sql, is_plain
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
@@ -70,7 +70,7 @@ def _read_sample(scopes: Sequence[Scope], where: Filter, model: str) -> list[Can
     if len(scopes) != 1 or not is_plain(where):
         return list(_select_candidates(scopes, where, model)[: SMALL_SCOPE + 1])
     params = [model, scopes[0].project_id]
-    condition = write_sql(all_of(scopes[0].app_filter, where), params)
+    condition = compile_to_sql(all_of(scopes[0].app_filter, where), params)
     sql = f"SELECT id, terms, {_VECTOR_SQL}, {_DAY_SQL} FROM local_row WHERE project_id = %s AND {condition} LIMIT %s"
     return fetch_rows(sql, [*params, SMALL_SCOPE + 1])
 

@@ -27,7 +27,7 @@ _EXACT_FLOATS = 2**53  # From here on, several whole numbers round to one float.
 _MIRRORED = {Op.GT: Op.LT, Op.GTE: Op.LTE, Op.LT: Op.GT, Op.LTE: Op.GTE}
 _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take half a minute to plan 200.
 _SQL_OPERATORS = {Op.PRESENT: "", Op.IN: "IN", Op.GT: ">", Op.GTE: ">=", Op.LT: "<", Op.LTE: "<="}
-_MOST_PLAIN_CONDITIONS = 12
+_MOST_PLAIN_CONDITIONS = 12  # A longer filter needs `_compile`, which orders it to fit SQLite's parser.
 _INDEXED_IDS = (Field.ID, Field.USER_ID, Field.SUBJECT, Field.RUN_ID)  # Their own indexes are the shortest way.
 _LABELS = (Field.KIND, Field.MEMORY_CLASS, Field.NAMESPACE)
 _TIMES = (Field.UPDATED_AT, Field.EXPIRES_AT, Field.EXPIRATION_DATE)
@@ -58,37 +58,41 @@ def _compile(where: Filter, joins: bool) -> Q:
             kind = Facet.Kind.TAG if where.field is Field.TAGS else Facet.Kind.CATEGORY
             return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value), joins)
         case _:
-            column = "public_id" if where.field is Field.ID else where.field.value
+            column = _get_column(where.field)
             # SQL's null would stay unknown under NOT, where a filter means "no match".
             has_value = ~Q((column, "")) if column in TEXT_FIELDS else Q((f"{column}__isnull", False))
             return has_value if where.op is Op.PRESENT else has_value & _compare(column, where.op, where.value)
 
 
 def is_plain(where: Filter) -> bool:
-    """Return whether a filter is short and only compares columns, as most agents' do, so that `write_sql` takes it."""
+    """Return whether a filter is short and only compares columns, so that `compile_to_sql` can take it."""
     conditions = [condition for condition, _ in filters.iter_conditions(where)]
     only_columns = all(item.field not in _FACETS and item.op in _SQL_OPERATORS for item in conditions)
     return only_columns and len(conditions) <= _MOST_PLAIN_CONDITIONS
 
 
-def write_sql(where: Filter, params: list[Any]) -> str:
-    """Return the SQL for a plain filter, and append its values to `params`. The ORM takes 1 ms to compile one."""
+def compile_to_sql(where: Filter, params: list[Any]) -> str:
+    """Return the SQL for a plain filter, and append its values to `params`. It is quicker than the ORM."""
     match where:
         case And(items):
-            return f"({' AND '.join(write_sql(item, params) for item in items) or 'TRUE'})"
+            return f"({' AND '.join(compile_to_sql(item, params) for item in items) or 'TRUE'})"
         case Or(items):
-            return f"({' OR '.join(write_sql(item, params) for item in items) or 'FALSE'})"
+            return f"({' OR '.join(compile_to_sql(item, params) for item in items) or 'FALSE'})"
         case Not(Condition(field, Op.PRESENT)) if field in TEXT_FIELDS:
             return f"{field} = ''"
         case Not(item):
-            return f"NOT {write_sql(item, params)}"
-    column = "public_id" if where.field is Field.ID else where.field.value
+            return f"NOT {compile_to_sql(item, params)}"
+    column = _get_column(where.field)
     has_value = f"{column} <> ''" if column in TEXT_FIELDS else f"{column} IS NOT NULL"
     if where.op is Op.PRESENT:
         return has_value
     values = where.value if where.op is Op.IN else [where.value]
     params += [getattr(StoredMemory, column).field.get_db_prep_value(value, connection) for value in values]
     return f"({has_value} AND {column} {_SQL_OPERATORS[where.op]} ({make_placeholders(values)}))" if values else "FALSE"
+
+
+def _get_column(field: Field) -> str:
+    return "public_id" if field is Field.ID else field.value
 
 
 def _measure_depth(where: Filter) -> int:

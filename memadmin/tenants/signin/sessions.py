@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from memadmin.core.web.links import get_route_name
 from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
@@ -78,8 +79,7 @@ def redirect_to_next(request: HttpRequest, default_route: str) -> HttpResponse:
 
 
 def _sign_in(request: HttpRequest, staff: Staff, next_url: str) -> HttpResponse:
-    route = request.resolver_match.url_name if request.resolver_match else None
-    security_events.record_event(get_access(staff), Action.STAFF_SIGNED_IN, route=route)
+    security_events.record_event(get_access(staff), Action.STAFF_SIGNED_IN, route=get_route_name(request))
     request.session.pop(_PENDING, None)
     auth.login(request, staff)
     request.session[_SIGNED_IN_AT] = timezone.now().timestamp()

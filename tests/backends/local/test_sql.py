@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import And, Condition, Field, Not, Op, Or, build_expired_filter, equals
-from memadmin.backends.local.sql import is_plain, write_sql
+from memadmin.backends.local.sql import compile_to_sql, is_plain
 from memadmin.core import limits
 from memadmin.core.db.sql import fetch_rows
 from tests.backends import strategies
@@ -22,7 +22,7 @@ def assert_agrees(store, memories, filters):
             assert {key for _, key in store.keys(where)} == expected, where
             if is_plain(where):
                 params = []
-                sql = f"SELECT key FROM local_row WHERE {write_sql(where, params)}"
+                sql = f"SELECT key FROM local_row WHERE {compile_to_sql(where, params)}"
                 assert {key for (key,) in fetch_rows(sql, params)} == expected, where
         transaction.set_rollback(True)
 

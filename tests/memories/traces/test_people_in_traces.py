@@ -1,12 +1,8 @@
 """A trace is the asker's. Those whom it only served have no say over it, and learn nothing from it."""
 
 import json
-from importlib import import_module
-from types import SimpleNamespace
 
 import pytest
-from django.apps import apps
-from django.db import connection
 
 from memadmin.core.access import COMMAND
 from memadmin.memories.traces import storage
@@ -17,6 +13,7 @@ from memadmin.privacy.access import contents
 from memadmin.privacy.erasure import jobs
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
+from tests.migrations import run_data_migration
 from tests.pages import url
 
 ANYONE = {"user_id": "*"}
@@ -59,8 +56,7 @@ def forget_roles():
     """Put the traces as they were stored before they had roles, and work those out again."""
     storage.flush()
     Trace.objects.update(askers=[], owners={})
-    migration = import_module("memadmin.memories.migrations.0013_roles_in_stored_traces")
-    migration.fill_roles(apps, SimpleNamespace(connection=connection))
+    run_data_migration("memories", "0013_roles_in_stored_traces", "fill_roles")
 
 
 @pytest.fixture(params=["waiting", "stored", "migrated"])
