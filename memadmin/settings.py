@@ -9,6 +9,7 @@ from csp.constants import NONCE, NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 
 from memadmin.core import limits
+from memadmin.core.daily_window import DailyWindow
 from memadmin.core.db import engines
 from memadmin.core.secrets import load_secret, make_private_folder
 from memadmin.core.storage.files import build_storage_settings
@@ -37,6 +38,13 @@ EMBEDDING_MODEL = env.str("MEMADMIN_EMBEDDING_MODEL", default="Xenova/all-MiniLM
 PRIVATE_HOSTS = [host.strip().lower() for host in env.list("MEMADMIN_PRIVATE_HOSTS", default=[])]
 OUTBOUND_SECONDS = env.float("MEMADMIN_OUTBOUND_SECONDS", default=15)
 EXTRACTOR_SECONDS = env.float("MEMADMIN_EXTRACTOR_SECONDS", default=60)
+JOB_THREADS = env.int("MEMADMIN_JOB_THREADS", default=4)
+if JOB_THREADS < 2:
+    raise ImproperlyConfigured("MEMADMIN_JOB_THREADS must be at least 2, or one tenant's job would stop all others.")
+try:
+    REWRITE_WINDOW = DailyWindow.parse(env.str("MEMADMIN_REWRITE_WINDOW", default="") or "03:00-05:00")
+except ValueError:
+    raise ImproperlyConfigured("Write MEMADMIN_REWRITE_WINDOW like 03:00-05:00, in UTC.") from None
 BASE_URL = env.str("MEMADMIN_BASE_URL", default="").strip().rstrip("/").lower()
 if BASE_URL and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", BASE_URL):
     raise ImproperlyConfigured("Write MEMADMIN_BASE_URL like https://memadmin.example.com, with no path.")

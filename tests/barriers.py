@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 
 def elsewhere(act):
@@ -20,6 +20,22 @@ def elsewhere(act):
 
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(work).result(timeout=60)
+
+
+def would_wait(act):
+    """Run `act` on another connection to PostgreSQL, and return whether it met a lock that this thread has taken."""
+
+    def impatiently():
+        connection.cursor().execute("SET lock_timeout = '50ms'")
+        try:
+            act()
+        except OperationalError as error:
+            if error.__cause__.sqlstate != "55P03":
+                raise
+            return True
+        return False
+
+    return elsewhere(impatiently)
 
 
 @contextmanager

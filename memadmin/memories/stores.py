@@ -12,8 +12,6 @@ from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
-from django.db import transaction
-
 from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share, TextMatcher
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local.store import LocalStore
@@ -23,6 +21,7 @@ from memadmin.backends.remote.store import RemoteStore
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid, NotFound, Unavailable
 from memadmin.memories.masking.policy import MaskingPolicy, mask_memory
 from memadmin.memories.models import HandleRedirect, PendingChange
@@ -167,7 +166,8 @@ class Stores(AccessibleTenants):
 
     def atomic_if_local(self, memories: Iterable[Memory]) -> AbstractContextManager[None]:
         """Return a transaction if the local store has all of these memories. None may be open while Mem0 is called."""
-        return transaction.atomic() if self.is_local(memories) else nullcontext()
+        memories = list(memories)
+        return locked(*self.list_lock_paths(memories)) if self.is_local(memories) else nullcontext()
 
     def require_writable(self, memories: Iterable[Memory]) -> None:
         """Refuse memories whose tenant has been deleted, or suspended if a key acts, since these stores were opened."""

@@ -15,6 +15,7 @@ from memadmin.backends.remote.client import Mem0Client
 from memadmin.backends.remote.platform import PlatformClient
 from memadmin.backends.remote.server import ServerClient
 from memadmin.core.access import Actor, TenantPath
+from memadmin.core.db.locking import LockPath
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.brands.models import BrandImage, validate_support_url
 from memadmin.tenants.roles import Role
@@ -152,6 +153,15 @@ class Tenant(models.Model):
     @property
     def scope(self) -> Scope:
         return Scope(self.project.pk, frozenset([self.app_id]) if self.app_id else None)
+
+    @property
+    def lock_path(self) -> LockPath:
+        """What a transaction locks to act on all of this tenant. A tombstone keeps the one that it had."""
+        return tuple(self.former_path.split("/"))
+
+    def get_app_lock_path(self, app_id: str | None) -> LockPath:
+        """Return what a transaction locks to write under one `app_id` of this tenant's project, or under none."""
+        return (*self.lock_path[:2], app_id or "")
 
     @property
     def chain(self) -> str:

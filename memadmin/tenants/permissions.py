@@ -1,19 +1,32 @@
 """Resolves an `Access` into its accessible tenants."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, reduce
 from operator import or_
+from typing import Protocol
 
 from django.db.models import Q
 
 from memadmin.backends.contract import Scope
 from memadmin.core.access import Access, Grant, Permission, TenantPath
+from memadmin.core.db.locking import LockPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import suspension
 from memadmin.tenants.models import Staff, Tenant, get_parts
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
+
+
+class InApp(Protocol):
+    """Something that belongs to one `app_id` of a project, or to none."""
+
+    @property
+    def project_id(self) -> int: ...
+
+    @property
+    def app_id(self) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -145,6 +158,13 @@ class AccessibleTenants:
 
     def covers(self, project_id: int, app_id: str | None) -> bool:
         return any(scope.contains(project_id, app_id) for scope in self.scopes)
+
+    def get_lock_path(self, project_id: int, app_id: str | None) -> LockPath:
+        return self.projects[project_id].get_app_lock_path(app_id)
+
+    def list_lock_paths(self, things: Iterable[InApp]) -> set[LockPath]:
+        """Return what a transaction locks to change these memories, people or rows."""
+        return {self.get_lock_path(thing.project_id, thing.app_id) for thing in things}
 
     def require_active_app(self, app_id: str | None) -> None:
         """Tell a key that names an inactive app why it can no longer use it."""

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
+from memadmin.core.db.locking import write_last
 from memadmin.core.db.sql import fetch_rows
 from memadmin.core.signatures import hash_document
 from memadmin.trail.actions import Action
@@ -25,11 +26,9 @@ Detail = str | int | bool | list[str] | None
 _CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
 
 
-def append_event(chain: str, actor: Actor, action: Action, /, **facts: Any) -> Event:
+def append_event(chain: str, actor: Actor, action: Action, /, **facts: Any) -> None:
     """Record an event from the arguments of `draft_event`. Call it in the transaction of the change itself."""
-    event = draft_event(chain, actor, action, **facts)
-    append_drafts([event])
-    return event
+    append_drafts([draft_event(chain, actor, action, **facts)])
 
 
 def draft_event(
@@ -61,29 +60,40 @@ def draft_event(
 
 
 def append_drafts(drafts: Sequence[Event]) -> None:
-    """Put each draft at the end of its chain."""
-    with transaction.atomic(savepoint=False):  # Transactions take turns.
-        names = dict.fromkeys(event.chain_id for event in drafts)
-        tips = {name: _get_or_create_chain(name) for name in names}
-        for event in drafts:
-            tip = tips[event.chain_id]
-            event.seq = tip.length + 1
-            event.prev = tip.head
-            event.at = timezone.now()
-            event.hash = hash_document(event.body())
-            tip.length = event.seq
-            tip.head = event.hash
-        Event.objects.bulk_create(drafts)
-        mentions = [(event.pk, ref) for event in drafts for ref in event.people + event.memories]
-        heads = [(tip.length, tip.head, tip.name) for tip in tips.values()]
-        with connection.cursor() as cursor:
-            cursor.executemany("INSERT INTO trail_mention (event_id, ref) VALUES (%s, %s)", mentions)
-            cursor.executemany("UPDATE trail_chain SET length = %s, head = %s WHERE name = %s", heads)
+    """Put each draft at the end of its chain, as the last thing that the transaction does.
+
+    A chain is guarded by its own row. So a staff read waits only for a commit, and never for the work before it.
+    """
+    write_last(_append_now, drafts)
 
 
-def _get_or_create_chain(name: str) -> Chain:
-    rows = fetch_rows("SELECT length, head FROM trail_chain WHERE name = %s", [name])
-    return Chain(name=name, length=rows[0][0], head=rows[0][1]) if rows else Chain.objects.create(name=name)
+def _append_now(drafts: list[Event]) -> None:
+    if not drafts:
+        return
+    tips = _lock_chains({event.chain_id for event in drafts})
+    for event in drafts:
+        tip = tips[event.chain_id]
+        event.seq = tip.length + 1
+        event.prev = tip.head
+        event.at = timezone.now()
+        event.hash = hash_document(event.body())
+        tip.length = event.seq
+        tip.head = event.hash
+    Event.objects.bulk_create(drafts)
+    mentions = [(event.pk, ref) for event in drafts for ref in event.people + event.memories]
+    heads = [(tip.length, tip.head, tip.name) for tip in tips.values()]
+    with connection.cursor() as cursor:
+        cursor.executemany("INSERT INTO trail_mention (event_id, ref) VALUES (%s, %s)", mentions)
+        cursor.executemany("UPDATE trail_chain SET length = %s, head = %s WHERE name = %s", heads)
+
+
+def _lock_chains(names: set[str]) -> dict[str, Chain]:
+    """Lock the chains' rows in one order, creating any that is missing, and return them."""
+    values = ", ".join(["(%s, 0, %s)"] * len(names))
+    sql = f"""INSERT INTO trail_chain (name, length, head) VALUES {values}
+        ON CONFLICT (name) DO UPDATE SET length = trail_chain.length RETURNING name, length, head"""
+    rows = fetch_rows(sql, [value for name in sorted(names) for value in (name, GENESIS)])
+    return {row[0]: Chain(*row) for row in rows}
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,9 @@ pytestmark = pytest.mark.django_db
 
 
 def append(chain=CHAIN, **details):
-    return chains.append_event(
-        chain, SYSTEM.actor, Action.MEMORY_VIEWED, **({"people": ["p1"], "memories": ["1.a"]} | details)
-    )
+    facts = {"people": ["p1"], "memories": ["1.a"]} | details
+    chains.append_event(chain, SYSTEM.actor, Action.MEMORY_VIEWED, **facts)
+    return Event.objects.latest("pk")
 
 
 def rehashed(event):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from django.db import OperationalError, connection, transaction
+from django.db import OperationalError, connection
 
 from memadmin.core.outages import detect_outage
 
@@ -16,7 +16,7 @@ class GroupCommit(Generic[T]):
     """Lets the items that arrive during one transaction share the next. No item waits for a group to fill."""
 
     def __init__(self, write: Callable[[list[T]], None]) -> None:
-        """Take `write`, which runs in a transaction on any caller's thread, and gets items again after a rollback."""
+        """Take `write`, which opens a transaction on any caller's thread, and gets items again after a rollback."""
         self._write = write
         self._changed = threading.Condition()
         self._waiting: dict[Hashable, dict[Future[None], T]] = {}
@@ -49,8 +49,7 @@ class GroupCommit(Generic[T]):
     def _write_group(self, group: dict[Future[None], T]) -> None:
         """Write the items in one transaction, and give each its result."""
         try:
-            with transaction.atomic():
-                self._write(list(group.values()))
+            self._write(list(group.values()))
         except BaseException as error:
             # One item's fault must not fail the others. The database's own would only come again for each.
             retry_singly = len(group) > 1 and not isinstance(error, OperationalError)

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from filelock import FileLock, Timeout
 
-_KEY = "hashtext('memadmin'), hashtext(%s)"  # With two parts, it never meets the lock that transactions take.
+_KEY = "hashtext('memadmin'), hashtext(%s)"  # With two parts, it never meets one of `core.db.locking`.
 
 
 def exclusive_lock(name: str, *, wait: bool = True) -> AbstractContextManager[bool]:

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
-from django.db import transaction
-
 from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Replace, Status, check_changes
 from memadmin.backends.local import writes as local_writes
 from memadmin.backends.memory import Memory
 from memadmin.core.db.group_commit import GroupCommit
+from memadmin.core.db.locking import locked
 from memadmin.core.db.sql import find_ids
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.core.unicode import standardize
@@ -213,25 +212,26 @@ class _LocalWrite:
 def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:
     write = _LocalWrite(stores, act, changes, local_writes.stage_changes(changes), then)
     if act.action is Action.MEMORY_ADDED and len(changes) <= _SMALL_ADD:
-        _adds.submit(kind=(stores.access, act, *stores.tenants), item=write)
+        lock_paths = frozenset(stores.list_lock_paths(change.memory for change in changes))
+        _adds.submit(kind=(stores.access, act, lock_paths, *stores.tenants), item=write)
     else:
-        with transaction.atomic():
-            _apply_writes([write])
+        _apply_writes([write])
 
 
 def _apply_writes(writes: list[_LocalWrite]) -> None:
     """Apply the writes of one actor and act, as if one followed another. Each gets its own audit event."""
     stores, act = writes[0].stores, writes[0].act
     changes = [change for write in writes for change in write.changes]
-    guards.require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
-    outcomes = local_writes.write_staged([draft for write in writes for draft in write.staged])
-    _reconcile_trash(act, changes, outcomes)
+    with locked(*stores.list_lock_paths(change.memory for change in changes)):
+        guards.require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
+        outcomes = local_writes.write_staged([draft for write in writes for draft in write.staged])
+        _reconcile_trash(act, changes, outcomes)
 
-    remaining = iter(outcomes)
-    outcomes_by_write = [list(islice(remaining, len(write.changes))) for write in writes]
-    record_changes(stores, act, *map(_keep_done, outcomes_by_write))
-    for write, write_outcomes in zip(writes, outcomes_by_write, strict=True):
-        write.then(write_outcomes)
+        remaining = iter(outcomes)
+        outcomes_by_write = [list(islice(remaining, len(write.changes))) for write in writes]
+        record_changes(stores, act, *map(_keep_done, outcomes_by_write))
+        for write, write_outcomes in zip(writes, outcomes_by_write, strict=True):
+            write.then(write_outcomes)
 
 
 _adds = GroupCommit(_apply_writes)

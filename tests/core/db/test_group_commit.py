@@ -5,6 +5,7 @@ import pytest
 from django.db import OperationalError, transaction
 
 from memadmin.core.db.group_commit import GroupCommit
+from memadmin.core.db.locking import locked
 from memadmin.trail.models import Chain
 from tests.core.group_commit import together
 
@@ -18,6 +19,7 @@ def groups():
 
 @pytest.fixture
 def group_commit(groups):
+    @locked()
     def write(names):
         groups.append(sorted(names))
         Chain.objects.bulk_create(Chain(name=name) for name in names)

@@ -1,6 +1,3 @@
-"""Django's database engines, changed so that transactions take turns, and one may check and then act.
-
-Reads outside a transaction never wait. Nothing slow, such as embedding or a call to Mem0, may happen inside one.
-"""
+"""Django's database engines, with the few changes that memadmin needs."""
 
 WAIT_SECONDS = 30

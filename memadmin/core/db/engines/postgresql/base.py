@@ -1,7 +1,4 @@
-"""On PostgreSQL, each transaction begins by taking one advisory lock, which ends with it.
-
-Text and JSON are also kept as SQLite keeps them, so that both databases give the same answers.
-"""
+"""Keeps text and JSON on PostgreSQL as SQLite keeps them, so that both databases give the same answers."""
 
 import json
 import re
@@ -15,10 +12,7 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models import JSONField, Lookup, Model, Transform
 from django.db.models.expressions import Col
 
-from memadmin.core.db.engines import WAIT_SECONDS
-
 MIN_PGVECTOR = (0, 8)  # The first with iterative index scans.
-_TAKE_LOCK = f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock(hashtext('memadmin'))"
 _COLLATIONS = ["pg_c_utf8", "C.utf8", "C.UTF-8", "C"]  # All but the last know the letter case of more than ASCII.
 _COLUMNS_WITH_DEFAULT_COLLATION = """
     SELECT attrelid::regclass::text, quote_ident(attname), format_type(atttypid, atttypmod)
@@ -76,16 +70,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
             _require_supported_server(cursor)
-
-    def set_autocommit(self, autocommit: bool, force_begin_transaction_with_broken_autocommit: bool = False) -> None:
-        super().set_autocommit(autocommit, force_begin_transaction_with_broken_autocommit)
-        if not autocommit:
-            try:
-                with self.wrap_database_errors:
-                    self.connection.execute(_TAKE_LOCK)
-            except DatabaseError:
-                self.close()  # Or it would stay in a failed transaction.
-                raise
 
 
 def _replace_nuls(execute: Callable[..., Any], sql: str, params: Any, *args: Any) -> Any:
