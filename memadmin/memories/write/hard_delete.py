@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from django.conf import settings
-from django.db import transaction
 
 from memadmin.backends.contract import Outcome, Remove, Search, Status
 from memadmin.backends.filters import Filter
@@ -15,6 +14,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.remote import writes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
 from memadmin.memories import audit_events, hooks, people_index
 from memadmin.memories.models import Redaction, Revision
@@ -57,7 +57,7 @@ def destroy_memories(stores: Stores, memories: Sequence[Memory], on_destroyed: C
         _destroy_remotely(stores, memories, on_destroyed)
         return
     write = backend.stage([Remove(memory) for memory in memories])
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths(memories)):
         legal_holds.require_no_hold(memories)
         gone = [outcome.memory for outcome in write() if outcome.status is not Status.STALE]
         _record_destroyed(stores, gone, on_destroyed)
@@ -76,7 +76,7 @@ def destroy_memory(access: Access, handle: str) -> Memory | None:
         people_index.remove_details(stores, [memory])
 
     if trashed:
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths([memory])):
             trash.purge_memory(access, memory.handle)
             record_destruction(1)
     else:
@@ -129,7 +129,7 @@ def count_leftovers(
 def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: Callable[[int], None]) -> None:
     """Destroy memories at Mem0. No transaction spans it, so holds are read before each delete and after the last."""
     write = stores.get_backend(memories[0].project_id).stage([Remove(memory) for memory in memories])
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths(memories)):
         legal_holds.require_no_hold(memories)
         audit_events.record(stores, Action.MEMORY_ERASED, memories, (), Event.Outcome.INTENDED)
     outcomes = iter(write())
@@ -151,7 +151,7 @@ def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: 
             audit_events.record(stores, Action.MEMORY_ERASED, left, (), Event.Outcome.FAILED, code=problem.code)
         raise
     finally:
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths(memories)):
             free = legal_holds.exclude_held(gone)
             held = [Outcome(Status.DONE, memory) for memory in gone if memory not in free]
             if held:  # A hold came while Mem0 was deleting them. As after an agent's delete, the trash keeps them.

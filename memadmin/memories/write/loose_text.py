@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Max, Q, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.memories import audit_events
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
@@ -207,7 +207,7 @@ def redact_tenant(
 ) -> LooseTextMatches:
     """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
     scan = scan_tenant(stores.scopes, terms, except_for=except_for)
-    with transaction.atomic():
+    with locked(tenant.lock_path):
         found = scan.rewrite(terms.redact)
         # It is recorded even if nothing was found, since a trace may still wait in another process.
         Redaction.objects.create(handle=f"{TENANT_PREFIX}{tenant.pk}", marks=terms.marks)

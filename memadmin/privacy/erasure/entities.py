@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from memadmin.core.db.locking import locked
 from memadmin.core.unicode import compose
 from memadmin.memories.models import PendingChange
 from memadmin.memories.write import hard_delete
@@ -66,7 +66,8 @@ def _delete_entity(
     erasure: Erasure, subject: DataSubject, connection: Connection, project_ids: list[int], user_id: str
 ) -> str:
     """Return why the entity stays, or nothing if it has gone."""
-    with transaction.atomic():
+    projects = Tenant.objects.filter(pk__in=project_ids)
+    with locked(*(project.lock_path for project in projects)):  # The delete reaches every app of the Mem0 account.
         reason = _find_reason_to_keep(erasure, subject, project_ids, user_id)
         if reason:
             return reason

@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from django.db import transaction
-
+from memadmin.core.db.locking import LockPath, locked
 from memadmin.people import legal_holds
 from memadmin.people.models import Hold, Suppression, id_digest
 from memadmin.privacy.erasure.models import Erasure
@@ -27,16 +26,25 @@ def get_unblock_time(erasure: Erasure) -> datetime | None:
     return None
 
 
+def list_lock_paths(erasure: Erasure) -> set[LockPath]:
+    """Return what a transaction locks to act on all of an erasure's people."""
+    if erasure.everyone:
+        return {erasure.tenant.lock_path}
+    projects = Tenant.objects.in_bulk({project_id for project_id, _ in erasure.places})
+    return {projects[project_id].get_app_lock_path(app_id) for project_id, app_id in erasure.places}
+
+
 def block_writes(erasure: Erasure) -> None:
-    Suppression.objects.filter(digest__in=erasure.people).update(erasing=True)
+    with locked(*list_lock_paths(erasure)):
+        Suppression.objects.filter(digest__in=erasure.people).update(erasing=True)
 
 
-@transaction.atomic
 def unblock_writes(erasure: Erasure) -> None:
     """Accept writes for the erasure's people again, except for those whom another erasure is still removing."""
     others = Erasure.objects.filter(rounds=0).exclude(pk=erasure.pk).exclude(state=Erasure.State.DONE)
-    still_erasing = {digest for other in others if not other.waiting for digest in other.people}
-    Suppression.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
+    with locked(*list_lock_paths(erasure)):
+        still_erasing = {digest for other in others if not other.waiting for digest in other.people}
+        Suppression.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
 
 
 def _applies_to(hold: Hold, erasure: Erasure) -> bool:

@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.filters import Field, Filter, all_of, equals, equals_or_absent
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission, on_behalf_of
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories.models import PendingChange, Revision, Trashed
@@ -55,7 +55,8 @@ def run_erasure(erasure: Erasure) -> Iterator[int]:
     if erasure.rounds:
         yield from _run_round(erasure)
         return
-    _add_new_spellings(erasure)
+    with locked(*hold_waits.list_lock_paths(erasure)):
+        _add_new_spellings(erasure)
     try:
         _require_no_hold(erasure)
         hold_waits.block_writes(erasure)
@@ -81,7 +82,6 @@ def find_new_writes(erasure: Erasure) -> tuple[set[str], datetime]:
     return {*added.values_list("handle", flat=True), *erasure.new_handles}, since
 
 
-@transaction.atomic
 def _add_new_spellings(erasure: Erasure) -> None:
     """Add the spellings of its ids that were listed after it began, as while it waited for a legal hold."""
     people = Person.objects.filter(digest__in=directory.include_spellings(erasure.people) - set(erasure.people))
@@ -121,7 +121,7 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
         yield position
     for _ in mentions.remove_mentions(erasure, stores):
         yield position
-    with transaction.atomic():
+    with locked(*hold_waits.list_lock_paths(erasure)):
         spared = collect_spared(erasure, places)
         if erasure.rounds:
             _erase_returned(erasure, stores, people, spared)

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from django.db import transaction
 from django.db.models import Q
 
 from memadmin.agents.extraction.models import SourceMessage
@@ -16,6 +15,7 @@ from memadmin.backends.serialization import ATTRIBUTES, to_row
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid, NotFound, TooLarge, Unavailable
 from memadmin.core.unicode import list_spellings
 from memadmin.memories import audit_events
@@ -26,7 +26,7 @@ from memadmin.memories.terms import Terms
 from memadmin.memories.write import trash
 from memadmin.memories.write.loose_text import FREE_TEXT_FIELDS, list_free_text
 from memadmin.people import data_registry, directory, discovery, legal_holds, lookup
-from memadmin.people.data_registry import DataSubject
+from memadmin.people.data_registry import DataSource, DataSubject
 from memadmin.people.models import Hold, Person, Suppression
 from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.models import Tenant
@@ -81,7 +81,7 @@ def discover_people(access: Access, tenant: Tenant, text: str) -> str:
     for spelling in list_spellings(text):
         listed = directory.include_aliases(directory.find_by_id(stores, text))
         if listed or not directory.find_exact_matches(stores, text).exists():
-            _list_without_memories(directory.draft_in_each_app(stores, spelling), listed)
+            _list_without_memories(stores, directory.draft_in_each_app(stores, spelling), listed)
     return fault
 
 
@@ -133,8 +133,7 @@ def open_stores(access: Access, tenant: Tenant) -> Stores:
     return Stores(access.within(tenant.parts), Permission.PRIVACY)
 
 
-@transaction.atomic
-def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -> None:
+def _list_without_memories(stores: Stores, drafts: Sequence[Person], listed: Sequence[Person]) -> None:
     """List those who have only ever asked, and so have traces and no memory. `listed` are their namesakes."""
     suppressions = Suppression.objects.filter(digest__in=[draft.digest for draft in drafts], erased_at__isnull=False)
     known = {*suppressions.values_list("digest", flat=True), *(person.digest for person in listed)}
@@ -148,7 +147,15 @@ def _list_without_memories(drafts: Sequence[Person], listed: Sequence[Person]) -
             for draft in subject.people:
                 owned = source.find(DataSubject(owners)).values("pk")
                 if source.find(DataSubject([draft])).exclude(pk__in=owned).exists():
-                    owners.append(directory.get_or_create_person(draft.project_id, draft.app_id, draft.user_id))
+                    owners += _list_if_found(stores, source, draft)
+
+
+def _list_if_found(stores: Stores, source: DataSource, draft: Person) -> list[Person]:
+    """List a person unless their data has gone meanwhile, and return them if so."""
+    with locked(*stores.list_lock_paths([draft])):
+        if not source.find(DataSubject([draft])).exists():
+            return []
+        return [directory.get_or_create_person(draft.project_id, draft.app_id, draft.user_id)]
 
 
 def _build_match(stores: Stores, person: Person, holds: list[Hold]) -> PersonMatch:
