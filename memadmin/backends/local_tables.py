@@ -1,9 +1,10 @@
 """Works on the local store's tables as a whole, which the `Backend` contract does not cover."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import Q
 
 from memadmin.backends.embedder import get_embedder, get_model_name
@@ -11,7 +12,6 @@ from memadmin.backends.local.approximate_index import sqlite
 from memadmin.backends.local.approximate_index.quantization import build_sketch
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory
-from memadmin.core import limits
 
 MODELS = (StoredMemory, Facet, Sketch)
 
@@ -21,24 +21,33 @@ def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
     return StoredMemory.objects.filter(project_id=project_id, subject__in=subjects).exists()
 
 
-def fill_vectors(limit: int = limits.CHUNK) -> int:
-    """Embed some of the memories that were stored without the present model, and return how many."""
+@dataclass(frozen=True, repr=False)
+class NewVector:
+    row: StoredMemory
+    vector: bytes
+    model: str
+
+
+def embed_missing(limit: int) -> list[NewVector]:
+    """Return vectors for some of the memories that were stored without the present model."""
     name = get_model_name()
     if not name:
-        return 0
+        return []
     # Two ranges are used because "not equal" would read the whole index.
     rows = list(StoredMemory.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
     embedder = get_embedder() if rows else None  # An idle worker saves the memory that the model takes.
     if not embedder:
-        return 0
-    vectors = [(row, embedder.pack(to_memory(row).wording)) for row in rows]
-    with transaction.atomic():
-        for row, vector in vectors:
-            unchanged = StoredMemory.objects.filter(pk=row.pk, content_hash=row.content_hash)
-            if unchanged.update(vector=vector, vector_model=embedder.name):
-                Sketch.objects.filter(row=row).delete()
-                build_sketch(StoredMemory.objects.get(pk=row.pk)).save()
-    return len(vectors)
+        return []
+    return [NewVector(row, embedder.pack(to_memory(row).wording), embedder.name) for row in rows]
+
+
+def save_vectors(vectors: Iterable[NewVector]) -> None:
+    """Save each vector whose memory has not changed since. The caller has locked the memories' app."""
+    for new in vectors:
+        unchanged = StoredMemory.objects.filter(pk=new.row.pk, content_hash=new.row.content_hash)
+        if unchanged.update(vector=new.vector, vector_model=new.model):
+            Sketch.objects.filter(row=new.row).delete()
+            build_sketch(StoredMemory.objects.get(pk=new.row.pk)).save()
 
 
 def compact_text_index() -> None:

@@ -1,9 +1,14 @@
 """Maintains the local store for the server, its periodic tasks and an erasure's clean-up."""
 
+from collections import defaultdict
+
 from django.db.models import Model
 
 from memadmin.backends import local_tables
 from memadmin.backends.embedder import get_embedder
+from memadmin.core import limits
+from memadmin.core.db.locking import locked
+from memadmin.tenants.models import Tenant
 
 
 def prepare_search() -> None:
@@ -12,9 +17,17 @@ def prepare_search() -> None:
     get_embedder()
 
 
-def fill_vectors() -> int:
+def fill_vectors(limit: int = limits.CHUNK) -> int:
     """Embed some of the memories that were stored without the present model, and return how many."""
-    return local_tables.fill_vectors()
+    vectors = local_tables.embed_missing(limit)
+    projects = Tenant.objects.in_bulk({new.row.project_id for new in vectors})
+    by_lock = defaultdict(list)
+    for new in vectors:
+        by_lock[projects[new.row.project_id].get_app_lock_path(new.row.app_id)].append(new)
+    for path, of_app in by_lock.items():
+        with locked(path):
+            local_tables.save_vectors(of_app)
+    return len(vectors)
 
 
 def prepare_scrub() -> tuple[type[Model], ...]:

@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.files.storage import storages
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM
+from memadmin.core.db.locking import locked
 from memadmin.core.db.vacuum import TablesNotRewritten, rewrite_tables
 from memadmin.core.jobs import job_handler
 from memadmin.core.outages import detect_outage
@@ -40,7 +41,7 @@ def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     files = scrub_database()
     bucket = _sweep_bucket()
     for erasure in clean_up.erasures.all():
-        with transaction.atomic():
+        with locked(erasure.tenant.lock_path):
             retry_times = [erasure.again_at, _get_retry_time(files), _get_retry_time(bucket)]
             again_at = min(filter(None, retry_times), default=None)
             if Erasure.objects.filter(pk=erasure.pk, clean_up=clean_up).update(clean_up=None, again_at=again_at):

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.memories.remote import intents
 from memadmin.memories.stores import Stores
@@ -62,7 +62,7 @@ def erase_people(
     for handle in (*mentions.delete, *mentions.redact):
         trash.get_live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
     terms = targets.clean_terms(mentions.terms)
-    with transaction.atomic():
+    with locked(tenant.lock_path):  # `on_start` may look for namesakes anywhere in it.
         stored = Person.objects.filter(digest__in=[person.digest for person in people])
         listed = dict(stored.values_list("digest", "alias_of"))
         if not (listed or allow_unknown):
@@ -96,15 +96,15 @@ def erase_people(
     return erasure
 
 
-@transaction.atomic
 def erase_everyone(access: Access, tenant: Tenant, *, reference: str = "") -> Erasure:
     """Begin to erase all of a tenant's data. The caller has already locked out its keys and staff."""
     access.require(Permission.MANAGE, tenant.parts)
-    if has_legal_hold(access, tenant):
-        raise Conflict(HELD_HERE, code="held")
-    scopes = Stores(access.within(tenant.parts), Permission.PRIVACY).scopes
-    places = [[scope.project_id, tenant.app_id or ""] for scope in scopes]
-    return _create_erasure(access, tenant, reference, everyone=True, places=places)
+    with locked(tenant.lock_path):
+        if has_legal_hold(access, tenant):
+            raise Conflict(HELD_HERE, code="held")
+        scopes = Stores(access.within(tenant.parts), Permission.PRIVACY).scopes
+        places = [[scope.project_id, tenant.app_id or ""] for scope in scopes]
+        return _create_erasure(access, tenant, reference, everyone=True, places=places)
 
 
 def has_legal_hold(access: Access, tenant: Tenant) -> bool:
@@ -138,14 +138,16 @@ def run_to_receipt(erasure: Erasure) -> Receipt:
 
 def start_due_rounds() -> None:
     """Start each round that is due, and go on with what failed: an erasure, once begun, must end."""
-    with transaction.atomic():
-        due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())
-        due.update(state=State.DRAFT, again_at=None)
-        for erasure in Erasure.objects.filter(state__in=[State.DRAFT, State.FAILED]):
-            if not (erasure.waiting and hold_waits.is_held(erasure)):
+    due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())
+    for erasure in due:
+        with locked():
+            if due.filter(pk=erasure.pk).update(state=State.DRAFT, again_at=None):
                 erasure.start()
-        for clean_up in CleanUp.objects.filter(state__in=[State.DRAFT, State.FAILED]):
-            clean_up.start()
+    for erasure in Erasure.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+        if not (erasure.waiting and hold_waits.is_held(erasure)):
+            erasure.start()
+    for clean_up in CleanUp.objects.filter(state__in=[State.DRAFT, State.FAILED]):
+        clean_up.start()
 
 
 def _create_erasure(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:

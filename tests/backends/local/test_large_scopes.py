@@ -16,7 +16,7 @@ from memadmin.backends.local import search
 from memadmin.backends.local.approximate_index import postgresql, shortlists, sqlite
 from memadmin.backends.local.models import Sketch
 from memadmin.backends.local.store import LocalStore
-from memadmin.backends.local_tables import fill_vectors
+from memadmin.memories.maintenance import fill_vectors
 from tests.backends.memories import PROJECT, found, make, put, write
 
 PEANUTS = "I'm allergic to peanuts."
@@ -51,6 +51,7 @@ def test_a_word_that_is_still_being_typed_is_found(store):
     assert found(store, "adoptio", limit=1, typing=True) == ["Plans an adoption"]
 
 
+@pytest.mark.usefixtures("stores_project")
 def test_meaning_is_found_also_when_the_vectors_came_later(model, settings, store):
     name, settings.EMBEDDING_MODEL = settings.EMBEDDING_MODEL, ""
     crowd(store)

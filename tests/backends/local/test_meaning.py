@@ -8,7 +8,7 @@ from memadmin import settings as real_settings
 from memadmin.backends import embedder
 from memadmin.backends.contract import RELEVANT_SCORE, Replace, Search
 from memadmin.backends.filters import EVERYTHING
-from memadmin.backends.local_tables import fill_vectors
+from memadmin.memories.maintenance import fill_vectors
 from tests.backends.memories import found, put, write
 
 PEANUTS = "I'm allergic to peanuts."
@@ -64,6 +64,7 @@ def test_the_longest_text_can_be_stored_and_searched_for(model, store):
     assert found(store, text, threshold=RELEVANT_SCORE) == [text]
 
 
+@pytest.mark.usefixtures("stores_project")
 def test_memories_stored_without_a_model_are_found_by_words_and_later_by_meaning(model, settings, store):
     settings.EMBEDDING_MODEL = ""
     put(store, *FACTS)
@@ -75,6 +76,7 @@ def test_memories_stored_without_a_model_are_found_by_words_and_later_by_meaning
     assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE)[:1] == [PEANUTS]
 
 
+@pytest.mark.usefixtures("stores_project")
 def test_vectors_of_a_model_replaced_under_the_same_name_are_unused_until_made_again(model_folder, store, monkeypatch):
     put(store, PEANUTS)
     with (model_folder / "model.onnx").open("ab") as weights:

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from django.db import transaction
 from django.db.models import F
 
 from memadmin.agents.models import Agent
 from memadmin.backends.filters import EVERYTHING, Filter
 from memadmin.core import signatures
 from memadmin.core.access import Permission
+from memadmin.core.db import locking
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound, Unavailable
 from memadmin.core.unicode import list_spellings
 from memadmin.memories.models import Redaction
@@ -39,7 +40,7 @@ def keep_suppressions(replay: Replay) -> None:
     for entry in replay.ledger["markers"]:
         project = replay.ensure_tenant(entry["project_id"])
         recorded = Suppression(**rows.load(Suppression, entry))
-        with transaction.atomic():
+        with locked(locking.EVERYTHING):
             row, _ = Suppression.objects.get_or_create(digest=recorded.digest, project=project, app_id=recorded.app_id)
             was_stopped = bool(row.stopped_at)
             row.erased_at = max(filter(None, [row.erased_at, recorded.erased_at]), default=None)
@@ -68,7 +69,7 @@ def apply_erasure(replay: Replay, entry: LedgerRow) -> None:
         erasure = _erase_again(replay, tenant, entry, erasure, ended=bool(documents))
     _resume_checks(replay, erasure, entry)
     for document in documents:
-        with transaction.atomic():
+        with locked(locking.EVERYTHING):
             fields = {"erasure": erasure, "issued_at": document["issued_at"], "document": document}
             _, created = Receipt.objects.get_or_create(id=document["id"], defaults=fields)
             if created:
@@ -93,7 +94,7 @@ def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
                 raise
             replay.counts["unredacted"] += 1
             continue
-        with transaction.atomic():
+        with locked(locking.EVERYTHING):
             if gone:  # Mem0 no longer has it, or cannot be asked. Its past here may still have the terms.
                 trash.purge_related_data([handle])
             Redaction.objects.create(**entry)
@@ -155,7 +156,7 @@ def _erase_again(replay: Replay, tenant: Tenant, entry: LedgerRow, erasure: Eras
     if not waits and (people or entry["everyone"]):
         where = EVERYTHING if entry["everyone"] else search.build_people_filter(people)
         spared = _destroy_memories(stores, where, spared)
-    with transaction.atomic():
+    with locked(locking.EVERYTHING):
         if not erasure:
             pending = {"to_delete": list(mentions.delete), "to_redact": list(mentions.redact)}
             erasure = rows.create(Erasure, entry | pending | {"actor_label": entry["actor"]})
