@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.audit.log import AuditLog
 from memadmin.audit.models import ChainCheck
 from memadmin.core.access import SYSTEM, Access
+from memadmin.core.db.locking import locked
 from memadmin.tenants.models import Tenant
 from memadmin.trail import chains
 from memadmin.trail.format import GENESIS
@@ -100,7 +100,7 @@ def _verify_next_events(access: Access) -> int:
         if last.stopped:
             continue
         verdict = chains.verify_chain(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
-        with transaction.atomic():
+        with locked():
             current = ChainCheck.objects.select_for_update().filter(chain=state.chain).first()
             if current is None or current.whole == last.whole:  # Else someone has started it over in the meantime.
                 save_verdict(verdict)

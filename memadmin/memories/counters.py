@@ -8,17 +8,18 @@ from abc import ABC, abstractmethod
 from datetime import timedelta
 from typing import Any, ClassVar
 
-from django.db import transaction
 from django.db.models import F, Q
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 
 LONG_INTERVAL = timedelta(minutes=15)
 
@@ -86,7 +87,8 @@ class ProjectCounter(hooks.ListingReader, ABC):
         else:
             if counter.count_local() > cls.large:
                 interval = LONG_INTERVAL
-            with transaction.atomic():
+            with locked():
+                lock_project_rows([project.pk])
                 if row.exists():  # A change of backend deletes it, so a count of the former one is not stored.
                     counter.save(whole=True)
         # The filter keeps the due time if someone has asked again meanwhile.

@@ -8,9 +8,11 @@ from datetime import datetime
 
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
+from memadmin.core.db.locking import write_last
 from memadmin.core.errors import Problem
 from memadmin.memories.stores import Stores
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 
 MemorySelector = Callable[[list[Memory]], list[Memory]]
 
@@ -32,7 +34,7 @@ class ListingReader:
         return iter(())
 
     def finish(self, *, whole: bool) -> None:
-        """Store the result, inside a transaction. `whole` is false if Mem0 could not list everything."""
+        """Store the result, under the project's lock. `whole` is false if Mem0 could not list everything."""
 
     def fail(self, problem: Problem) -> None:
         """Store why there is no result. It is called instead of `finish`."""
@@ -88,6 +90,13 @@ def adjust_counts(stores: Stores, *, left: list[Memory], arrived: list[Memory]) 
     left = [memory for memory in left if stores.projects[memory.project_id].remote]
     arrived = [memory for memory in arrived if stores.projects[memory.project_id].remote]
     if left or arrived:
+        write_last(_run_count_hooks, [(stores, left, arrived)])
+
+
+def _run_count_hooks(writes: list[tuple[Stores, list[Memory], list[Memory]]]) -> None:
+    """A project's apps share its counts, so their writes take turns here, just before they commit."""
+    lock_project_rows({memory.project_id for _, left, arrived in writes for memory in (*left, *arrived)})
+    for stores, left, arrived in writes:
         for hook in COUNT_HOOKS:
             hook(stores, left, arrived)
 

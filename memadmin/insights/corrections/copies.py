@@ -2,13 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
 
-from django.db import transaction
+from django.db.models import QuerySet
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -16,6 +16,7 @@ from memadmin.backends.filters import Field, Filter, Not, all_of, equals_or_abse
 from memadmin.backends.memory import Memory
 from memadmin.core.access import on_behalf_of
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
@@ -91,19 +92,18 @@ def process_copies(handles: Sequence[str]) -> None:
 
 def process_due() -> int:
     """Process the retractions of bulk acts, of Mem0's late deletes, and those that failed. Return their number."""
-    due = list(Retraction.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:BATCH_SIZE])
-    _process(due)
-    return len(due)
+    return _process(Retraction.objects.filter(due_at__lte=timezone.now()).order_by("due_at")[:BATCH_SIZE])
 
 
-def _process(due: Iterable[Retraction]) -> None:
-    """Remove or restore the retractions' copies, reading each person's memories only once."""
+def _process(due: QuerySet[Retraction]) -> int:
+    """Remove or restore the retractions' copies, reading each person's memories only once. Return their number."""
     groups = defaultdict(list)
-    for row in due:
+    for row in due.prefetch_related("project"):
         groups[row.project_id, row.person or row.scope, row.actor].append(row)
     failing = set()
     for (project_id, *_), rows in groups.items():
-        Retraction.objects.filter(pk__in=[row.pk for row in rows]).update(due_at=timezone.now() + RETRY_DELAY)
+        with locked(*(row.lock_path for row in rows)):
+            Retraction.objects.filter(pk__in=[row.pk for row in rows]).update(due_at=timezone.now() + RETRY_DELAY)
         if project_id in failing or rows[0].project.deletion_started:
             continue
         try:
@@ -115,6 +115,7 @@ def _process(due: Iterable[Retraction]) -> None:
         except Problem as problem:
             failing.add(project_id)
             logger.warning("Could not see to a retraction's copies in project %s (%s).", project_id, problem.code)
+    return sum(map(len, groups.values()))
 
 
 def _remove_copies(stores: Stores, rows: list[Retraction]) -> None:
@@ -137,7 +138,7 @@ def _remove_copies(stores: Stores, rows: list[Retraction]) -> None:
                 suspects[row].append(memory.handle)
     for row in rows:
         # In the local store, no edit, unlink or undo slips in between the check and the delete.
-        with nullcontext() if row.project.remote else transaction.atomic():
+        with nullcontext() if row.project.remote else locked(row.lock_path):
             _apply_retraction(stores, row, suspects[row], person)
 
 
@@ -148,7 +149,7 @@ def _apply_retraction(stores: Stores, due: Retraction, suspects: list[str], pers
         # Where no `user_id` tells visitors apart, another run may be someone of whom the same words are true.
         runs = {memory.run_id for memory in retractions.get_live_or_trashed(stores, [due.handle])}
         of_other_runs = {memory.handle for memory in memories if memory.run_id not in runs}
-    with transaction.atomic():
+    with locked(due.lock_path):
         row = Retraction.objects.filter(pk=due.pk, undone=False).first()
         if not row:
             return
@@ -173,10 +174,10 @@ def _apply_retraction(stores: Stores, due: Retraction, suspects: list[str], pers
             return edits.with_fields(memory, {"memory": row.correction}) if memory.wording in wordings else memory
 
         edits.apply_edit(stores, Act(Action.MEMORY_CORRECTED, Reason(ReasonCode.WRONG)), to_correct, correct)
-    _save_fates(row.pk, fates)
+    with locked(due.lock_path):
+        _save_fates(row.pk, fates)
 
 
-@transaction.atomic
 def _save_fates(pk: int, fates: dict[str, str]) -> None:
     """Store the fates, and plan another look while Mem0 has yet to confirm a delete, which it may never carry out."""
     row = Retraction.objects.filter(pk=pk, undone=False).first()

@@ -2,6 +2,7 @@
 
 from django.db import models
 
+from memadmin.core.db.locking import LockPath
 from memadmin.memories.models import AboutMemory
 
 
@@ -30,3 +31,7 @@ class Retraction(AboutMemory):
     reread = models.BooleanField(default=False)  # Set by an upgrade, until a periodic task has hashed its text anew.
     # Set by an upgrade: the memory that staff kept in a conflict, until a periodic task narrows this to it.
     rival = models.CharField(max_length=80, blank=True)
+
+    @property
+    def lock_path(self) -> LockPath:
+        return self.project.get_app_lock_path(self.app_id)

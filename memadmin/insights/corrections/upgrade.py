@@ -6,12 +6,12 @@ A migration only marks them, since it can call neither Mem0 nor the detectors.
 import logging
 from contextlib import nullcontext
 
-from django.db import transaction
 from django.db.models import Q
 
 from memadmin.backends.filters import Condition, Field, Op, all_of
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Forbidden, Invalid, Problem
 from memadmin.insights.corrections import retractions, withheld_writes
 from memadmin.insights.corrections.models import Retraction
@@ -48,7 +48,7 @@ def recheck_due() -> int:
             for row in unread.filter(project=project):
                 _reread(stores, row)
             for item in marked.filter(project=project).exclude(app_id__in=inactive_apps).order_by("pk")[:BATCH_SIZE]:
-                with nullcontext() if project.remote else transaction.atomic():
+                with nullcontext() if project.remote else locked(project.get_app_lock_path(item.app_id)):
                     _recheck(stores, item)
                 count += 1
         except Problem as problem:
@@ -109,7 +109,7 @@ def _recheck(stores: Stores, item: ReviewItem) -> None:
     if is_unwanted or not _try_to_store(stores, item, written):
         rows.update(recheck=False)  # It is for staff to decide, or ends with the trash window.
     else:
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths([item])):
             rows.delete()
             withheld_writes.record_decision(stores, [written], "released")
 
@@ -135,7 +135,7 @@ def _try_to_store(stores: Stores, item: ReviewItem, written: Memory) -> bool:
     if is_locked or any(target.updated_at > item.at for target in targets) or (item.other and not targets):
         return False
     try:
-        with nullcontext() if stores.uses_mem0 else transaction.atomic():
+        with nullcontext() if stores.uses_mem0 else locked(*stores.list_lock_paths([item])):
             withheld_writes.store_write(stores, written, targets)
     except (Conflict, Forbidden, Invalid):
         return False

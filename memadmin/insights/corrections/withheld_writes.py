@@ -4,10 +4,10 @@ It is dropped when it would have ended had it been stored. A legal hold keeps it
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -19,6 +19,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.backends.serialization import to_row
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM
+from memadmin.core.db.locking import locked
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
@@ -50,7 +51,7 @@ def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> I
     retraction_pks = _find_restated(written)
     if not retraction_pks:
         return []
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths(written[index] for index in retraction_pks)):
         suppression.require_storable([written[index] for index in retraction_pks])
         in_force = Retraction.objects.filter(undone=False).in_bulk(retraction_pks.values())
         withheld = [index for index, pk in retraction_pks.items() if pk in in_force]
@@ -163,8 +164,16 @@ def _load_in_chunks(rows: QuerySet[ReviewItem]) -> Iterator[list[ReviewItem]]:
         after = items[-1].pk
 
 
-@transaction.atomic
 def _drop(stores: Stores, items: list[ReviewItem], decision: str) -> None:
+    items_by_path = defaultdict(list)
+    for item in items:
+        items_by_path[stores.get_lock_path(item.project_id, item.app_id)].append(item)
+    for path, app_items in items_by_path.items():
+        with locked(path):
+            _drop_in_app(stores, app_items, decision)
+
+
+def _drop_in_app(stores: Stores, items: list[ReviewItem], decision: str) -> None:
     """Delete the writes. Under a legal hold, an agent's delete-all only dismisses one, for `drop_expired` to delete."""
     rows = ReviewItem.objects.filter(HAS_WRITE, pk__in=[item.pk for item in items])
     existing = set(rows.values_list("pk", flat=True))

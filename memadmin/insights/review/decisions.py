@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from django.db import transaction
-
 from memadmin.backends.contract import Outcome, Remove, Replace, Status
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, Unavailable
 from memadmin.insights.corrections import withheld_writes
 from memadmin.insights.corrections.models import Retraction
@@ -40,7 +39,7 @@ class PairResolution:
 
 def dismiss(access: Access, pk: int) -> None:
     """Leave the memories as they are, and never raise this again. A withheld write is dropped."""
-    with _open_for_decision(access, pk, *Kind) as (stores, loaded), transaction.atomic():
+    with _open_for_decision(access, pk, *Kind) as (stores, loaded), locked(*stores.list_lock_paths([loaded.item])):
         if loaded.item.kind == Kind.RELEARNED:
             legal_holds.require_no_hold(loaded.memories)
         _close(stores, loaded, "dismissed")
@@ -52,7 +51,7 @@ def accept(access: Access, pk: int) -> str:
         [written] = loaded.memories
         replaced = [] if written.namespace else stores.get_many(filter(None, [loaded.item.other]))
         outcome = withheld_writes.store_write(stores, written, replaced)
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths([loaded.item])):
             # After an unlink, the retraction that withheld it may be another person's.
             family = directory.include_aliases([person.main for person in directory.find_subjects([written]).values()])
             digests = [person.digest for person in family]
@@ -120,7 +119,7 @@ def _open_for_decision(access: Access, pk: int, *kinds: Kind) -> Iterator[tuple[
     """Load an item. In the local store, it is loaded again in a transaction around the whole decision."""
     stores, loaded = _load_item(access, pk, *kinds)
     if stores.is_local(loaded.memories):
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths([loaded.item])):
             yield _load_item(access, pk, *kinds)
     else:
         yield stores, loaded
@@ -173,12 +172,12 @@ def _apply(stores: Stores, act: Act, change: Remove | Replace) -> Outcome:
     return outcome
 
 
-@transaction.atomic
 def _close(stores: Stores, loaded: queue.LoadedItem, decision: str) -> None:
     """Record the decision. A dismissed item stays, without its text, so that it is not raised again."""
     rows = ReviewItem.objects.filter(pk=loaded.item.pk)
-    if decision == "dismissed":
-        rows.update(dismissed=True, snapshot=None)
-    else:
-        rows.delete()
-    audit_events.record(stores, Action.MEMORY_REVIEWED, loaded.memories, kind=loaded.item.kind, decision=decision)
+    with locked(*stores.list_lock_paths([loaded.item])):
+        if decision == "dismissed":
+            rows.update(dismissed=True, snapshot=None)
+        else:
+            rows.delete()
+        audit_events.record(stores, Action.MEMORY_REVIEWED, loaded.memories, kind=loaded.item.kind, decision=decision)

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from django.db import transaction
 from django.db.models.functions import Coalesce
 
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose
 from memadmin.insights.corrections import retractions
@@ -76,7 +76,7 @@ def examine_memories(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
     items = list(_find_single_items(stores, fresh, enabled))
     items += [item for item in _find_pair_items(stores, fresh, others) if item.kind in enabled]
     if items:
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths(items)):
             # While the detectors ran, someone may have been erased, or two ids unlinked. Neither may get an item.
             refusals = zip(fresh, suppression.find_refusals(fresh), strict=True)
             erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}

@@ -7,10 +7,12 @@ from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import load_row
+from memadmin.core.db.locking import locked
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.insights.corrections.models import Retraction
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 
 _OPEN = models.Q(dismissed=False)
 HAS_WRITE = models.Q(snapshot__isnull=False)
@@ -74,3 +76,10 @@ class Scan(Job):
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     after = models.PositiveBigIntegerField(default=0)  # The key of the last person done.
     cursor = models.CharField(max_length=200, blank=True)  # Within the next one's memories.
+
+    @classmethod
+    def request(cls, project: Tenant) -> None:
+        """Leave a draft, which is started once no other scan of the project runs."""
+        with locked():
+            lock_project_rows([project.pk])
+            cls.objects.get_or_create(project=project, state=cls.State.DRAFT)

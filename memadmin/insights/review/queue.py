@@ -9,6 +9,7 @@ from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Unavailable
 from memadmin.core.web.pagination import take_page
 from memadmin.insights.corrections.models import Retraction
@@ -114,10 +115,14 @@ def validate_items(stores: Stores, items: Sequence[ReviewItem], memories: Sequen
     replaced = {memory.handle for memory in memories if not memory.is_current}
     # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
     resolved = [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]
-    ReviewItem.objects.filter(pk__in=resolved).update(dismissed=True)
     outdated = [item.pk for item in items if not loaded.get(item.pk)]
-    if outdated:
-        ReviewItem.objects.filter(pk__in=outdated, dismissed=False).delete()
+    if resolved or outdated:
+        with locked():
+            # Showing the queue waits for no write. An item that one has locked is validated again the next time.
+            stale = ReviewItem.objects.filter(pk__in=[*resolved, *outdated]).select_for_update(skip_locked=True)
+            rows = ReviewItem.objects.filter(pk__in=list(stale.values_list("pk", flat=True)))
+            rows.filter(pk__in=resolved).update(dismissed=True)
+            rows.filter(dismissed=False).delete()
     return list(filter(None, loaded.values()))
 
 

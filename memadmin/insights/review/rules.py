@@ -5,12 +5,13 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from django.db import models, transaction
+from django.db import models
 
 from memadmin.backends.contract import Add, Change, Replace
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import ATTRIBUTES
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid
 from memadmin.insights.detectors import sensitive
 from memadmin.insights.review.models import ReviewItem, Scan
@@ -63,7 +64,6 @@ def list_allowed_choices(access: Access, project: Tenant, detector: str) -> list
     return [rule for rule in choices if bound is None or (rule in _LOOSENESS and _LOOSENESS[rule] <= bound)]
 
 
-@transaction.atomic
 def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
     """Set a project's rules. Turning a detector off drops its open items, and turning one on starts a scan."""
     access.require(Permission.MANAGE, project.parts)
@@ -72,7 +72,12 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
     for detector, rule in wanted.items():
         if detector not in LABELS or rule not in list_choices(detector):
             raise Invalid(f"“{rule}” is no rule for “{detector}”.", field=detector)
-    project.refresh_from_db(fields=["review_rules"])
+    with locked(project.lock_path):
+        _save_rules(access, project, wanted)
+
+
+def _save_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
+    project.refresh_from_db(fields=["review_rules", "imposed"])
     before = get_rules(project)
     changed = {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}
     if not changed:
@@ -87,7 +92,7 @@ def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> Non
     turned_off = models.Q(kind__in=off) | models.Q(detector__in=off)
     ReviewItem.objects.filter(turned_off, project=project, dismissed=False).delete()
     if any(before[detector] == ReviewRule.OFF for detector in changed):
-        Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
+        Scan.request(project)
     rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]
     chains.append_event(project.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
 

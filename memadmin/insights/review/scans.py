@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -18,6 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
 from memadmin.insights.review import detection, queue
@@ -32,6 +32,7 @@ from memadmin.people.models import Person
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -73,7 +74,7 @@ def _follow_table(model: type[Revision | Feedback]) -> int:
             break
     for project in Tenant.objects.filter(pk__in={*handles, *imported}, deleted_at=None):
         if not _examine_changes(project, handles[project.pk]) or project.pk in imported:
-            Scan.objects.get_or_create(project=project, state=Scan.State.DRAFT)
+            Scan.request(project)
     if count:
         bookmark.save()
     return count
@@ -144,23 +145,25 @@ class ReviewReader(ListingReader):
         if self.has_all:
             Scan.objects.filter(project=self.project, state=Scan.State.DONE).update(created_at=timezone.now())
         else:
-            Scan.objects.get_or_create(project=self.project, state=Scan.State.DRAFT)
+            Scan.request(self.project)
 
 
 def get_latest_scan(project: Tenant) -> Scan | None:
     return Scan.objects.filter(project=project).exclude(state=Scan.State.DRAFT).order_by("pk").last()
 
 
-@transaction.atomic
+@locked()
 def start_scan(access: Access, project: Tenant) -> Scan:
     """Begin a scan, or go on with one that failed. While one runs, this does nothing."""
     access.require(Permission.MANAGE, project.parts)
+    people = Person.objects.filter(project=project, alias_of=None).count()
+    lock_project_rows([project.pk])
     scan = get_latest_scan(project)
     if scan and scan.state == Scan.State.RUNNING:
         return scan
     if not (scan and scan.state == Scan.State.FAILED):
         Scan.objects.filter(project=project).delete()
-        scan = Scan.objects.create(project=project, total=Person.objects.filter(project=project, alias_of=None).count())
+        scan = Scan.objects.create(project=project, total=people)
     scan.start()
     if access is not SYSTEM:
         chains.append_event(project.chain, access.actor, Action.REVIEW_SCANNED)
@@ -234,6 +237,7 @@ def _is_due(project: Tenant, scans: list[Scan]) -> bool:
 
 def _reset(project: Tenant) -> None:
     """Drop the open items about the former backend's memories, and have the new one scanned."""
+    lock_project_rows([project.pk])
     items = ReviewItem.objects.filter(project=project, dismissed=False)
     items.exclude(HAS_WRITE).exclude(kind=ReviewItem.Kind.RELEARNED).delete()
     Scan.objects.filter(project=project).delete()

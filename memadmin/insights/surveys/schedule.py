@@ -6,12 +6,12 @@ A project is surveyed at most once a day, unless someone asks or the last survey
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
@@ -21,6 +21,7 @@ from memadmin.memories.write import expiry
 from memadmin.privacy.retention import rules
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.permissions import AccessibleTenants
+from memadmin.tenants.row_locks import lock_project_rows
 
 DAILY = timedelta(days=1)
 WEEKLY = timedelta(weeks=1)
@@ -48,8 +49,9 @@ def list_running(projects: Iterable[Tenant]) -> list[Survey]:
     return list(surveys.select_related("project__parent").order_by("pk"))
 
 
-@transaction.atomic
+@locked()
 def _start(project: Tenant) -> None:
+    lock_project_rows([project.pk])
     survey = Survey(project=project)
     last = Survey.objects.filter(project=project).first()
     if last:
@@ -101,11 +103,13 @@ def run_survey(survey: Survey) -> Iterator[int]:
             for _ in reader.work():
                 yield survey.position
     except Problem as problem:
-        with transaction.atomic():
+        with locked(project.lock_path):
+            lock_project_rows([project.pk])
             for reader in readers if is_still_wanted() else ():
                 reader.fail(problem)
         raise
-    with transaction.atomic():
+    with locked(project.lock_path):
+        lock_project_rows([project.pk])
         Survey.objects.filter(pk=survey.pk).update(pages=pages)
         for reader in readers if is_still_wanted() else ():
             reader.finish(whole=not stores.gaps)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.db.models import CharField, Count, Exists, OuterRef, Q, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
@@ -18,6 +17,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.backends.serialization import to_row
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import LockPath, locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
@@ -80,7 +80,7 @@ def draft_rollback(
         )
     if not entries:
         raise Invalid("It added, changed and deleted nothing here in that time. Try an earlier start.", field="since")
-    with transaction.atomic():
+    with locked():
         rollback.total = len(entries)
         rollback.save()
         for place, entry in enumerate(entries):
@@ -145,7 +145,7 @@ def get_page(
 def confirm_rollback(access: Access, rollback: Rollback, *, ticket: str = "", retract: bool = False) -> None:
     access.require(Permission.DELETE)
     options = {"ticket": Reason(ticket=ticket).ticket, "retract": retract}
-    with transaction.atomic():
+    with locked():
         ready = Rollback.objects.filter(pk=rollback.pk, confirmed=False, state=Rollback.State.DONE)
         if not ready.update(**options, confirmed=True, state=Rollback.State.DRAFT, position=0):
             raise Conflict("This undo is not ready, or has been started already.")
@@ -249,13 +249,13 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[RollbackEntry])
                 skipped[entry] = UndoVerdict.OVERTAKEN
                 del memories[entry]
     _save_verdicts(skipped)
-    removals: dict[int, dict[RollbackEntry, Memory]] = defaultdict(dict)
+    removals: dict[LockPath, dict[RollbackEntry, Memory]] = defaultdict(dict)
     for entry, memory in memories.items():
         if wanted[entry].verdict is UndoVerdict.REMOVE:
-            removals[memory.project_id][entry] = memory
-    for in_project in removals.values():
-        with stores.atomic_if_local(in_project.values()):
-            _remove(stores, in_project, reason)
+            removals[stores.get_lock_path(memory.project_id, memory.app_id)][entry] = memory
+    for in_app in removals.values():
+        with stores.atomic_if_local(in_app.values()):
+            _remove(stores, in_app, reason)
 
 
 def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reason) -> None:
@@ -264,12 +264,12 @@ def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reaso
     if stores.is_local(memories):
         memories = stores.get_many(memory.handle for memory in memories)
     fingerprints = {memory.handle: memory.fingerprint for memory in memories}
-    locked, held = plans.find_locked_and_held(stores, memories)
+    locked_handles, held = plans.find_locked_and_held(stores, memories)
     skipped: dict[RollbackEntry, UndoVerdict] = {}
     for entry, memory in removals.items():
         if fingerprints.get(memory.handle) != memory.fingerprint:
             skipped[entry] = UndoVerdict.OVERTAKEN
-        elif memory.handle in locked:
+        elif memory.handle in locked_handles:
             skipped[entry] = UndoVerdict.LOCKED
         elif memory.handle in held:
             skipped[entry] = UndoVerdict.HELD
@@ -278,7 +278,7 @@ def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reaso
     trash.trash_memories(stores, Act(Action.MEMORY_DELETED, reason), removable)
 
 
-@transaction.atomic
+@locked()
 def _save_verdicts(verdicts: dict[RollbackEntry, UndoVerdict]) -> None:
     for verdict in set(verdicts.values()):
         pks = [entry.pk for entry in verdicts if verdicts[entry] is verdict]

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Count
 from django.utils import timezone
 
 from memadmin.backends.filters import EVERYTHING, Field
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.insights.surveys import schedule
 from memadmin.memories.counters import ProjectCounter
 from memadmin.memories.stores import Stores
@@ -19,6 +19,7 @@ from memadmin.people.models import Person
 from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
+from memadmin.tenants.row_locks import lock_project_rows
 
 MAX_UNREGISTERED_APPS = 50  # A project's key may make up any number of `app_id`s. Only the largest are kept.
 
@@ -108,8 +109,9 @@ class TenantCounter(ProjectCounter):
         counts.add(left, -1)
         TenantCount.objects.filter(pk=row.pk).update(**counts.to_fields(self.project))
 
-    @transaction.atomic
+    @locked()
     def refresh_remote(self) -> None:
+        lock_project_rows([self.project.pk])
         stored_count = TenantCount.objects.filter(project=self.project).exclude(counted_at=None).first()
         if stored_count:
             counts = ProjectCounts.load(stored_count)
