@@ -17,6 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories import audit_events
@@ -41,7 +42,7 @@ _NOTHING_LEFT = Q(
 
 def configure_tenant(access: Access, tenant: Tenant, values: Mapping[str, object]) -> PeopleScan | None:
     """Change a tenant's settings. A new metadata key starts a scan, so that it applies to what is stored too."""
-    with transaction.atomic():
+    with locked(tenant.lock_path):
         if not {"name_key", "email_key"} & set(tree.configure(access, tenant, values)):
             return None
         job = PeopleScan.objects.create(tenant=tenant)
@@ -50,11 +51,11 @@ def configure_tenant(access: Access, tenant: Tenant, values: Mapping[str, object
 
 
 def rescan(project: Tenant) -> None:
-    """Read a remote project's people anew, unless that is under way."""
-    with transaction.atomic():
+    """Read a remote project's people anew, unless that is under way. Two calls at once may both start a scan."""
+    with locked():
         scans = PeopleScan.objects.filter(tenant=project)
         if not scans.filter(state=PeopleScan.State.RUNNING).exists():
-            scans.delete()
+            scans.exclude(state=PeopleScan.State.RUNNING).delete()
             PeopleScan.objects.create(tenant=project, clears=False).start()
 
 
@@ -103,7 +104,7 @@ def scan_people(job: PeopleScan) -> Iterator[int]:
         read_at = timezone.now()
     for digests in chunks(sorted(unseen), FEW_PEOPLE):
         yield position  # This comes first, so that a scan that has lost its lease drops nobody.
-        _drop_absent(digests, unseen)
+        _drop_absent(stores, digests, unseen)
 
 
 def index_newest(stores: Stores) -> None:
@@ -159,13 +160,13 @@ def drop_people_without_data(digests: Iterable[str]) -> None:
     Person.objects.filter(_NOTHING_LEFT, digest__in=digests).delete()
 
 
-@transaction.atomic
-def _drop_absent(digests: list[str], unseen: set[str]) -> None:
+def _drop_absent(stores: Stores, digests: list[str], unseen: set[str]) -> None:
     """Unlist people who have no memory in the backend, as after a change of it, if nothing else is kept of them."""
-    for person in Person.objects.filter(_NOTHING_LEFT, digest__in=digests):
-        spellings = [person, *person.spellings.all()]
-        if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
-            person.delete()
+    with locked(*stores.list_lock_paths(Person.objects.filter(digest__in=digests))):
+        for person in Person.objects.filter(_NOTHING_LEFT, digest__in=digests):
+            spellings = [person, *person.spellings.all()]
+            if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
+                person.delete()
 
 
 def _is_kept(spellings: list[Person]) -> bool:
@@ -181,14 +182,14 @@ def _is_kept(spellings: list[Person]) -> bool:
     return any(map(data_registry.must_stay_listed, spellings))
 
 
-@transaction.atomic
 def _index_people(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
     """List these memories' people, but skip any memory that was redacted or destroyed after `read_at`."""
-    since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
-    outdated = set(since.values_list("handle", flat=True))
-    changed = discovery.discover_people(stores, [memory for memory in memories if memory.handle not in outdated])
-    if changed:
-        audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
+    with locked(*stores.list_lock_paths(memories)):
+        since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
+        outdated = set(since.values_list("handle", flat=True))
+        changed = discovery.discover_people(stores, [memory for memory in memories if memory.handle not in outdated])
+        if changed:
+            audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
 
 
 def _reindex_at_mem0(project: Tenant, people: list[Person]) -> None:
@@ -211,7 +212,7 @@ def _clear_found_details(stores: Stores) -> None:
     """Clear the names and addresses that an earlier metadata key found, unless a legal hold keeps them."""
     described = directory.select_visible_people(stores).exclude(found_name="", found_email="")
     for keys in chunks(list(described.values_list("pk", flat=True))):
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths(Person.objects.filter(pk__in=keys))):
             people = list(Person.objects.filter(pk__in=keys))
             held = legal_holds.find_holds(people)
             people = [person for person in people if person.digest not in held]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from django.db import transaction
 from django.db.models import F, Q
 from django.db.models.functions import Coalesce
 
@@ -70,50 +69,47 @@ def list_people_to_link(person: Person, user_id: str) -> list[Person]:
     return [other.main, *other.main.shown_aliases]
 
 
-@transaction.atomic
 def link_alias(access: Access, digest: str, user_id: str) -> None:
     """Make an id, and any that are linked to it, aliases of a person."""
-    person, home = directory.get_writable_person(access, digest)
-    others = list_people_to_link(person, user_id)
-    if not others:
-        user_id = validation.clean_id(user_id, "alias")
-        others = [directory.get_or_create_person(person.project_id, person.app_id, user_id)]
-    _link_people(access, home, person, others)
+    with directory.lock_writable_person(access, digest) as (person, home):
+        others = list_people_to_link(person, user_id)
+        if not others:
+            user_id = validation.clean_id(user_id, "alias")
+            others = [directory.get_or_create_person(person.project_id, person.app_id, user_id)]
+        _link_people(access, home, person, others)
 
 
-@transaction.atomic
 def unlink_alias(access: Access, digest: str, alias_digest: str) -> None:
     """Unlink an alias, together with the ids that it came with and what was stored under them all.
 
     What was written through them while they were linked stays with the main id.
     """
-    person, home = directory.get_writable_person(access, digest)
-    alias = person.shown_aliases.filter(digest=alias_digest).first()
-    if not alias:
-        raise NotFound("This person has no such alias.")
-    others = list(person.shown_aliases)
-    leaving = [alias]
-    for member in leaving:  # The list grows, so it also gets the ids that came with those.
-        leaving.extend(other for other in others if other.came_with_id == member.pk)
-    unlink_exactly(access, home, person, leaving)
+    with directory.lock_writable_person(access, digest) as (person, home):
+        alias = person.shown_aliases.filter(digest=alias_digest).first()
+        if not alias:
+            raise NotFound("This person has no such alias.")
+        others = list(person.shown_aliases)
+        leaving = [alias]
+        for member in leaving:  # The list grows, so it also gets the ids that came with those.
+            leaving.extend(other for other in others if other.came_with_id == member.pk)
+        unlink_exactly(access, home, person, leaving)
 
 
-@transaction.atomic
 def set_aliases(access: Access, digest: str, user_ids: Iterable[str]) -> None:
     """Replace a person's aliases. None is taken from someone else: staff do that, seeing what would be joined."""
-    person, home = directory.get_writable_person(access, digest)
-    wanted = {compose(user_id): user_id for user_id in user_ids}
-    wanted.pop(compose(person.user_id), None)
-    if len(wanted) > limits.ALIASES:
-        raise _make_too_many_error()
-    current = {compose(alias.user_id): alias for alias in person.shown_aliases}
-    new_ids = [user_id for name, user_id in wanted.items() if name not in current]
-    new = [directory.get_or_create_person(person.project_id, person.app_id, user_id) for user_id in new_ids]
-    if any(other.alias_of_id or other.shown_aliases.exists() for other in new):
-        message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
-        raise Conflict(message, code="alias_taken", field="aliases")
-    unlink_exactly(access, home, person, [alias for name, alias in current.items() if name not in wanted])
-    _link_people(access, home, person, new)
+    with directory.lock_writable_person(access, digest) as (person, home):
+        wanted = {compose(user_id): user_id for user_id in user_ids}
+        wanted.pop(compose(person.user_id), None)
+        if len(wanted) > limits.ALIASES:
+            raise _make_too_many_error()
+        current = {compose(alias.user_id): alias for alias in person.shown_aliases}
+        new_ids = [user_id for name, user_id in wanted.items() if name not in current]
+        new = [directory.get_or_create_person(person.project_id, person.app_id, user_id) for user_id in new_ids]
+        if any(other.alias_of_id or other.shown_aliases.exists() for other in new):
+            message = "One of `aliases` already belongs to another person. Staff can join the two, on a person's page."
+            raise Conflict(message, code="alias_taken", field="aliases")
+        unlink_exactly(access, home, person, [alias for name, alias in current.items() if name not in wanted])
+        _link_people(access, home, person, new)
 
 
 def _link_people(access: Access, home: Tenant, person: Person, others: list[Person]) -> None:

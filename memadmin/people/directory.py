@@ -1,9 +1,9 @@
 """Keeps the list of people, and finds them by id, name or email address."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.db.models.functions import Coalesce
 
@@ -11,6 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.db.sql import make_placeholders
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
@@ -65,6 +66,21 @@ def get_writable_person(access: Access, digest: str) -> tuple[Person, Tenant]:
     home = tenants.home(person.project_id, person.app_id)
     access.require(Permission.WRITE, home.parts)
     return person, home
+
+
+@contextmanager
+def lock_person(tenants: AccessibleTenants, digest: str) -> Iterator[Person]:
+    """Run a block in a transaction that has locked a person's app, and yield the person as they then stand."""
+    with locked(*tenants.list_lock_paths([get_person(tenants, digest)])):
+        yield get_person(tenants, digest)
+
+
+@contextmanager
+def lock_writable_person(access: Access, digest: str) -> Iterator[tuple[Person, Tenant]]:
+    """Lock a person whom the caller may change, and yield them with their tenant."""
+    person, home = get_writable_person(access, digest)
+    with locked(home.get_app_lock_path(person.app_id)):
+        yield get_writable_person(access, digest)
 
 
 def find_by_id(tenants: AccessibleTenants, user_id: str) -> list[Person]:
@@ -126,15 +142,15 @@ def insert_people(people: list[Person]) -> None:
             _link_spellings(person)
 
 
-@transaction.atomic
 def _link_spellings(person: Person) -> None:
     """List an id under each of its spellings, as one person. The one that came first is shown."""
     spellings = [spelling for spelling in draft_spellings(person) if len(spelling.user_id) <= limits.ID_LENGTH]
-    Person.objects.bulk_create(spellings, ignore_conflicts=True)
-    rows = Person.objects.filter(digest__in=include_spellings([spelling.digest for spelling in spellings]))
-    shown = rows.filter(spelling_of=None).order_by("pk").first()
-    if shown:
-        rows.exclude(pk=shown.pk).update(spelling_of=shown, alias_of=shown.main)
+    with locked(person.project.get_app_lock_path(person.app_id)):
+        Person.objects.bulk_create(spellings, ignore_conflicts=True)
+        rows = Person.objects.filter(digest__in=include_spellings([spelling.digest for spelling in spellings]))
+        shown = rows.filter(spelling_of=None).order_by("pk").first()
+        if shown:
+            rows.exclude(pk=shown.pk).update(spelling_of=shown, alias_of=shown.main)
 
 
 def draft_person(project_id: int, app_id: str | None, user_id: str) -> Person:
@@ -157,18 +173,17 @@ def hash_details(person: Person) -> str:
     return keyed_hash("details", person.typed_name, person.typed_email)
 
 
-@transaction.atomic
 def save_details(access: Access, digest: str, *, name: str, email: str, seen: str | None = None) -> Person:
     """Set the name and email address that a person is found by. A blank one falls back to the metadata's."""
-    person, home = get_writable_person(access, digest)
-    if seen is not None and seen != hash_details(person):
-        raise Conflict("Someone changed these details while you were editing. Save again to replace theirs.")
-    person.typed_name = validation.clean_label(name, "name") if name.strip() else ""
-    person.typed_email = validation.clean_email(email, "email") if email.strip() else ""
-    person.refold()
-    person.save(update_fields=Person.DETAILS)
-    chains.append_event(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])
-    return person
+    with lock_writable_person(access, digest) as (person, home):
+        if seen is not None and seen != hash_details(person):
+            raise Conflict("Someone changed these details while you were editing. Save again to replace theirs.")
+        person.typed_name = validation.clean_label(name, "name") if name.strip() else ""
+        person.typed_email = validation.clean_email(email, "email") if email.strip() else ""
+        person.refold()
+        person.save(update_fields=Person.DETAILS)
+        chains.append_event(home.chain, access.actor, Action.PERSON_UPDATED, people=[digest])
+        return person
 
 
 def filter_people(tenants: AccessibleTenants, condition: Q) -> QuerySet[Person]:

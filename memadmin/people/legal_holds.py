@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Forbidden, NotFound
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
@@ -81,7 +81,6 @@ def select_visible_holds(access: Access) -> QuerySet[Hold]:
     return Hold.objects.filter(tenant__in=tenants).select_related("tenant__parent__parent")
 
 
-@transaction.atomic
 def place_hold(
     access: Access,
     tenant: Tenant,
@@ -98,68 +97,72 @@ def place_hold(
     """
     access.require(Permission.PRIVACY, tenant.parts)
     reference = validation.clean_reference(reference, "reference")
-    found = lookup.find_candidates(AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY), text)
-    people = lookup.choose_people(found, ticked=ticked, all_apps=all_apps, allow_unknown=allow_unknown)
-    if not ticked and (found.by_id or not people):
-        place_on_id(access, tenant, text, reference=reference)
-    for person in people:
-        if ticked or person not in found.by_id:
-            place_on_person(access, person.digest, reference=reference)
-    return found, people
+    with locked(tenant.lock_path):
+        found = lookup.find_candidates(AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY), text)
+        people = lookup.choose_people(found, ticked=ticked, all_apps=all_apps, allow_unknown=allow_unknown)
+        if not ticked and (found.by_id or not people):
+            place_on_id(access, tenant, text, reference=reference)
+        for person in people:
+            if ticked or person not in found.by_id:
+                place_on_person(access, person.digest, reference=reference)
+        return found, people
 
 
-@transaction.atomic
 def place_on_id(access: Access, tenant: Tenant, user_id: str, *, reference: str) -> Hold:
     """Hold whoever has this id anywhere in the tenant, now or later."""
     access.require(Permission.PRIVACY, tenant.parts)
     user_id = compose(validation.clean_id(user_id, "user_id"))
     tenants = AccessibleTenants(access.within(tenant.parts), Permission.PRIVACY)
-    known = [person.digest for person in directory.find_by_id(tenants, user_id)]
-    here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
-    return _place_hold(access, tenant, id_digest(user_id), known or here, reference)
+    with locked(tenant.lock_path):
+        known = [person.digest for person in directory.find_by_id(tenants, user_id)]
+        here = [person_digest(tenant.project.pk, tenant.app_id, user_id)] if tenant.parent else []
+        return _place_hold(access, tenant, id_digest(user_id), known or here, reference)
 
 
-@transaction.atomic
 def place_on_person(access: Access, digest: str, *, reference: str) -> Hold:
     tenants = AccessibleTenants(access, Permission.PRIVACY)
-    person = directory.get_person(tenants, digest)
-    home = tenants.home(person.project_id, person.app_id)
-    return _place_hold(access, home, person.digest, [person.digest], reference)
+    with directory.lock_person(tenants, digest) as person:
+        home = tenants.home(person.project_id, person.app_id)
+        return _place_hold(access, home, person.digest, [person.digest], reference)
 
 
-@transaction.atomic
 def release_by_id(access: Access, tenant: Tenant, user_id: str, *, reference: str, all_apps: bool = False) -> int:
     """Release the holds with this reference on the person with an id or address, and return how many there were."""
     access.require(Permission.PRIVACY, tenant.parts)
     access = access.within(tenant.parts)
     reference = validation.clean_reference(reference, "reference")
-    found = lookup.find_candidates(AccessibleTenants(access, Permission.PRIVACY), user_id)
-    named = list(select_visible_holds(access).filter(reference=reference, released_at=None))
-    covering = {person: set(named).intersection(find_holds([person]).get(person.digest, [])) for person in found.best}
-    if len({frozenset(holds) for holds in covering.values() if holds}) > 1:  # They are held apart, so may be strangers.
-        lookup.choose_people(found, all_apps=all_apps)
-    on_the_id = set(map(id_digest, list_spellings(found.text)))
-    holds = {hold for hold in named if hold.digest in on_the_id}.union(*covering.values())
-    if not holds:
-        raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
-    for hold in sorted(holds, key=lambda hold: hold.pk):
-        release_hold(access, hold.pk)
-    return len(holds)
+    with locked(tenant.lock_path):
+        found = lookup.find_candidates(AccessibleTenants(access, Permission.PRIVACY), user_id)
+        named = list(select_visible_holds(access).filter(reference=reference, released_at=None))
+        covering = {
+            person: set(named).intersection(find_holds([person]).get(person.digest, [])) for person in found.best
+        }
+        if (
+            len({frozenset(holds) for holds in covering.values() if holds}) > 1
+        ):  # They are held apart, so may be strangers.
+            lookup.choose_people(found, all_apps=all_apps)
+        on_the_id = set(map(id_digest, list_spellings(found.text)))
+        holds = {hold for hold in named if hold.digest in on_the_id}.union(*covering.values())
+        if not holds:
+            raise NotFound(f"No hold with that reference stands on this person in {tenant.path}.")
+        for hold in sorted(holds, key=lambda hold: hold.pk):
+            release_hold(access, hold.pk)
+        return len(holds)
 
 
 def may_release(access: Access, hold: Hold) -> bool:
     return access.depth(Permission.PRIVACY, hold.tenant.parts) <= hold.placed_depth
 
 
-@transaction.atomic
 def release_hold(access: Access, pk: int) -> None:
     hold = select_visible_holds(access).filter(pk=pk).first()
     if not hold:
         raise NotFound("There is no such hold here.")
     if not may_release(access, hold):
         raise Forbidden(FROM_ABOVE, code="set_from_above")
-    if select_active_holds().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
-        _record_event(access, hold, Action.HOLD_RELEASED)
+    with locked(hold.tenant.lock_path):
+        if select_active_holds().filter(pk=pk).update(released_at=timezone.now(), released_by=access.actor.ref):
+            _record_event(access, hold, Action.HOLD_RELEASED)
 
 
 def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], reference: str) -> Hold:

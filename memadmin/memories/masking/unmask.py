@@ -2,11 +2,12 @@
 
 from datetime import timedelta
 
-from django.db import models, transaction
+from django.db import models
 from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.validation import REFERENCE
 from memadmin.memories import audit_events
@@ -43,21 +44,20 @@ def unmask_memory(access: Access, handle: str, *, reason: str, ticket: str) -> N
     _unmask(stores, [] if person else [memory], directory.include_aliases([person]) if person else [], reason, ticket)
 
 
-@transaction.atomic
 def mask_person(access: Access, digest: str) -> None:
     stores = Stores(access)
-    family = directory.include_aliases([directory.get_person(stores, digest)])
-    digests = [person.digest for person in family]
-    deleted, _ = Unmasking.objects.filter(actor=access.actor.ref, target__in=digests).delete()
-    if deleted:
-        audit_events.record(stores, Action.PERSON_MASKED, (), family)
+    with directory.lock_person(stores, digest) as person:
+        family = directory.include_aliases([person])
+        digests = [member.digest for member in family]
+        deleted, _ = Unmasking.objects.filter(actor=access.actor.ref, target__in=digests).delete()
+        if deleted:
+            audit_events.record(stores, Action.PERSON_MASKED, (), family)
 
 
 def delete_expired_unmaskings() -> None:
     Unmasking.objects.filter(lapses_at__lte=timezone.now()).delete()
 
 
-@transaction.atomic
 def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:
     items: list[Memory | Person] = [*memories, *people]
     if reason not in UnmaskReason.values:
@@ -67,6 +67,9 @@ def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason
     if not any(map(stores.masking_policy.applies_to, items)):
         raise Conflict("Nothing here is masked from you.")
     until = {"lapses_at": timezone.now() + timedelta(minutes=MINUTES)}
-    for target in map(get_unmask_target, items):
-        Unmasking.objects.update_or_create(actor=stores.access.actor.ref, target=target, defaults=until)
-    audit_events.record(stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES)
+    with locked(*stores.list_lock_paths(items)):
+        for target in map(get_unmask_target, items):
+            Unmasking.objects.update_or_create(actor=stores.access.actor.ref, target=target, defaults=until)
+        audit_events.record(
+            stores, Action.PERSON_OPENED, memories, people, reason=reason, ticket=ticket, minutes=MINUTES
+        )

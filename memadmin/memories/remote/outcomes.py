@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Status
 from memadmin.backends.memory import Memory
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Unavailable
 from memadmin.memories import audit_events
 from memadmin.memories.models import HandleRedirect, PendingChange, Trashed
@@ -55,21 +55,21 @@ def record_outcomes(
     return outcomes, [outcome.memory for outcome in orphans if outcome.status is Status.DONE]
 
 
-@transaction.atomic
 def record_late(stores: Stores, row: PendingChange, outcome: Outcome, partner: Memory | None = None) -> list[Memory]:
     """Record a change that a later read has found, as of when it was sent. Return any orphans."""
-    current = PendingChange.objects.filter(pk=row.pk, state=State.PENDING).first()
-    if not current:
-        return []
-    act = intents.load_act(current, partner)
-    change = intents.load_change(current)
-    if current.kind == PendingChange.Kind.ADD and intents.find_recorded([outcome.memory]):  # Another add made it.
-        outcome = replace(outcome, status=Status.EXISTS)
-    notice_at = timezone.now() if current.was_in_doubt and outcome.status is Status.DONE else None
-    handle = outcome.memory.handle
-    intents.end_intent(row, State.SUCCEEDED, handle=handle, added=[handle], notice_at=notice_at)
-    _, orphans = record_outcomes(stores, act, [(change, outcome)])
-    return orphans
+    with locked(*stores.list_lock_paths([row, outcome.memory])):
+        current = PendingChange.objects.filter(pk=row.pk, state=State.PENDING).first()
+        if not current:
+            return []
+        act = intents.load_act(current, partner)
+        change = intents.load_change(current)
+        if current.kind == PendingChange.Kind.ADD and intents.find_recorded([outcome.memory]):  # Another add made it.
+            outcome = replace(outcome, status=Status.EXISTS)
+        notice_at = timezone.now() if current.was_in_doubt and outcome.status is Status.DONE else None
+        handle = outcome.memory.handle
+        intents.end_intent(row, State.SUCCEEDED, handle=handle, added=[handle], notice_at=notice_at)
+        _, orphans = record_outcomes(stores, act, [(change, outcome)])
+        return orphans
 
 
 def record_landed_changes(memories: Sequence[Memory]) -> None:

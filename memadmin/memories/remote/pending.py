@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, AddOptions, Outcome, Remove, Status
@@ -16,6 +15,7 @@ from memadmin.backends.remote import writes
 from memadmin.backends.remote.client import AddReceipt, Messages
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories import audit_events
 from memadmin.memories.models import PendingChange, Revision, Trashed
@@ -58,7 +58,7 @@ def extract_facts(
     sent_at = timezone.now()
     template = replace(template, sent_at=sent_at)
     remote.client.build_add_body(template, messages, options)  # Refuses what Mem0 cannot store.
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([template])):
         stores.require_writable([template])
         suppression.require_storable([template])
         audit_events.record(stores, Action.MEMORY_ADDED, [template], (), Event.Outcome.INTENDED)
@@ -74,7 +74,7 @@ def extract_facts(
             raise
         return intent
     intents.end_adds(adds, event=receipt.event)
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([template])):
         tree.require_not_deleted(stores.get_tenant_of(template))  # A deletion begun meanwhile removes the new facts.
         PendingChange.objects.filter(pk=intent.pk).delete()  # An erasure may have ended or removed it meanwhile.
         refusal = suppression.find_erasures([template])[0]
@@ -131,13 +131,13 @@ def confirm_deletes(deleted: list[Outcome]) -> list[Outcome]:
     return list(unrecorded.values())
 
 
-@transaction.atomic
 def mark_failed(stores: Stores, row: PendingChange, code: str) -> bool:
     """End a change as failed, with an audit event and a notice. Return whether it was still open."""
-    has_ended = intents.end_intent(row, State.FAILED, code=code, added=[], notice_at=timezone.now())
-    if has_ended:
-        _append_event(stores, row, Event.Outcome.FAILED, code)
-    return has_ended
+    with locked(*stores.list_lock_paths([row])):
+        has_ended = intents.end_intent(row, State.FAILED, code=code, added=[], notice_at=timezone.now())
+        if has_ended:
+            _append_event(stores, row, Event.Outcome.FAILED, code)
+        return has_ended
 
 
 def reconcile_extraction(stores: Stores, row: PendingChange) -> None:
@@ -156,7 +156,7 @@ def _recover(stores: Stores, intent: PendingChange, problem: Problem) -> bool:
     """Return whether an add whose call failed has landed all the same. One still in doubt is left to the worker."""
     row = PendingChange.objects.filter(pk=intent.pk)
     if not (isinstance(problem, Unavailable) and problem.in_doubt):
-        with transaction.atomic():
+        with locked(*stores.list_lock_paths([intent])):
             row.delete()
             _append_event(stores, intent, Event.Outcome.FAILED, problem.code)
         return False
@@ -199,7 +199,7 @@ def _record_facts(stores: Stores, row: PendingChange, extracted: list[Memory]) -
     facts = [memory for index, memory in enumerate(extracted) if index not in withheld]
     handles = [memory.handle for memory in facts]
     notice = {"handle": handles[0], "notice_at": timezone.now()} if row.was_in_doubt and facts else {}
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([row, *facts])):
         if not intents.end_intent(row, State.SUCCEEDED, added=handles, **notice):
             return
         revisions = Revision.objects.filter(handle__in=handles, action=Action.MEMORY_ADDED)

@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome, Remove, Status
 from memadmin.core import limits
 from memadmin.core.access import Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound, Problem
 from memadmin.memories.models import PendingChange, Revision
 from memadmin.memories.remote import intents, outcomes, pending
@@ -125,7 +125,7 @@ def _resend_delete(stores: Stores, row: PendingChange) -> None:
     # A delete that Mem0 has taken gets some minutes to be carried out.
     if not row.code and row.age < intents.LEASE:
         return
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([row])):
         refusal = _find_refusal(stores, row)
         is_over = row.age > CONFIRM_TIMEOUT and bool(refusal or row.resent)
         waiting = PendingChange.objects.filter(pk=row.pk, state=State.PENDING)
@@ -165,7 +165,7 @@ def _give_up(stores: Stores, row: PendingChange, code: str) -> None:
         pending.mark_failed(stores, row, code)
         return
     memory = row.memory
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([row])):
         # If Mem0 carries out the delete, or has done so unseen, the snapshot is the only copy of a held memory.
         if (not row.code or code == "unreadable") and not legal_holds.exclude_held([memory]):
             return

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Backend, Change, Outcome, Remove, Status
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.memories.models import PendingChange, Trashed
 from memadmin.memories.remote import intents, outcomes
@@ -26,7 +26,8 @@ from memadmin.trail.models import Event
 def commit_remotely(stores: Stores, act: Act, backend: Backend, changes: list[Change]) -> list[Outcome]:
     """Write one memory at a time. Those before a failure stay changed and on record, and the failure counts them."""
     # What is forbidden, or what Mem0 cannot store, is refused before any of it is sent.
-    guards.require_allowed(stores, act, changes)
+    with locked(*stores.list_lock_paths(change.memory for change in changes)):
+        guards.require_allowed(stores, act, changes)
     backend.stage(changes)
     written: list[Outcome] = []
     try:
@@ -51,7 +52,7 @@ def _commit_chunk(stores: Stores, act: Act, backend: Backend, changes: list[Chan
             written.append(_send_change(stores, backend, change, row))
     except Problem as failure:
         problem = failure
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([*rows, *(outcome.memory for outcome in written)])):
         if isinstance(problem, Unavailable) and problem.event:
             intents.end_adds(adds, event=problem.event)
         else:
@@ -85,13 +86,13 @@ def _find_existing(stores: Stores, act: Act, change: Change) -> Outcome | None:
     return Outcome(Status.EXISTS, found[0]) if found else None
 
 
-@transaction.atomic
 def _record_intents(stores: Stores, act: Act, changes: list[Change]) -> tuple[list[PendingChange], list[RemoteAdd]]:
     """Store each change before Mem0 is asked, so that no crash can lose its revision or what undo needs."""
-    guards.require_allowed(stores, act, changes)
-    outcomes.audit_unapplied(stores, act, changes, Event.Outcome.INTENDED)
-    rows = PendingChange.objects.bulk_create(intents.build_intent(stores, act, change) for change in changes)
-    return rows, intents.begin_adds(change.memory for change in changes if isinstance(change, Add))
+    with locked(*stores.list_lock_paths(change.memory for change in changes)):
+        guards.require_allowed(stores, act, changes)
+        outcomes.audit_unapplied(stores, act, changes, Event.Outcome.INTENDED)
+        rows = PendingChange.objects.bulk_create(intents.build_intent(stores, act, change) for change in changes)
+        return rows, intents.begin_adds(change.memory for change in changes if isinstance(change, Add))
 
 
 def _send_change(stores: Stores, backend: Backend, change: Change, row: PendingChange) -> Outcome:

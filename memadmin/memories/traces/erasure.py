@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
@@ -12,6 +11,7 @@ from django.utils import timezone
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.secrets import keyed_hash
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.terms import REDACTED
@@ -126,11 +126,13 @@ def delete_expired() -> int:
     for tenant in tenants:
         due = Trace.objects.filter(in_scopes([tenant.scope]), at__lte=now - timedelta(days=tenant.days_of_traces))
         due = due.exclude(app_id__in=[app.slug for app in tenants if app.parent_id == tenant.pk])
-        deleted += sum(map(_delete_unheld, chunks(list(due.values_list("pk", flat=True)))))
+        for app_id in set(due.values_list("app_id", flat=True).distinct()):
+            for pks in chunks(list(due.filter(app_id=app_id).values_list("pk", flat=True))):
+                with locked(tenant.get_app_lock_path(app_id)):
+                    deleted += _delete_unheld(pks)
     return deleted
 
 
-@transaction.atomic
 def _delete_unheld(pks: Sequence[int]) -> int:
     traces = list(Trace.objects.filter(pk__in=pks).only("project", "people", "question"))
     held = participants.find_held(traces)

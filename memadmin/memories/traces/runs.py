@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from django.db import transaction
-
 from memadmin.backends.filters import Field, Op, all_of, equals, equals_or_absent, iter_conditions
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.models import Trashed
 from memadmin.memories.read import search
@@ -43,7 +42,8 @@ def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
             in_run = trashed.filter(snapshot__run_id=spelling)
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
         for chunk in chunks(traces[run_id]):
-            _add_people(chunk, digests, app_id)
+            with locked(stores.get_lock_path(project_id, app_id)):
+                _add_people(chunk, digests, app_id)
 
 
 def _group_traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
@@ -58,7 +58,6 @@ def _group_traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
     return found
 
 
-@transaction.atomic
 def _add_people(pks: Sequence[int], digests: set[str], app_id: str) -> None:
     for trace in Trace.objects.filter(pk__in=pks).only("people"):
         new = sorted(digests - set(trace.people))

@@ -6,10 +6,11 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cache, cached_property
 
-from django.db import OperationalError, transaction
+from django.db import OperationalError
 from django.db.models import F, Min
 
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.terms import HashedTerms, Terms
 from memadmin.memories.traces import participants, recorder
@@ -32,7 +33,7 @@ def flush() -> None:
         return
     try:
         traces = list(_apply_censors(batch))  # First, so that no writer waits for it.
-        with transaction.atomic():
+        with locked(*(tenant.lock_path for tenant in _BatchTenants(batch).of_keys.values())):
             tenants = _BatchTenants(batch)
             _add_daily_counts(batch, tenants)
             _insert(list(_TraceDrafter(traces, tenants).build_allowed()))

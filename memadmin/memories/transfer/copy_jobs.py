@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from django.db import transaction
-
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import Access
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.memories.models import Copy
@@ -23,12 +22,12 @@ class CopyReportLine:
     fault: bool = False
 
 
-@transaction.atomic
 def start_copy(access: Access, staff: Staff, source: Tenant, target: Tenant, *, assign_app: str, dry_run: bool) -> Copy:
-    copies.CopyRoute(access, source, target, assign_app=assign_app)  # Refuses a copy that is not allowed.
-    job = Copy.objects.create(staff=staff, source=source, target=target, assign_app=assign_app, dry_run=dry_run)
-    job.start()
-    return job
+    with locked(source.lock_path, target.lock_path):
+        copies.CopyRoute(access, source, target, assign_app=assign_app)  # Refuses a copy that is not allowed.
+        job = Copy.objects.create(staff=staff, source=source, target=target, assign_app=assign_app, dry_run=dry_run)
+        job.start()
+        return job
 
 
 def get_copy(access: Access, staff: Staff, pk: int) -> Copy:

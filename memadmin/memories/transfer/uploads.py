@@ -10,7 +10,6 @@ from pathlib import PurePath
 from typing import IO
 
 from django.core.files.base import ContentFile, File
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -18,6 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.jobs import job_handler
 from memadmin.core.storage.files import list_file_names
@@ -86,7 +86,7 @@ def receive_file(access: Access, staff: Staff, tenant: Tenant, file: File) -> Up
     suffix = PurePath(file.name or "").suffix.lower()  # The rest of its name may be a person's.
     name = upload_storage().save(uuid.uuid4().hex + (suffix if suffix in SUFFIXES else ""), file)
     try:
-        with transaction.atomic():
+        with locked(tenant.lock_path):
             require_not_deleted(tenant)
             upload = Upload.objects.create(staff=staff, tenant=tenant, file=name, place=get_storage_location())
     except Conflict:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -12,6 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.core.jobs import job_handler
 from memadmin.memories import audit_events
@@ -115,7 +115,7 @@ def undo_batch(access: Access, batch: Batch) -> Batch:
         raise Conflict("Only a bulk delete or tag that has ended can be undone.")
     if batch.pending:  # Those would land after the undo, and stay.
         raise Conflict("Mem0 has yet to confirm some of these changes. Undo them all once it has.")
-    with transaction.atomic():
+    with locked():  # `undoes` is unique, so two undos at once get the same batch.
         handles = list(batch.revisions.order_by("pk").values_list("handle", flat=True))
         fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag}
         fields |= {"handles": handles, "total": batch.revisions.count()}

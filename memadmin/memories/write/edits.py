@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Add, Outcome, Replace, Status
@@ -12,6 +11,7 @@ from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import ATTRIBUTES, clean_fields, from_row, validate_memory
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db import locking
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.models import Feedback, Lock
@@ -128,7 +128,7 @@ def rate_memory(access: Access, memory: Memory, *, rating: str | None, reason: s
     note = validation.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
     for rewrite in checks.list_censors(stores.get_tenant_of(memory).project):
         note = rewrite(note)
-    with transaction.atomic():
+    with locking.locked(*stores.list_lock_paths([memory])):
         stores.require_writable([memory])
         if not stores.get_tenant_of(memory).remote:
             stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove this note.
@@ -151,7 +151,7 @@ def set_locked(access: Access, handle: str, *, locked: bool) -> None:
     stores = Stores(access)
     memory = stores.get(handle, Permission.WRITE)
     stores.masking_policy.require_unmasked(memory)
-    with transaction.atomic():
+    with locking.locked(*stores.list_lock_paths([memory])):
         require_not_deleted(stores.get_tenant_of(memory))
         if locked:
             _, changed = Lock.objects.get_or_create(handle=memory.handle, defaults=build_row_fields(stores, memory))

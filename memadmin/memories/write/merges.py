@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, time
 from typing import Any
 
-from django.db import transaction
-
 from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.memories import audit_events
 from memadmin.memories.models import Lock, Revision
@@ -55,7 +54,7 @@ def merge_duplicate(stores: Stores, kept: Memory, duplicate: Memory) -> None:
         act = Act(Action.MEMORY_CORRECTED, MERGE_REASON, partner=duplicate)
         if not edits.apply_edit(stores, act, [kept], lambda memory: _add_details(memory, duplicate)):
             raise Conflict("The copy to keep has just been deleted, so nothing was merged. Reload the queue.")
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([kept, duplicate])):
         lock = Lock.objects.filter(handle=duplicate.handle).first()
         if lock and not Lock.objects.filter(handle=kept.handle).exists():
             # The copy keeps the time and the name of the original, which is how `undo_merge` knows it.
@@ -89,7 +88,7 @@ def undo_merge(stores: Stores, duplicate: Memory, *, former: str, into: str) -> 
     if not kept.immutable:
         act = Act(Action.MEMORY_REVERTED, partner=duplicate)
         edits.apply_edit(stores, act, [kept], lambda memory: _remove_gains(memory, gains))
-    with transaction.atomic():
+    with locked(*stores.list_lock_paths([kept, duplicate])):
         for lock in Lock.objects.filter(handle=duplicate.handle):
             removed, _ = Lock.objects.filter(handle=kept.handle, actor=lock.actor, at=lock.at).delete()
             if removed:

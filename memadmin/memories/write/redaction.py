@@ -1,10 +1,11 @@
 """Takes terms out of a memory, and out of every copy that is kept of them for its person. There is no undo."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import models, transaction
+from django.db import models
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome, Replace, Status
@@ -12,6 +13,7 @@ from memadmin.backends.filters import Field, Not, all_of, equals, equals_or_abse
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import ATTRIBUTES, to_row
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.unicode import compose
 from memadmin.memories import audit_events, people_index
@@ -92,7 +94,8 @@ def resume_redaction(stores: Stores, handle: str, marks: Marks, reason: Reason, 
     targets = _find_targets_by_marks(stores, stores.get(handle), marked, is_trashed=False, copies=copies)
     if marked.found:
         _redact_targets(stores, targets, Terms(marked.found), reason, copies=copies)
-    with transaction.atomic():  # A backup or an export may have a term that is nowhere else by now.
+    # A backup or an export may have a term that is nowhere else by now.
+    with _lock_targets(stores, targets):
         if legal_holds.find_holds(targets.family):
             raise Conflict(legal_holds.HELD, code="held")
         _record_redaction(stores, targets, marks, copies=copies)
@@ -221,24 +224,30 @@ def _list_stale_handles(outcomes: list[Outcome]) -> list[str]:
     return [outcome.memory.handle for outcome in outcomes if outcome.status is Status.STALE]
 
 
-@transaction.atomic
+def _lock_targets(stores: Stores, targets: _Targets) -> AbstractContextManager[None]:
+    return locked(*stores.list_lock_paths([*targets.memories, *targets.family]))
+
+
 def _redact_related_data(
     stores: Stores, targets: _Targets, terms: Terms, reason: Reason, changed: set[str], *, copies: bool
 ) -> None:
     """Redact histories and loose text. `changed` has the handles of the memories whose rewriting is already audited."""
-    legal_holds.require_no_hold(targets.memories)
-    if legal_holds.find_holds(targets.family):
-        raise Conflict(legal_holds.HELD, code="held")
-    for handle in sorted(targets.handles):
-        _rewrite_history(handle, terms.redact)
-    targets.scan.rewrite(terms.redact)
-    if not terms.taken:
-        return
-    _record_redaction(stores, targets, terms.marks, copies=copies)
-    unaudited = [memory for memory in targets.memories if memory.handle not in changed]
-    if unaudited or not changed:
-        people = [] if unaudited else targets.family
-        audit_events.record(stores, Action.MEMORY_REDACTED, unaudited, people, reason=reason.code, ticket=reason.ticket)
+    with _lock_targets(stores, targets):
+        legal_holds.require_no_hold(targets.memories)
+        if legal_holds.find_holds(targets.family):
+            raise Conflict(legal_holds.HELD, code="held")
+        for handle in sorted(targets.handles):
+            _rewrite_history(handle, terms.redact)
+        targets.scan.rewrite(terms.redact)
+        if not terms.taken:
+            return
+        _record_redaction(stores, targets, terms.marks, copies=copies)
+        unaudited = [memory for memory in targets.memories if memory.handle not in changed]
+        if unaudited or not changed:
+            people = [] if unaudited else targets.family
+            audit_events.record(
+                stores, Action.MEMORY_REDACTED, unaudited, people, reason=reason.code, ticket=reason.ticket
+            )
 
 
 def _record_redaction(stores: Stores, targets: _Targets, marks: Marks, *, copies: bool) -> None:

@@ -1,9 +1,9 @@
 """Deletes memories, restores them, and deletes them for good."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -14,6 +14,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
 from memadmin.memories import audit_events, hooks, people_index
 from memadmin.memories.models import HandleRedirect, Trashed
@@ -133,16 +134,16 @@ def restore_rows(stores: Stores, act: Act, trashed: Iterable[Trashed]) -> list[O
     return commit(stores, act, [Add(memory) for memory in memories])
 
 
-@transaction.atomic
 def purge_memory(access: Access, handle: str) -> None:
     """Delete a memory that is in the trash for good, with its revisions, notes and feedback."""
     stores = Stores(access)
-    row = get_trashed(stores, handle)
-    stores.masking_policy.require_unmasked(row.memory)
-    legal_holds.require_no_hold([row.memory])
-    if pending.find_pending_restores([handle]):
-        raise Conflict("Its restore is pending at Mem0. Delete it for good once that has ended.", code="pending")
-    purge_rows(stores, [row])
+    with locked(*stores.list_lock_paths([get_trashed(stores, handle)])):
+        row = get_trashed(stores, handle)
+        stores.masking_policy.require_unmasked(row.memory)
+        legal_holds.require_no_hold([row.memory])
+        if pending.find_pending_restores([handle]):
+            raise Conflict("Its restore is pending at Mem0. Delete it for good once that has ended.", code="pending")
+        purge_rows(stores, [row])
 
 
 def purge_due() -> int:
@@ -189,11 +190,18 @@ def purge_related_data(handles: Sequence[str]) -> None:
 
 
 def purge_rows(stores: Stores, trashed: list[Trashed]) -> int:
+    """Delete rows of the trash for good, and return how many went. Each app has transactions of its own."""
     stores.require(Permission.PURGE, (row.memory for row in trashed))
-    with transaction.atomic():
+    rows_by_app = defaultdict(list)
+    for row in trashed:
+        rows_by_app[row.project_id, row.app_id].append(row)
+    return sum(_purge_chunk(stores, chunk) for rows in rows_by_app.values() for chunk in chunks(rows))
+
+
+def _purge_chunk(stores: Stores, trashed: list[Trashed]) -> int:
+    with locked(*stores.list_lock_paths(trashed)):
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
-        locked = Trashed.objects.select_for_update().filter(pk__in=[row.pk for row in trashed])
-        memories = [row.memory for row in locked]
+        memories = [row.memory for row in Trashed.objects.filter(pk__in=[row.pk for row in trashed])]
         restoring = pending.find_pending_restores([memory.handle for memory in memories])
         memories = legal_holds.exclude_held([memory for memory in memories if memory.handle not in restoring])
         if memories:
