@@ -4,13 +4,14 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from django.apps import apps
-from django.db import DatabaseError, models, transaction
+from django.db import DatabaseError, models
 from django.utils import timezone
 from django_tasks import task
 
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.core.outages import detect_outage
 
@@ -27,6 +28,18 @@ class Job(models.Model):
         RUNNING = "running"
         DONE = "done"
         FAILED = "failed"
+
+    class Lane(models.TextChoices):
+        """Each lane has its own threads, so a job never waits for one in another lane."""
+
+        BULK = "bulk"
+        MODEL = "model"
+        ERASURE = "erasure"
+        REWRITE = "rewrite"
+
+    lane: ClassVar[Lane] = Lane.BULK
+    owner_lookup: ClassVar[str | None] = "tenant__path"  # Leads to the path of the tenant whose turns the job uses.
+    one_at_a_time: ClassVar[bool] = False  # Whether a worker runs an owner's jobs of this model strictly in order.
 
     state = models.CharField(max_length=10, choices=State, default=State.DRAFT)
     position = models.PositiveIntegerField(default=0)
@@ -45,7 +58,7 @@ class Job(models.Model):
 
     def start(self) -> None:
         """Queue a draft, or a failed job to go on from where it stopped. Starting twice does nothing."""
-        with transaction.atomic():
+        with locked():
             startable = self._row().filter(state__in=[self.State.DRAFT, self.State.FAILED])
             if startable.update(state=self.State.RUNNING, attempts=0, error="", leased_until=None):
                 run_job.enqueue(self._meta.label, self.pk)
@@ -81,7 +94,7 @@ class Job(models.Model):
 
     def requeue(self) -> None:
         """Go to the back of the queue, so that other work gets its turn. The next yield ends this run."""
-        with transaction.atomic():
+        with locked():
             if self._row().filter(leased_until=self.leased_until).update(leased_until=None, attempts=0):
                 run_job.using(priority=-20).enqueue(self._meta.label, self.pk)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.contrib.sessions.backends.db import SessionStore
-from django.db import DatabaseError, close_old_connections, transaction
+from django.db import DatabaseError, close_old_connections
 from django.db.models import Q
 from django.utils import timezone
 from django_tasks import task
@@ -16,6 +16,7 @@ from django_tasks_db.models import DBTaskResult
 from memadmin.agents.events import prune_events
 from memadmin.agents.extraction import sources
 from memadmin.audit.verification import verify_due_chains
+from memadmin.core.db.locking import locked, name_lock
 from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled_jobs
@@ -114,7 +115,7 @@ def run_periodic_task(name: str) -> None:
         logger.exception("The periodic task %s failed", name)
 
 
-@transaction.atomic
+@locked(name_lock("periodic_tasks"))
 def enqueue(name: str) -> None:
     """Queue a periodic task, unless it is waiting already."""
     waiting = DBTaskResult.objects.ready().filter(task_path=run_periodic_task.module_path)
@@ -122,7 +123,7 @@ def enqueue(name: str) -> None:
         run_periodic_task.enqueue(name)
 
 
-@transaction.atomic
+@locked(name_lock("periodic_tasks"))
 def enqueue_due(*, starting: bool = False) -> None:
     """Queue the periodic tasks that are due, and store when each is next due.
 

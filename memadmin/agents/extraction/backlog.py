@@ -6,7 +6,6 @@ An add that a delete-all or a retention rule covers is cancelled, so that no ret
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from memadmin.agents.extraction import configuration, sources
@@ -16,6 +15,7 @@ from memadmin.backends.filters import Filter
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
@@ -42,20 +42,20 @@ def count_backlog(access: Access, project: Tenant) -> Backlog:
     return Backlog(jobs.values("pk").distinct().count(), _get_failed_jobs(project).count())
 
 
-@transaction.atomic
 def retry_failed(access: Access, project: Tenant) -> int:
     """Queue the failed adds again, oldest first, and return how many. Each resumes where it stopped."""
     access.require(Permission.MANAGE, project.parts)
-    suspension.require_writable(access, (project, None))
-    configuration.require_local_project(project)
-    if not configuration.get_extractor(access, project).url:
-        raise Conflict("The extractor is off. Set it up, and then retry.", code="no_extractor")
-    jobs = list(_get_failed_jobs(project).select_for_update().order_by("pk"))
-    for job in jobs:
-        Extraction.objects.filter(pk=job.pk).update(retryable=False, waits=0)
-        job.start()
-    if jobs:
-        chains.append_event(project.chain, access.actor, Action.EXTRACTOR_RETRIED, count=len(jobs))
+    with locked(project.lock_path):
+        suspension.require_writable(access, (project, None))
+        configuration.require_local_project(project)
+        if not configuration.get_extractor(access, project).url:
+            raise Conflict("The extractor is off. Set it up, and then retry.", code="no_extractor")
+        jobs = list(_get_failed_jobs(project).select_for_update().order_by("pk"))
+        for job in jobs:
+            Extraction.objects.filter(pk=job.pk).update(retryable=False, waits=0)
+            job.start()
+        if jobs:
+            chains.append_event(project.chain, access.actor, Action.EXTRACTOR_RETRIED, count=len(jobs))
     return len(jobs)
 
 

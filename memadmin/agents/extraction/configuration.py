@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from django.db import transaction
-
 from memadmin.agents.extraction import endpoint
 from memadmin.agents.extraction.endpoint import clean_instructions
 from memadmin.agents.extraction.models import Extractor
@@ -11,6 +9,7 @@ from memadmin.agents.extraction.replies import ExtractedFact
 from memadmin.agents.messages.turns import Turn
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Forbidden, Invalid
 from memadmin.core.private_network import clean_url
 from memadmin.core.secrets import encrypt
@@ -96,7 +95,7 @@ def _draft_extractor(access: Access, project: Tenant, settings: ExtractorSetting
     return draft
 
 
-@transaction.atomic
 def _save_fields(access: Access, project: Tenant, fields: dict[str, object], changed: list[str]) -> None:
-    Extractor.objects.update_or_create(project=project, defaults=fields)
-    chains.append_event(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)
+    with locked(project.get_app_lock_path(None)):
+        Extractor.objects.update_or_create(project=project, defaults=fields)
+        chains.append_event(project.chain, access.actor, Action.EXTRACTOR_SAVED, fields=changed)

@@ -8,7 +8,6 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.agents import events
@@ -24,6 +23,7 @@ from memadmin.backends.contract import Add, Outcome
 from memadmin.backends.memory import Memory
 from memadmin.core import limits, outbound
 from memadmin.core.access import Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Forbidden, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.core.times import to_iso
@@ -69,7 +69,7 @@ def start_extraction(
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
     access = TenantAccess.from_access(get_key_access(key), tenant, since=started_at)
     template, turns = _check_turns(access, turns, fields)
-    with transaction.atomic():
+    with locked(tenant.get_app_lock_path(template.app_id)):
         suspension.require_writable(access, (tenant, template.app_id))
         suppression.require_storable([template])
         state = Extraction.State.RUNNING if wait else Extraction.State.DRAFT
@@ -136,7 +136,7 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
             rows = [{**fields, "memory": fact.text, "categories": [*categories, *fact.categories]} for fact in facts]
             outcomes = edits.add_memories(access, tenant, rows)
             cited = [[window[place] for place in fact.sources] for fact in facts]
-            with transaction.atomic():
+            with locked(tenant.get_app_lock_path(window[0].app_id)):
                 sources.link_facts(job, list(zip(outcomes, cited, strict=True)))
                 _record_outcomes(job, outcomes)
         yield window[-1].place + 1

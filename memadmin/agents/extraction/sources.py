@@ -1,10 +1,9 @@
 """Keeps the messages that facts came from, for as long as one of those facts is kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Exists, F, Min, OuterRef, QuerySet
 from django.utils import timezone
 
@@ -15,14 +14,15 @@ from memadmin.agents.messages.turns import Turn
 from memadmin.backends.contract import Outcome, Status
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
-from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.memories import people_index
 from memadmin.memories.masking.policy import MaskingPolicy
 from memadmin.memories.models import Revision
 from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
 
 UNUSED_LIFETIME = timedelta(days=1)  # Of a message that no fact came of.
@@ -107,15 +107,27 @@ def prune_messages() -> int:
     """Delete the messages that led to no fact, and the jobs whose events have gone. Return how many messages."""
     now = timezone.now()
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
-    while pks := list(old.values_list("pk", flat=True)[: limits.CHUNK]):
-        Extraction.objects.filter(pk__in=pks).delete()
+    _change_by_app(SourceMessage.objects.filter(extraction__in=old), lambda messages: messages.update(extraction=None))
+    emptied = old.filter(messages=None)
+    for pks in chunks(list(emptied.values_list("pk", flat=True))):
+        emptied.filter(pk__in=pks).delete()
     due = _exclude_running(SourceMessage.objects.filter(drop_at__lte=now))
     due = due.exclude(pk__in=get_retryable_messages().values("pk"))
-    due_pks = list(due.values_list("pk", flat=True))
-    return sum(_delete_unless_held(due.filter(pk__in=pks)) for pks in chunks(due_pks))
+    return _change_by_app(due, _delete_unless_held)
 
 
-@transaction.atomic
+def _change_by_app(messages: QuerySet[SourceMessage], change: Callable[[QuerySet[SourceMessage]], int]) -> int:
+    """Change the messages a chunk at a time, each under its app's lock, and return how many were changed."""
+    changed = 0
+    for project_id, app_id in list(messages.values_list("project", "app_id").distinct()):
+        lock_path = Tenant.objects.get(pk=project_id).get_app_lock_path(app_id)
+        of_app = messages.filter(project=project_id, app_id=app_id)
+        for pks in chunks(list(of_app.values_list("pk", flat=True))):
+            with locked(lock_path):
+                changed += change(of_app.filter(pk__in=pks))
+    return changed
+
+
 def _delete_unless_held(messages: QuerySet[SourceMessage]) -> int:
     unheld = messages.exclude(person__in=legal_holds.find_held_digests(messages.values_list("person", flat=True)))
     speakers = set(unheld.values_list("person", flat=True))
