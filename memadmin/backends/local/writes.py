@@ -1,6 +1,6 @@
 """Writes to the local store: vectors first, outside any transaction, then the rows inside the caller's."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from django.db import connection
@@ -9,9 +9,10 @@ from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, St
 from memadmin.backends.embedder import get_embedder
 from memadmin.backends.local.approximate_index.quantization import build_sketch
 from memadmin.backends.local.conversion import to_facets, to_memory, to_stored_memory
-from memadmin.backends.local.models import Facet, Sketch, StoredMemory
+from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.memory import Memory, derive_key
-from memadmin.core.db.sql import fetch_rows, find_ids, make_placeholders
+from memadmin.core.db.pipelining import Statement
+from memadmin.core.db.sql import fetch_ids, fetch_rows, insert_later, make_placeholders, select_ids
 
 StagedChanges = list[tuple[Change, Memory, StoredMemory]]  # Each with the memory and the unsaved row that it leaves.
 _HASH_COLUMN = "twin"  # The column of `StoredMemory.content_hash`.
@@ -25,19 +26,18 @@ def stage_changes(changes: Sequence[Change]) -> StagedChanges:
         memory = replace(memory, key=derive_key(memory.project_id, memory.app_id, memory.namespace, memory.id))
         row = StoredMemory(key=memory.key) if isinstance(change, Remove) else to_stored_memory(memory)
         staged.append((change, memory, row))
-    _add_vectors([(memory, row) for change, memory, row in staged if not isinstance(change, Remove)])
+    drafts = [(memory, row) for change, memory, row in staged if not isinstance(change, Remove)]
+    # An agent's new text is seldom stored already, so looking for its vector would only cost a round trip.
+    _add_vectors(drafts, may_be_stored=not all(isinstance(change, Add) and change.once for change in changes))
     return staged
 
 
-def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
+def _add_vectors(drafts: list[tuple[Memory, StoredMemory]], *, may_be_stored: bool) -> None:
     """Give each row a vector, reusing any that this model has already made of the same text."""
     embedder = get_embedder() if drafts else None
     if not embedder:
         return
-    hashes = {row.content_hash for _, row in drafts}
-    placeholders = make_placeholders(hashes)
-    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({placeholders})"
-    vectors = {digest: vector for digest, model, vector in fetch_rows(sql, hashes) if model == embedder.name}
+    vectors = _find_vectors({row.content_hash for _, row in drafts}, embedder.name) if may_be_stored else {}
     for memory, row in drafts:
         if row.content_hash not in vectors:
             vectors[row.content_hash] = embedder.pack(memory.wording)
@@ -45,16 +45,28 @@ def _add_vectors(drafts: list[tuple[Memory, StoredMemory]]) -> None:
         row.vector_model = embedder.name
 
 
-def _lock_rows(column: str, values: Collection[str]) -> list[StoredMemory]:
-    """Return the rows with one of these values, locked until the transaction ends."""
+def _find_vectors(hashes: set[str], model_name: str) -> dict[str, bytes]:
+    placeholders = make_placeholders(hashes)
+    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({placeholders})"
+    return {digest: vector for digest, model, vector in fetch_rows(sql, hashes) if model == model_name}
+
+
+def select_stored(staged: StagedChanges) -> tuple[Statement, Statement]:
+    """Return the queries for the rows with the changes' keys, and for those with a text that is stored only once."""
     lock = "" if connection.vendor == "sqlite" else "FOR UPDATE"  # SQLite's write lock covers the whole database.
-    return list(StoredMemory.objects.in_bulk(find_ids("local_row", column, values, lock)).values())
+    keys = (row.key for _, _, row in staged)
+    hashes = (row.content_hash for change, _, row in staged if isinstance(change, Add) and change.once)
+    return select_ids("local_row", "key", keys, lock), select_ids("local_row", _HASH_COLUMN, hashes, lock)
+
+
+def _load_rows(statement: Statement) -> list[StoredMemory]:
+    return list(StoredMemory.objects.in_bulk(fetch_ids(statement)).values()) if statement.params else []
 
 
 def write_staged(staged: StagedChanges) -> list[Outcome]:
-    stored = {row.key: row for row in _lock_rows("key", [row.key for _, _, row in staged])}
-    asked_once = {row.content_hash for change, _, row in staged if isinstance(change, Add) and change.once}
-    same_text = ((row.content_hash, to_memory(row)) for row in _lock_rows(_HASH_COLUMN, asked_once))
+    with_key, with_text = map(_load_rows, select_stored(staged))
+    stored = {row.key: row for row in with_key}
+    same_text = ((row.content_hash, to_memory(row)) for row in with_text)
     by_hash = {content_hash: memory for content_hash, memory in same_text if memory.is_current and not memory.expired}
     outcomes = []
     dropped = []
@@ -85,6 +97,6 @@ def write_staged(staged: StagedChanges) -> list[Outcome]:
     if dropped:
         StoredMemory.objects.filter(pk__in=dropped).only("pk").delete()
     StoredMemory.objects.bulk_create(row for row, _ in written.values())
-    Facet.objects.bulk_create(facet for row, memory in written.values() for facet in to_facets(row, memory))
-    Sketch.objects.bulk_create(build_sketch(row) for row, _ in written.values())
+    insert_later(facet for row, memory in written.values() for facet in to_facets(row, memory))
+    insert_later(build_sketch(row) for row, _ in written.values())
     return outcomes

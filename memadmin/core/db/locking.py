@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 from django.db import connection, transaction
 
+from memadmin.core.db.pipelining import allow_sending_later
 from memadmin.core.db.sql import fetch_rows
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ def locked(*paths: LockPath) -> Iterator[None]:
     if outer and outer.paths:
         require_locked(*paths)
     inner = _Transaction(outer.paths if outer else frozenset())
-    with transaction.atomic():
+    with transaction.atomic(), allow_sending_later():
         inner.paths = inner.paths or _take_locks(paths)
         _state.current = inner
         try:
