@@ -12,7 +12,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.memories import audit_events
 from memadmin.memories.stores import DisplayedMemory, Stores
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -83,5 +83,5 @@ def _summarize(agents: QuerySet[Agent]) -> list[AgentSummary]:
 
 def _get_managed_agents(access: Access) -> QuerySet[Agent]:
     access.require(Permission.MANAGE)
-    agents = Agent.objects.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE), deleted_at=None)
+    agents = Agent.objects.filter(tenant__in=select_accessible_tenants(access, Permission.MANAGE), deleted_at=None)
     return agents.select_related("tenant__parent__parent")

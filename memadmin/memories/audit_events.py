@@ -41,6 +41,8 @@ def build_events(
 ) -> Iterator[Event]:
     handles: dict[str, set[str]] = defaultdict(set)
     digests: dict[str, set[str]] = defaultdict(set)
+    memories, people = list(memories), list(people)
+    tenants.prefetch_homes([*memories, *people])
     for memory in memories:
         chain = tenants.home(memory.project_id, memory.app_id).chain
         handles[chain].update([memory.handle] if memory.key else [])  # One that Mem0 has yet to store has none.

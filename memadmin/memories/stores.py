@@ -3,6 +3,7 @@
 Only `memories` touches a `Backend`. The packages above it read through the methods of `Stores`.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +17,7 @@ from memadmin.backends.contract import Add, Backend, Count, Group, Page, Share, 
 from memadmin.backends.filters import Field, Filter
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.memory import Memory
-from memadmin.backends.querysets import in_scopes
+from memadmin.backends.querysets import has_project, in_scopes
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
@@ -33,6 +34,7 @@ from memadmin.tenants.permissions import AccessibleTenants
 
 T = TypeVar("T")
 
+_PROJECT_ID = re.compile(r"[1-9][0-9]{0,17}")
 NO_SUCH_MEMORY = "There is no such memory here."
 
 
@@ -65,14 +67,13 @@ class Stores(AccessibleTenants):
 
     @cached_property
     def backends(self) -> list[Backend]:
-        local = [scope for scope in self.scopes if not self.projects[scope.project_id].remote]
-        if self.remotes and not local:
+        if self.remotes and not self.local_scopes:
             return [*self.remotes]
-        return [LocalStore(local, brief=self.brief), *self.remotes]
+        return [LocalStore(self.local_scopes, brief=self.brief), *self.remotes]
 
     @cached_property
     def remotes(self) -> list[RemoteStore]:
-        connections = ((scope, self.projects[scope.project_id].remote) for scope in self.scopes)
+        connections = ((self.get_scope(project.pk), project.remote) for project in self.remote_projects)
         return [RemoteStore(scope, remote.client(), brief=self.brief) for scope, remote in connections if remote]
 
     @property
@@ -98,7 +99,7 @@ class Stores(AccessibleTenants):
     def narrow_to_project(self, project_id: int) -> "Stores":
         backend = self.get_backend(project_id)
         if not backend.capabilities.remote:
-            backend = LocalStore([scope for scope in self.scopes if scope.project_id == project_id], brief=self.brief)
+            backend = LocalStore([self.get_scope(project_id)], brief=self.brief)
         return self._narrow_to(backend)
 
     def narrow_to_local(self) -> "Stores":
@@ -152,7 +153,7 @@ class Stores(AccessibleTenants):
         return limits.REMOTE_CHUNK if self.remotes else limits.CHUNK
 
     def get_backend(self, project_id: int) -> Backend:
-        return next(backend for backend in self.backends for scope in backend.scopes if scope.project_id == project_id)
+        return next(backend for backend in self.backends if has_project(backend.scopes, project_id))
 
     def get_remote(self, project_id: int) -> RemoteStore:
         [remote] = [remote for remote in self.remotes if remote.client.project_id == project_id]
@@ -189,13 +190,15 @@ class Stores(AccessibleTenants):
 
     def _fetch(self, handles: Iterable[str]) -> list[Memory]:
         keys = defaultdict(list)
-        project_ids = {str(project_id): project_id for project_id in self.projects}
         for handle in handles:
             project, _, key = handle.partition(".")
-            if project in project_ids and key.isascii() and key.isprintable():
-                keys[project_ids[project]].append(key)
+            if _PROJECT_ID.fullmatch(project) and key.isascii() and key.isprintable():
+                keys[int(project)].append(key)
+        self.prefetch_projects(keys)
         memories = []
         for project_id, project_keys in keys.items():
+            if project_id not in self.projects:
+                continue
             found = self.get_backend(project_id).get(project_keys)
             memories += [memory for memory in found if memory.project_id == project_id]
         return memories
@@ -277,6 +280,7 @@ class Stores(AccessibleTenants):
         return Count(sum(count.value for count in counts), exact=exact)
 
     def show(self, memories: list[Memory], scores: dict[str, float] | None = None) -> list[DisplayedMemory]:
+        self.prefetch_homes(memories)
         leaving: set[str] = set()
         at_mem0 = [memory for memory in memories if self.projects[memory.project_id].remote]
         if at_mem0:

@@ -14,7 +14,7 @@ from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Person, Suppression, id_digest, person_digest
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
+from memadmin.tenants.permissions import AccessibleTenants, select_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -77,7 +77,7 @@ def is_being_erased(people: Sequence[Person]) -> bool:
 
 def select_visible_holds(access: Access) -> QuerySet[Hold]:
     access.require(Permission.PRIVACY)
-    tenants = list_accessible_tenants(access, Permission.PRIVACY)
+    tenants = select_accessible_tenants(access, Permission.PRIVACY)
     return Hold.objects.filter(tenant__in=tenants).select_related("tenant__parent__parent")
 
 

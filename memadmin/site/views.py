@@ -21,7 +21,11 @@ from memadmin.tenants.brands import hosts
 from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from memadmin.tenants.middleware import StaffRequest, requires_permission, signed_in
 from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
-from memadmin.tenants.permissions import list_accessible_tenants, list_managed_projects, require_unsuspended
+from memadmin.tenants.permissions import (
+    list_managed_projects,
+    require_unsuspended,
+    select_accessible_tenants,
+)
 
 
 @require_safe
@@ -122,4 +126,4 @@ def _may_add_project(access: Access) -> bool:
 
 
 def _lacks_project(access: Access) -> bool:
-    return access.allows(Permission.MANAGE) and not any(tenant.parent for tenant in list_accessible_tenants(access))
+    return access.allows(Permission.MANAGE) and not select_accessible_tenants(access).exclude(parent=None).exists()

@@ -1,7 +1,9 @@
 """Tenants, staff, and the roles that join them."""
 
 from datetime import timedelta
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -42,6 +44,16 @@ def strip_tombstones(path: str) -> str:
 def get_parts(tenant: "Tenant | None") -> TenantPath:
     """Return a tenant's path. None is the installation, whose path is empty."""
     return tenant.parts if tenant else ()
+
+
+def match_levels(*levels: str) -> models.Q:
+    """Return the condition for the tenants at some of `LEVELS`."""
+    conditions = {
+        "org": models.Q(parent=None),
+        "project": models.Q(parent__isnull=False, parent__parent=None),
+        "app": models.Q(parent__parent__isnull=False),
+    }
+    return reduce(or_, (conditions[level] for level in levels))
 
 
 class TenantManager(models.Manager["Tenant"]):

@@ -1,20 +1,23 @@
 """Resolves an `Access` into its accessible tenants."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, reduce
 from operator import or_
 from typing import Protocol
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Scope
+from memadmin.backends.querysets import WholeProjects, is_in_scopes
 from memadmin.core.access import Access, Grant, Permission, TenantPath
+from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import LockPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import suspension
-from memadmin.tenants.models import Staff, Tenant, get_parts
+from memadmin.tenants.models import Connection, Staff, Tenant, get_parts, match_levels
+from memadmin.tenants.projects import AllProjects, select_projects
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
 
@@ -34,6 +37,8 @@ class TenantAccess(Access):
     """An access to one project or app, which carries that tenant to spare a query. Use it for one request only."""
 
     tenant: Tenant
+    # What `list_inactive_apps` returns for a project, if that was read along with it.
+    inactive_apps: Sequence[Tenant] | None = field(default=None, kw_only=True, compare=False)
 
     @classmethod
     def from_access(cls, access: Access, tenant: Tenant, *, since: datetime) -> "TenantAccess":
@@ -59,10 +64,30 @@ def get_acting_staff(access: Access) -> Staff | None:
     return Staff.objects.get(pk=pk) if kind == "staff" else None
 
 
+def select_accessible_tenants(
+    access: Access, permission: Permission | None = None, *, deleted: bool = False
+) -> QuerySet[Tenant]:
+    """Return a query for the tenants where the actor has the permission (or any), to page, search or filter by."""
+    roots = access.paths(permission)
+    rows = Tenant.objects.all() if deleted else Tenant.objects.filter(deleted_at=None)
+    if () in roots:
+        return rows
+    return rows.filter(reduce(or_, map(_match_below, roots), Q(path__in=["/".join(root) for root in roots])))
+
+
+def _match_below(root: TenantPath) -> Q:
+    # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
+    path = "/".join(root)
+    return Q(path__gt=f"{path}/", path__lt=f"{path}0")
+
+
 def list_accessible_tenants(
     access: Access, permission: Permission | None = None, *, deleted: bool = False
 ) -> list[Tenant]:
-    """Return the tenants where the actor has the permission (or any, if none is named), parents first."""
+    """Return the tenants where the actor has the permission (or any, if none is named), parents first.
+
+    It loads every one, so a page that an operator can open takes `select_accessible_tenants`.
+    """
     paths = access.paths(permission)
     if isinstance(access, TenantAccess) and paths == [access.tenant.parts]:
         apps = [] if access.tenant.app_id else suspension.list_children(access.tenant.pk)
@@ -80,9 +105,7 @@ def _load_subtrees(roots: list[TenantPath]) -> list[Tenant]:
     rows = Tenant.objects.select_related(None).select_related("connection").order_by()
     if () not in roots:
         lineages = {"/".join(root[: depth + 1]) for root in roots for depth in range(len(root))}
-        # "0" follows "/". No index serves `startswith` on SQLite, where it also ignores case.
-        below = (Q(path__gt=f"{path}/", path__lt=f"{path}0") for path in map("/".join, roots))
-        rows = rows.filter(reduce(or_, below, Q(path__in=sorted(lineages))))
+        rows = rows.filter(reduce(or_, map(_match_below, roots), Q(path__in=sorted(lineages))))
     tenants = {tenant.pk: tenant for tenant in rows}
     for tenant in tenants.values():
         if tenant.parent_id in tenants:
@@ -108,8 +131,27 @@ def get_tenant(access: Access, path: str, permission: Permission | None = None) 
     return tenant
 
 
+def select_managed_projects(access: Access) -> QuerySet[Tenant]:
+    return select_accessible_tenants(access, Permission.MANAGE).filter(match_levels("project"))
+
+
 def list_managed_projects(access: Access) -> list[Tenant]:
-    return [tenant for tenant in list_accessible_tenants(access, Permission.MANAGE) if tenant.level == "project"]
+    return sorted(select_managed_projects(access), key=lambda project: project.parts)
+
+
+def find_only_project(access: Access) -> Tenant | None:
+    """Return the project that the actor manages, unless there are several or none."""
+    projects = list(select_managed_projects(access).order_by()[:2])
+    return projects[0] if len(projects) == 1 else None
+
+
+def list_inactive_apps(project: Tenant) -> list[Tenant]:
+    """Return the apps that `find_inactive_apps` needs: the inactive ones, and those that took a deleted one's id."""
+    sql = """SELECT * FROM tenants_tenant WHERE parent_id = %(pk)s AND (
+        suspended_at IS NOT NULL OR closed_at IS NOT NULL OR deleted_at IS NOT NULL OR path IN (
+            SELECT replace(path, '~' || id, '') FROM tenants_tenant WHERE parent_id = %(pk)s AND deleted_at IS NOT NULL
+        ))"""
+    return list(Tenant.objects.raw(sql, {"pk": project.pk}))
 
 
 def get_chain(tenant: Tenant | None) -> str:
@@ -128,25 +170,57 @@ def list_actor_chains(access: Access) -> list[str]:
 class AccessibleTenants:
     """The tenants where an access has one permission. Creating it refuses an access that has the permission nowhere.
 
-    For a key, it leaves out the apps that are suspended, being deleted or deleted.
+    For a key, it leaves out the apps that are suspended, being deleted or deleted. The tenants of an operator, and the
+    apps of a project's key, may be thousands, so those are loaded as they are asked for.
     """
+
+    projects: Mapping[int, Tenant]
 
     def __init__(self, access: Access, permission: Permission) -> None:
         access.require(permission)
         self.access = access
-        tenants = list_accessible_tenants(access, permission, deleted=True)
-        self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
+        self.permission = permission
+        self._homes: dict[tuple[int, str | None], Tenant] = {}
+        self._loads_on_demand = True
         self._inactive_apps: dict[str, suspension.InactiveState] = {}
-        if access.is_key and (not tenants or tenants[0].is_inactive):  # Its own project or app comes first.
+        paths = access.paths(permission)
+        if () in paths and not (access.is_key or access.previews_key):
+            self.projects = AllProjects()
+        elif isinstance(access, TenantAccess) and access.tenant.level == "project" and paths == [access.tenant.parts]:
+            apps = list_inactive_apps(access.tenant) if access.inactive_apps is None else access.inactive_apps
+            self._set_known([access.tenant], apps)
+        else:
+            self._loads_on_demand = False
+            tenants = list_accessible_tenants(access, permission, deleted=True)
+            self.tenants = [tenant for tenant in tenants if not tenant.deleted_at]
+            self._set_known(tenants, [tenant for tenant in tenants if tenant.app_id])
+
+    def _set_known(self, tenants: list[Tenant], apps: Sequence[Tenant]) -> None:
+        if self.access.is_key and (not tenants or tenants[0].is_inactive):  # Its own project or app comes first.
             raise Forbidden("This key's tenant is suspended or deleted.", code="suspended")
-        if access.is_key or access.previews_key:
-            apps = [tenant for tenant in tenants if tenant.app_id]
-            self._inactive_apps = suspension.find_inactive_apps(apps, since=access.since)
-        self._homes = {(tenant.project.pk, tenant.app_id): tenant for tenant in self.tenants if tenant.parent}
-        self.projects = {tenant.project.pk: tenant.project for tenant in self._homes.values()}
+        if self.access.is_key or self.access.previews_key:
+            self._inactive_apps = suspension.find_inactive_apps(apps, since=self.access.since)
+        homes = [tenant for tenant in tenants if tenant.parent and not tenant.deleted_at]
+        self._homes = {(home.project.pk, home.app_id): home for home in homes}
+        self.projects = {home.project.pk: home.project for home in homes}
 
     @cached_property
-    def scopes(self) -> list[Scope]:
+    def tenants(self) -> list[Tenant]:
+        """Every one of them, parents first. A page takes `select_tenants` or `home`."""
+        return list_accessible_tenants(self.access, self.permission)
+
+    def select_tenants(self) -> QuerySet[Tenant]:
+        return select_accessible_tenants(self.access, self.permission)
+
+    def select_projects(self) -> QuerySet[Tenant]:
+        """Return `projects` as a query."""
+        everywhere = isinstance(self.projects, AllProjects)
+        return select_projects() if everywhere else select_projects().filter(pk__in=list(self.projects))
+
+    @cached_property
+    def scopes(self) -> Sequence[Scope]:
+        if isinstance(self.projects, AllProjects):
+            return WholeProjects(select_projects(), lambda pk: pk in self.projects)
         apps: dict[int, set[str | None]] = {}
         for project_id, app_id in self._homes:
             apps.setdefault(project_id, set()).add(app_id)
@@ -156,8 +230,29 @@ class AccessibleTenants:
             for pk, ids in apps.items()
         ]
 
+    @cached_property
+    def local_scopes(self) -> Sequence[Scope]:
+        """The scopes of the projects whose memories are in the local store."""
+        if isinstance(self.projects, AllProjects):
+            at_mem0 = {project.pk for project in self.remote_projects}
+            local = select_projects().filter(connection=None) if at_mem0 else select_projects()
+            return WholeProjects(local, lambda pk: pk in self.projects and pk not in at_mem0)
+        return [scope for scope in self.scopes if not self.projects[scope.project_id].remote]
+
+    @cached_property
+    def remote_projects(self) -> list[Tenant]:
+        """The projects whose memories are at Mem0."""
+        if isinstance(self.projects, AllProjects):
+            return self.projects.load(select_projects().filter(pk__in=Connection.objects.values("project")))
+        return [project for project in self.projects.values() if project.remote]
+
+    def get_scope(self, project_id: int) -> Scope:
+        if isinstance(self.projects, AllProjects):
+            return self.projects[project_id].scope
+        return next(scope for scope in self.scopes if scope.project_id == project_id)
+
     def covers(self, project_id: int, app_id: str | None) -> bool:
-        return any(scope.contains(project_id, app_id) for scope in self.scopes)
+        return is_in_scopes(self.scopes, project_id, app_id)
 
     def get_lock_path(self, project_id: int, app_id: str | None) -> LockPath:
         return self.projects[project_id].get_app_lock_path(app_id)
@@ -178,8 +273,30 @@ class AccessibleTenants:
     @property
     def direct_projects(self) -> list[Tenant]:
         """The projects whose agents also call Mem0 directly, where nothing of memadmin's can see or stop them."""
-        return [project for project in self.projects.values() if project.remote and project.remote.direct]
+        return [project for project in self.remote_projects if project.remote and project.remote.direct]
 
     def home(self, project_id: int, app_id: str | None) -> Tenant:
         """Return the app or, for an `app_id` that is not registered, the project."""
-        return self._homes.get((project_id, app_id or None)) or self._homes[project_id, None]
+        place = (project_id, app_id or None)
+        self._load_homes([place])
+        return self._homes.get(place) or self._homes[project_id, None]
+
+    def prefetch_projects(self, project_ids: Iterable[int]) -> None:
+        if isinstance(self.projects, AllProjects):
+            self.projects.prefetch(project_ids)
+
+    def prefetch_homes(self, things: Iterable[InApp]) -> None:
+        """Load the homes of a page's memories, people or rows together, so that `home` makes no query for each."""
+        self._load_homes((thing.project_id, thing.app_id or None) for thing in things)
+
+    def _load_homes(self, places: Iterable[tuple[int, str | None]]) -> None:
+        missing = {place for place in places if place not in self._homes} if self._loads_on_demand else set()
+        self.prefetch_projects(project_id for project_id, _ in missing)
+        homes = {(pk, app_id): self.projects[pk] for pk, app_id in missing if pk in self.projects}
+        paths = [f"{project.path}/{app_id}" for (_, app_id), project in homes.items() if app_id]
+        for chunk in chunks(filter(str.isprintable, paths)):
+            for app in Tenant.objects.select_related(None).order_by().filter(path__in=chunk, deleted_at=None):
+                if app.parent_id in self.projects:  # Not so if its project has been replaced by a namesake.
+                    app.parent = self.projects[app.parent_id]
+                    homes[app.project.pk, app.slug] = app
+        self._homes |= homes

@@ -14,7 +14,7 @@ from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.tenants import policies, suspension
 from memadmin.tenants.brands.hosts import clean_host
 from memadmin.tenants.models import LEVELS, Tenant, get_parts
-from memadmin.tenants.permissions import get_chain, list_accessible_tenants, split_path
+from memadmin.tenants.permissions import get_chain, list_accessible_tenants, select_accessible_tenants, split_path
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -79,10 +79,10 @@ def create_tenant(access: Access, parent: Tenant | None, *, name: str, slug: str
 
 
 def get_managed_tenant(access: Access, pk: int, *, deleted: bool = False) -> Tenant:
-    for tenant in list_accessible_tenants(access, Permission.MANAGE, deleted=deleted):
-        if tenant.pk == pk:
-            return tenant
-    raise NotFound("There is no such tenant.")
+    tenant = select_accessible_tenants(access, Permission.MANAGE, deleted=deleted).filter(pk=pk).first()
+    if tenant is None:
+        raise NotFound("There is no such tenant.")
+    return tenant
 
 
 def manages_parent(access: Access, tenant: Tenant) -> bool:

@@ -15,7 +15,7 @@ from memadmin.core.cli.field_options import set_fields
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.secrets import hash_token
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -115,6 +115,6 @@ def _create_key(access: Access, agent: Agent, lifetime: timedelta | None, rate_l
 
 def _get_managed_keys(access: Access) -> QuerySet[Key]:
     access.require(Permission.MANAGE)
-    return Key.objects.filter(agent__tenant__in=list_accessible_tenants(access, Permission.MANAGE)).select_related(
+    return Key.objects.filter(agent__tenant__in=select_accessible_tenants(access, Permission.MANAGE)).select_related(
         "agent__tenant__parent__parent", "agent__tenant__connection", "agent__tenant__parent__connection"
     )

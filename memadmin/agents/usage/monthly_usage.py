@@ -13,7 +13,7 @@ from django.utils import timezone
 from memadmin.agents.models import BackendUsage, Usage
 from memadmin.core.access import Access, Permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import list_accessible_tenants, select_accessible_tenants
 
 MONTHS_SHOWN = 12
 
@@ -55,7 +55,7 @@ def add_usage(tenant_id: int, month: date, counts: UsageCounts) -> None:
 
 def _get_managed_usage(access: Access) -> QuerySet[Usage]:
     access.require(Permission.MANAGE)
-    return Usage.objects.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE, deleted=True))
+    return Usage.objects.filter(tenant__in=select_accessible_tenants(access, Permission.MANAGE, deleted=True))
 
 
 class CallCounterKey(NamedTuple):

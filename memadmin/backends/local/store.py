@@ -17,7 +17,7 @@ from memadmin.backends.local.models import Facet, StoredMemory
 from memadmin.backends.local.search import run_search
 from memadmin.backends.local.sql import build_index_condition, compile_filter
 from memadmin.backends.memory import Memory, derive_key
-from memadmin.backends.querysets import COUNT_LIMIT, count_up_to, in_scopes, scan_columns
+from memadmin.backends.querysets import COUNT_LIMIT, count_up_to, group_by_index, in_scopes, is_in_scopes, scan_columns
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import EPOCH
@@ -65,10 +65,8 @@ class LocalStore:
         rows = rows.defer("vector", "terms").order_by(*order)
         if cursor:
             rows = rows.filter(_build_cursor_condition(cursor, "gt" if oldest_first else "lt"))
-        # One index gives each group's rows in order. Asked for several groups at once, SQLite would sort them all.
-        groups = [[scope for scope in self.scopes if scope.apps is None]]
-        groups += [[scope] for scope in self.scopes if scope.apps is not None]
-        queries = [rows.filter(in_scopes(scopes)) for scopes in groups if scopes]
+        # Asked for several groups at once, SQLite would sort them all.
+        queries = [rows.filter(in_scopes(scopes)) for scopes in group_by_index(self.scopes) if scopes]
         end = offset + limit + 1
         if len(queries) == 1:
             found = list(queries[0][offset:end])
@@ -151,7 +149,7 @@ class LocalStore:
         return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
 
     def _is_in_scope(self, item: StoredMemory | Memory) -> bool:
-        return any(scope.contains(item.project_id, item.app_id) for scope in self.scopes)
+        return is_in_scopes(self.scopes, item.project_id, item.app_id)
 
 
 def _build_cursor_condition(cursor: str, beyond: str) -> Q:

@@ -36,10 +36,11 @@ class MaskingPolicy:
     def __init__(self, tenants: AccessibleTenants) -> None:
         self._accessible = tenants
         access = tenants.access
+        # Whoever may export the memories can read them anyway.
+        reads_everything = access.actor.is_agent or access.allows(Permission.EXPORT, ())
         self.masked_tenants = {
             home
-            for home in ([] if access.actor.is_agent else tenants.tenants)
-            # Whoever may export the memories can read them anyway.
+            for home in ([] if reads_everything else tenants.tenants)
             if home.parent and home.policy("masking") == "on" and not access.allows(Permission.EXPORT, home.parts)
         }
 

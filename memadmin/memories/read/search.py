@@ -111,7 +111,8 @@ def find_handles(stores: Stores, query: SearchQuery, *, limit: int) -> list[str]
     readable = Stores(stores.access)
     kind, where = _interpret_query(readable, query)
     if kind is QueryKind.WORDS:
-        excess = 0 if readable.scopes == stores.scopes else readable.count(where).value - stores.count(where).value
+        same_scopes = list(readable.scopes) == list(stores.scopes)
+        excess = 0 if same_scopes else readable.count(where).value - stores.count(where).value
         hits, _ = _rank_hits(readable, where, query.text, limit + excess)
         return [memory.handle for memory in _keep_accessible(stores, hits)][:limit]
     found = (f"{project_id}.{key}" for backend in stores.backends for project_id, key in backend.keys(where))
@@ -125,7 +126,7 @@ def read_page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool 
         raise make_cursor_error()
 
     def read(backend: Backend) -> tuple[str, Page]:
-        name = str(min((scope.project_id for scope in backend.scopes), default=0))
+        name = str(backend.scopes[0].project_id) if backend.capabilities.remote else "local"
         return name, backend.page(where, limit=PAGE_SIZE, cursor=positions.get(name, ""), oldest_first=oldest_first)
 
     streams, more = [], False

@@ -29,7 +29,7 @@ from memadmin.memories.transfer.formats import SUFFIXES, ImportFile
 from memadmin.memories.transfer.models import DateOrder, Upload, upload_storage
 from memadmin.people.data_registry import DataSubject
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import get_access, list_accessible_tenants
+from memadmin.tenants.permissions import get_access, select_accessible_tenants
 from memadmin.tenants.tree import require_not_deleted, require_project_or_app
 
 State = Upload.State
@@ -97,7 +97,7 @@ def receive_file(access: Access, staff: Staff, tenant: Tenant, file: File) -> Up
 
 
 def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
-    tenants = list_accessible_tenants(access, Permission.IMPORT)
+    tenants = select_accessible_tenants(access, Permission.IMPORT)
     upload = Upload.objects.filter(staff=staff, tenant__in=tenants, pk=pk).first()
     if upload:
         return upload
@@ -105,7 +105,7 @@ def get_upload(access: Access, staff: Staff, pk: int) -> Upload:
 
 
 def list_recent(access: Access, staff: Staff) -> list[Upload]:
-    uploads = Upload.objects.filter(staff=staff, tenant__in=list_accessible_tenants(access, Permission.IMPORT))
+    uploads = Upload.objects.filter(staff=staff, tenant__in=select_accessible_tenants(access, Permission.IMPORT))
     return list(uploads.select_related("tenant").order_by("-pk")[:10])
 
 

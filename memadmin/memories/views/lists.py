@@ -110,4 +110,4 @@ def _lacks_embedding_model(request: StaffRequest) -> bool:
     """Return whether a search goes by words alone. Only the local store needs our embedding model, not Mem0."""
     if has_model():
         return False
-    return not all(project.remote for project in AccessibleTenants(request.access, Permission.READ).projects.values())
+    return bool(AccessibleTenants(request.access, Permission.READ).local_scopes)

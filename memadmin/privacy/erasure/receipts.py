@@ -18,7 +18,7 @@ from memadmin.privacy.erasure import entities
 from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, HELD, NOT_CLEAN, REDACTED, Erasure, Receipt
 from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Connection, Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -107,7 +107,7 @@ def issue_receipt(
 
 def get_visible(access: Access) -> QuerySet[Receipt]:
     access.require(Permission.AUDIT)
-    tenants = list_accessible_tenants(access, Permission.AUDIT, deleted=True)
+    tenants = select_accessible_tenants(access, Permission.AUDIT, deleted=True)
     receipts = Receipt.objects.filter(erasure__tenant__in=tenants)
     return receipts.select_related("erasure__tenant__parent__parent").order_by("-issued_at")
 

@@ -15,7 +15,7 @@ from memadmin.people.models import Hold, Person
 from memadmin.privacy.requests import anonymization
 from memadmin.privacy.requests.models import SOON, PrivacyRequest, get_utc_today
 from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -33,7 +33,7 @@ _WHY_NOT: dict[str, str] = {
 
 def get_visible_requests(access: Access, permission: Permission = Permission.PRIVACY) -> QuerySet[PrivacyRequest]:
     access.require(permission)
-    found = PrivacyRequest.objects.filter(tenant__in=list_accessible_tenants(access, permission))
+    found = PrivacyRequest.objects.filter(tenant__in=select_accessible_tenants(access, permission))
     return found.select_related("tenant__parent__parent", "owner")
 
 

@@ -25,7 +25,7 @@ from memadmin.privacy.erasure.targets import open_stores
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 from memadmin.tenants import policies, tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import list_accessible_tenants, select_accessible_tenants
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -99,6 +99,8 @@ def list_rules(access: Access) -> list[RetentionRule]:
 
 def list_inherited(access: Access) -> list[RetentionRule]:
     """Return the rules of projects of which only some apps are accessible. They apply to those apps too."""
+    if access.allows(Permission.PRIVACY, ()):
+        return []
     tenants = list_accessible_tenants(access, Permission.PRIVACY)
     above = {tenant.project for tenant in tenants if tenant.app_id} - set(tenants)
     return list(get_active_rules().filter(tenant__in=above).order_by("pk"))
@@ -179,5 +181,5 @@ def _record_decision(access: Access, rule: RetentionRule, leeway: int | None) ->
 
 def _get_visible_rules(access: Access) -> QuerySet[RetentionRule]:
     access.require(Permission.PRIVACY)
-    rules = RetentionRule.objects.filter(tenant__in=list_accessible_tenants(access, Permission.PRIVACY))
+    rules = RetentionRule.objects.filter(tenant__in=select_accessible_tenants(access, Permission.PRIVACY))
     return rules.select_related("tenant__parent__parent")

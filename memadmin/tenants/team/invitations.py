@@ -18,7 +18,12 @@ from memadmin.core.validation import clean_email
 from memadmin.tenants import emails, security_events
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
-from memadmin.tenants.permissions import get_access, get_acting_staff, get_chain, list_accessible_tenants
+from memadmin.tenants.permissions import (
+    get_access,
+    get_acting_staff,
+    get_chain,
+    select_accessible_tenants,
+)
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
 from memadmin.tenants.team.members import add_role, require_grantable
@@ -61,7 +66,7 @@ def list_invitations(access: Access) -> QuerySet[Invitation]:
     rows = Invitation.objects.select_related("tenant__parent__parent").order_by("email", "pk")
     if access.allows(Permission.MANAGE, ()):
         return rows
-    return rows.filter(tenant__in=list_accessible_tenants(access, Permission.MANAGE))
+    return rows.filter(tenant__in=select_accessible_tenants(access, Permission.MANAGE))
 
 
 def get_invitation(access: Access, pk: int) -> Invitation:

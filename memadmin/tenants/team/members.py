@@ -11,7 +11,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.validation import clean_email
 from memadmin.tenants import security_events
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
-from memadmin.tenants.permissions import get_access, get_chain, list_accessible_tenants
+from memadmin.tenants.permissions import get_access, get_chain, select_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.tenants.signin.models import SignInLink
 from memadmin.tenants.team.models import Invitation
@@ -96,7 +96,7 @@ def list_memberships(access: Access, permission: Permission = Permission.MANAGE)
     access.require(permission)
     rows = Membership.objects.select_related("staff__home", "tenant__parent__parent")
     if not access.allows(permission, ()):
-        rows = rows.filter(tenant__in=list_accessible_tenants(access, permission))
+        rows = rows.filter(tenant__in=select_accessible_tenants(access, permission))
     return rows.order_by("staff__email", "staff", "tenant__path", "role")
 
 
@@ -152,7 +152,7 @@ def _revoke_links_and_sessions(access: Access, removed: Membership) -> None:
     SignInLink.objects.filter(staff=staff).delete()
     received = Invitation.objects.filter(email=staff.email)
     if removed.tenant:
-        received = received.filter(tenant__in=list_accessible_tenants(access.within(removed.tenant.parts)))
+        received = received.filter(tenant__in=select_accessible_tenants(access.within(removed.tenant.parts)))
     received.delete()
     if removed.role in (Role.ADMIN, Role.OPERATOR):  # They may have kept a copy of any link that they made.
         SignInLink.objects.filter(issued_by=staff).delete()
