@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -15,6 +14,8 @@ from memadmin.backends.contract import Outcome, Status
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.contention import delete_unlocked
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound
 from memadmin.memories import agent_memories
 from memadmin.memories.models import PendingChange
@@ -69,15 +70,19 @@ def load_event(access: Access, call: Call) -> CallEvent:
     return _load_events(access, [call])[0]
 
 
-@transaction.atomic
 def record_delete(
     tenant: Tenant, kind: Call.Kind, counts: DeleteCounts, *, app_id: str | None, started_at: datetime
 ) -> Call:
     call = Call(project=tenant.project, kind=kind, count=counts.count, started_at=started_at)
     call.app_id = tenant.app_id or app_id or ""
     call.skipped_suspended = counts.skipped_suspended and not call.app_id
-    call.save()
-    call.deletes.add(*pending.find_pending_deletes(counts.pending))
+    if not counts.pending:
+        call.save()
+        return call
+    # An erasure must not remove a pending delete between finding it and pointing to it.
+    with locked(tenant.get_app_lock_path(call.app_id) if call.app_id else tenant.lock_path):
+        call.save()
+        call.deletes.add(*pending.find_pending_deletes(counts.pending))
     return call
 
 
@@ -101,11 +106,7 @@ def list_events(access: Access, *, limit: int, offset: int, app_id: str | None =
 
 def prune_events() -> int:
     """Delete the events that are past their lifetime, and return how many."""
-    expired = Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME)
-    pruned = 0
-    while pks := list(expired.values_list("pk", flat=True)[: limits.CHUNK]):
-        Call.objects.filter(pk__in=pks).delete()
-        pruned += len(pks)
+    pruned = delete_unlocked(Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME))
     pending.prune_ended(LIFETIME)
     return pruned
 

@@ -1,5 +1,7 @@
 """What an admin sees of agents: their keys, their refusals, and what they wrote."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -9,6 +11,7 @@ from django.utils import timezone
 from memadmin.agents.models import Agent, Key, Refusal
 from memadmin.agents.usage import activity
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound
 from memadmin.memories import audit_events
 from memadmin.memories.stores import DisplayedMemory, Stores
@@ -44,6 +47,13 @@ def get_agent(access: Access, agent_id: int) -> Agent:
     if not agent:
         raise NotFound("There is no such agent here.")
     return agent
+
+
+@contextmanager
+def lock_agent(access: Access, pk: int) -> Iterator[Agent]:
+    """Run a block in a transaction that has locked the agent's tenant, and yield the agent as it is then."""
+    with locked(get_agent(access, pk).tenant.lock_path):
+        yield get_agent(access, pk)
 
 
 def get_summary(access: Access, agent_id: int) -> AgentSummary:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from django import forms
-from django.db import transaction
 
 from memadmin.core.access import Access, Permission, TenantPath
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid
 from memadmin.core.private_network import MEM0_URL
 from memadmin.tenants import tree
@@ -40,18 +40,19 @@ class ProjectForm(forms.Form):
     )
     project = forms.CharField(max_length=64, help_text="One product, whose agents share a store of memories.")
 
-    @transaction.atomic
     def save(self, access: Access) -> Tenant:
         known = {tenant for managed in list_accessible_tenants(access, Permission.MANAGE) for tenant in managed.lineage}
         parts: TenantPath = ()
         for field in ("org", "project"):
             siblings = sorted((tenant for tenant in known if tenant.parts[:-1] == parts), key=lambda tenant: tenant.pk)
             parts = (*parts, _choose_slug(siblings, self.cleaned_data[field], field))
-        project = tree.add_tenant(access, "/".join(parts))
-        for tenant in project.lineage:
-            if tenant not in known:
-                tree.configure(access, tenant, {"name": self.cleaned_data[tenant.level]})
-        return project
+        has_org = any(tenant.parts == parts[:1] for tenant in known)
+        with locked(parts if has_org else parts[:1]):
+            project = tree.add_tenant(access, "/".join(parts))
+            for tenant in project.lineage:
+                if tenant not in known:
+                    tree.configure(access, tenant, {"name": self.cleaned_data[tenant.level]})
+            return project
 
 
 class Mem0ProjectForm(ProjectForm):

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.backends.contract import Account
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid, Problem
 from memadmin.core.private_network import MEM0_URL, clean_url
 from memadmin.core.secrets import encrypt, keyed_hash
+from memadmin.tenants import suspension
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -57,7 +58,8 @@ def verify_connection(access: Access, project: Tenant, wanted: ConnectionSetting
 def save_connection(access: Access, project: Tenant, connection: Connection | None, account: Account) -> None:
     """Make a tested connection the project's, or with None, go back to the local store."""
     _require_project(access, project)
-    with transaction.atomic():
+    with locked(project.lock_path):
+        suspension.require_no_tombstone(project)
         stored = Connection.objects.filter(project=project)
         if stored.values_list("account", flat=True).first() != (connection.account if connection else None):
             reset_counts(project)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import require_locked
 from memadmin.core.errors import Forbidden, Invalid
 from memadmin.tenants.models import DAY_POLICIES, ORG_DEPTH, Tenant
 
@@ -34,6 +35,7 @@ def enforce_protection(
 
     Call it inside the transaction that changes the protection.
     """
+    require_locked(tenant.lock_path)
     row = Tenant.objects.filter(pk=tenant.pk)
     tenant.imposed = row.values_list("imposed", flat=True).get()
     bound = get_imposed_limit(access, tenant, name, permission)

@@ -1,9 +1,9 @@
 """Audit events about an actor, not about a memory: sign-ins and refusals."""
 
 from django.core.cache import cache
-from django.db import transaction
 
 from memadmin.core.access import ANONYMOUS, Access
+from memadmin.core.db.locking import locked
 from memadmin.tenants.models import Staff
 from memadmin.tenants.permissions import get_access, list_actor_chains
 from memadmin.trail import chains
@@ -16,7 +16,7 @@ ANONYMOUS_INTERVAL_SECONDS = 60
 def record_event(
     access: Access, action: Action, outcome: Event.Outcome = Event.Outcome.DONE, **details: chains.Detail
 ) -> None:
-    with transaction.atomic():
+    with locked():
         for chain in list_actor_chains(access):
             chains.append_event(chain, access.actor, action, outcome=outcome, people=(), memories=(), **details)
 

@@ -49,9 +49,14 @@ def find_inactive_apps(apps: Sequence[Tenant], *, since: datetime | None = None)
 
 
 def require_writable(access: Access, *destinations: Destination) -> None:
-    """Refuse a write to a tenant that is inactive in the database now. A suspension stops only keys.
+    """Refuse a write to an inactive tenant, under the write's lock, so that no suspension or deletion can miss it."""
+    require_active(access, *destinations)
 
-    Call it inside the write's transaction, or a deletion could miss the write.
+
+def require_active(access: Access, *destinations: Destination) -> None:
+    """Refuse a tenant that is inactive in the database now. A suspension stops only keys.
+
+    It needs no lock, so it can refuse early. A write is guarded by `require_writable`.
     """
     inactive = _load_inactive(home for home, _ in destinations)
     projects = {home.pk for home, app_id in destinations if app_id and not home.app_id}
@@ -64,6 +69,12 @@ def require_writable(access: Access, *destinations: Destination) -> None:
         for state, level, slug in reversed(states):  # The error names the lowest one.
             if state and (access.is_key or state is not InactiveState.SUSPENDED):
                 raise make_inactive_error(state, level, slug)
+
+
+def require_no_tombstone(tenant: Tenant | None) -> None:
+    """Refuse a tenant whose deletion has ended since it was read. Nothing would remove what is added to it."""
+    if tenant and Tenant.objects.filter(pk=tenant.pk, deleted_at__isnull=False).exists():
+        raise make_inactive_error(InactiveState.DELETED, tenant.level, tenant.former_slug)
 
 
 def find_deleted_tenants(tenants: Iterable[Tenant]) -> set[Tenant]:

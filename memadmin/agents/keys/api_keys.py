@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Mapping
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -12,6 +11,7 @@ from memadmin.agents.models import Agent, Key
 from memadmin.agents.profiles.profile_edits import save_profile
 from memadmin.core.access import Access, Actor, Grant, Permission
 from memadmin.core.cli.field_options import set_fields
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.secrets import hash_token
 from memadmin.tenants.models import Tenant
@@ -23,7 +23,6 @@ MAX_DAYS = 3650
 MAX_OVERLAP_HOURS = 30 * 24
 
 
-@transaction.atomic
 def issue_key(
     access: Access,
     tenant: Tenant,
@@ -36,26 +35,27 @@ def issue_key(
     """Create or update an agent, and return a new key for it. Only its digest is kept, so it is shown once."""
     if days is not None and not 1 <= days <= MAX_DAYS:
         raise Invalid(f"A key that expires lasts from 1 to {MAX_DAYS:,} days.", field="days")
-    owner = save_profile(access, tenant, agent, settings or {})
-    return _create_key(access, owner, timedelta(days=days) if days else None, rate_limit)[1]
+    with locked(tenant.lock_path):
+        owner = save_profile(access, tenant, agent, settings or {})
+        return _create_key(access, owner, timedelta(days=days) if days else None, rate_limit)[1]
 
 
-@transaction.atomic
 def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
     """Return a new key with the old one's lifetime and rate limit. The old one works until the overlap ends."""
     if not 0 <= overlap_hours <= MAX_OVERLAP_HOURS:
         raise Invalid(f"An overlap lasts from 0 to {MAX_OVERLAP_HOURS} hours.", field="overlap_hours")
-    old = get_key(access, prefix)
-    if old.revoked_at or old.rotated:
-        raise Conflict("That key has already been revoked or rotated. Rotate its successor, or issue a new one.")
-    lifetime = old.expires_at - old.created_at if old.expires_at else None
-    new, token = _create_key(access, old.agent, lifetime, old.rate_limit)
-    old.rotated = True
-    old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
-    old.save(update_fields=["rotated", "expires_at"])
-    chain = old.agent.tenant.chain
-    chains.append_event(chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref)
-    return token
+    with locked(get_key(access, prefix).agent.tenant.lock_path):
+        old = get_key(access, prefix)
+        if old.revoked_at or old.rotated:
+            raise Conflict("That key has already been revoked or rotated. Rotate its successor, or issue a new one.")
+        lifetime = old.expires_at - old.created_at if old.expires_at else None
+        new, token = _create_key(access, old.agent, lifetime, old.rate_limit)
+        old.rotated = True
+        old.expires_at = min(filter(None, [old.expires_at, new.created_at + timedelta(hours=overlap_hours)]))
+        old.save(update_fields=["rotated", "expires_at"])
+        chain = old.agent.tenant.chain
+        chains.append_event(chain, access.actor, Action.KEY_ROTATED, agent=old.agent_id, key=old.ref, to=new.ref)
+        return token
 
 
 def find_key(token: str) -> Key | None:
@@ -92,13 +92,13 @@ def get_key(access: Access, prefix: str) -> Key:
     return key
 
 
-@transaction.atomic
+@locked()
 def revoke_key(access: Access, prefix: str) -> Key:
+    """Revoke a key. It takes no lock on the tenant, so a leaked key is stopped at once, however busy that is."""
     key = get_key(access, prefix)
-    if not key.revoked_at:
-        key.revoked_at = timezone.now()
-        key.save(update_fields=["revoked_at"])
+    if Key.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
         chains.append_event(key.agent.tenant.chain, access.actor, Action.KEY_REVOKED, agent=key.agent_id, key=key.ref)
+    key.refresh_from_db(fields=["revoked_at"])
     return key
 
 

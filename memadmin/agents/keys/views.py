@@ -1,6 +1,5 @@
 """The pages that issue, rotate and revoke an agent's keys."""
 
-from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -27,8 +26,8 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
     agent = summary.agent
     if form.is_valid():
         with show_errors_on(form):
-            with transaction.atomic():
-                agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
+            # It is read again, because a name that has gone since would make a new agent.
+            with overview.lock_agent(request.access, pk) as agent:
                 token = issue_key(request.access, agent.tenant, agent=agent.name, **form.cleaned_data)
             return _render_new_key(request, agent, token)
     return render(request, "agents/keys.html", {"agent": agent, "summary": summary, "form": form})

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from django.db import transaction
 from dotenv import dotenv_values
 from dotenv.parser import Binding, parse_stream
 
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles.profile_edits import save_profile
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid
 from memadmin.core.validation import clean_id
 from memadmin.tenants import tree
@@ -42,21 +42,26 @@ class EnvSetup:
         return self.agent.tenant.app_id or self.taken.get(APP)
 
 
-@transaction.atomic
 def set_up_agent(access: Access, tenant: Tenant, name: str, text: str) -> EnvSetup:
     """Save a profile from the file. What it leaves out goes back to its default, which the bot runs with."""
     text = text.removeprefix("\ufeff")
     unread = list(_find_unread_lines(text))
     taken = _read_variables(text)
     settings = {field: taken.get(variable, getattr(Agent(), field)) for field, variable in PROFILE_VARIABLES.items()}
-    try:
-        agent = save_profile(access, tenant, name, settings)
-    except Invalid as problem:
-        if problem.field not in PROFILE_VARIABLES:
-            raise
-        allowed = "user, agent or both" if problem.field == "scope_mode" else "true or false"
-        raise Invalid(f"{PROFILE_VARIABLES[problem.field]} must be {allowed}.", field="env") from None
-    return EnvSetup(agent, taken, list(_adopt_ids(access, tenant, taken)), unread)
+    adopting = [
+        owner for variable, owner in _get_id_owners(tenant).items() if variable in taken and _may_adopt(access, owner)
+    ]
+    with locked(tenant.lock_path, *(owner.lock_path for owner in adopting)):
+        for owner in adopting:
+            owner.refresh_from_db(fields=["mem0_id"])
+        try:
+            agent = save_profile(access, tenant, name, settings)
+        except Invalid as problem:
+            if problem.field not in PROFILE_VARIABLES:
+                raise
+            allowed = "user, agent or both" if problem.field == "scope_mode" else "true or false"
+            raise Invalid(f"{PROFILE_VARIABLES[problem.field]} must be {allowed}.", field="env") from None
+        return EnvSetup(agent, taken, list(_adopt_ids(access, tenant, taken)), unread)
 
 
 def _find_unread_lines(text: str) -> Iterator[int]:
@@ -99,8 +104,16 @@ def _clean_value(name: str, value: str) -> str:
         raise Invalid(str(problem).replace("`", ""), field="env") from None
 
 
+def _get_id_owners(tenant: Tenant) -> dict[str, Tenant]:
+    return dict(zip((ORG, PROJECT), tenant.lineage, strict=False))
+
+
+def _may_adopt(access: Access, owner: Tenant) -> bool:
+    return not owner.mem0_id and access.allows(Permission.MANAGE, owner.parts)
+
+
 def _adopt_ids(access: Access, tenant: Tenant, taken: Mapping[str, str]) -> Iterator[str]:
-    for variable, owner in ((ORG, tenant.org), (PROJECT, tenant.project)):
+    for variable, owner in _get_id_owners(tenant).items():
         mem0_id = taken.get(variable)
         if mem0_id in (None, owner.slug, owner.mem0_id):
             continue

@@ -4,18 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import transaction
 from django.db.models import QuerySet
 
 from memadmin.agents.models import Agent, default_patterns
-from memadmin.agents.overview import get_agent
+from memadmin.agents.overview import lock_agent
 from memadmin.agents.profiles.signal_capture import clean_patterns, clean_rules
 from memadmin.core.access import Access, Permission
 from memadmin.core.cli.field_options import set_fields
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.core.unicode import list_spellings
 from memadmin.core.validation import clean_id, clean_string
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.suspension import require_no_tombstone
 from memadmin.tenants.tree import require_project_or_app
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -49,45 +50,49 @@ _CLEANERS: dict[str, Callable[[Any, str], object]] = {
 }
 
 
-@transaction.atomic
 def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[str, object]) -> Agent:
     """Create an agent, or change the given settings of the one with this name."""
     access.require(Permission.MANAGE, tenant.parts)
     require_project_or_app(tenant)
     name = clean_id(name, "agent")
-    namesakes = Agent.objects.filter(tenant=tenant, name__in=list_spellings(name), deleted_at=None)
-    names = list(namesakes.values_list("name", flat=True))
-    if names and name not in names:
-        name = names[0]
-    agent, created = Agent.objects.get_or_create(tenant=tenant, name=name, deleted_at=None)
-    if created:
-        _require_unused_id(agent, field="agent")
-    cleaned = {field: _CLEANERS[field](raw, field) if field in _CLEANERS else raw for field, raw in settings.items()}
-    changed = set_fields(agent, cleaned, allowed=Agent.SETTINGS)
-    if created or changed:
-        agent.save(update_fields=changed)
-        flags = {flag: getattr(agent, flag) for flag in Agent.FLAGS}
-        chains.append_event(tenant.chain, access.actor, Action.AGENT_SAVED, agent=agent.pk, fields=changed, **flags)
-    return agent
+    with locked(tenant.lock_path):
+        require_no_tombstone(tenant)
+        namesakes = Agent.objects.filter(tenant=tenant, name__in=list_spellings(name), deleted_at=None)
+        names = list(namesakes.values_list("name", flat=True))
+        if names and name not in names:
+            name = names[0]
+        agent, created = Agent.objects.get_or_create(tenant=tenant, name=name, deleted_at=None)
+        if created:
+            _require_unused_id(agent, field="agent")
+        cleaned = {
+            field: _CLEANERS[field](raw, field) if field in _CLEANERS else raw for field, raw in settings.items()
+        }
+        changed = set_fields(agent, cleaned, allowed=Agent.SETTINGS)
+        if created or changed:
+            agent.save(update_fields=changed)
+            flags = {flag: getattr(agent, flag) for flag in Agent.FLAGS}
+            chains.append_event(tenant.chain, access.actor, Action.AGENT_SAVED, agent=agent.pk, fields=changed, **flags)
+        return agent
 
 
-@transaction.atomic
 def rename_agent(access: Access, agent_id: int, *, name: str, as_id: bool = False) -> bool:
     """Rename an agent, and say whether anything changed. It keeps its default `agent_id`, unless `as_id` is set."""
-    agent = get_agent(access, agent_id)
-    old_name = agent.name
-    old_id = agent.default_id
-    agent.name = clean_id(name, "name")
-    agent.kept_id = "" if as_id or agent.name == old_id else old_id
-    if (agent.name, agent.default_id) == (old_name, old_id):
-        return False
-    if _get_other_agents(agent).filter(name__in=list_spellings(agent.name)).exists():
-        raise Conflict("Another agent here has that name. Choose another.", field="name")
-    _require_unused_id(agent, field="name")
-    agent.save(update_fields=["name", "kept_id"])
-    id_changed = agent.default_id != old_id
-    chains.append_event(agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=id_changed)
-    return True
+    with lock_agent(access, agent_id) as agent:
+        old_name = agent.name
+        old_id = agent.default_id
+        agent.name = clean_id(name, "name")
+        agent.kept_id = "" if as_id or agent.name == old_id else old_id
+        if (agent.name, agent.default_id) == (old_name, old_id):
+            return False
+        if _get_other_agents(agent).filter(name__in=list_spellings(agent.name)).exists():
+            raise Conflict("Another agent here has that name. Choose another.", field="name")
+        _require_unused_id(agent, field="name")
+        agent.save(update_fields=["name", "kept_id"])
+        id_changed = agent.default_id != old_id
+        chains.append_event(
+            agent.tenant.chain, access.actor, Action.AGENT_RENAMED, agent=agent.pk, id_changed=id_changed
+        )
+        return True
 
 
 def _require_unused_id(agent: Agent, *, field: str) -> None:

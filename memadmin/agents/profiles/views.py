@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
@@ -27,8 +26,8 @@ def profile(request: StaffRequest, pk: int) -> HttpResponse:
     initial["capture_rules"] = as_json(initial["capture_rules"]) if initial["capture_rules"] else ""
     form = ProfileForm(get_post_data(request), initial=initial)
     if form.is_valid():
-        with show_errors_on(form), transaction.atomic():
-            agent = overview.get_agent(request.access, pk)  # A name that has gone since would make a new agent.
+        # It is read again, because a name that has gone since would make a new agent.
+        with show_errors_on(form), overview.lock_agent(request.access, pk) as agent:
             save_profile(request.access, agent.tenant, agent.name, form.cleaned_data)
             show_toast(request, "Saved.")
             return redirect(links.build_url(request, "profiles:agent_profile", pk))

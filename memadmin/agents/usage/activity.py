@@ -5,12 +5,13 @@ import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import NamedTuple, Self
 
 import httpx
-from django.db import DatabaseError, OperationalError, close_old_connections, transaction
+from django.db import DatabaseError, OperationalError, close_old_connections
 from django.db.models import F, Q
 from django.utils import timezone
 
@@ -21,6 +22,8 @@ from memadmin.agents.usage.monthly_usage import CallCounterKey, UsageCounts
 from memadmin.backends.serialization import CLEANERS
 from memadmin.core import outbound
 from memadmin.core.buffers import Buffer
+from memadmin.core.db.contention import LockBusy, locked_if_free
+from memadmin.core.db.locking import name_lock
 from memadmin.memories.traces import storage
 
 logger = logging.getLogger(__name__)
@@ -141,22 +144,38 @@ outbound.OBSERVERS.append(count_backend_call)
 
 
 def flush() -> None:
-    """Store what this process has gathered, traces included. If the database is away, the rest waits for next time."""
+    """Store what this process has gathered, traces included. What is locked, or the database is away for, waits."""
     storage.flush()
     unstored = buffer.drain()
     try:
-        monthly_usage.add_mem0_calls(unstored.backend_calls)
-        unstored.backend_calls.clear()
-        for key_id, tenant_id in Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__tenant"):
-            _store_key_activity(key_id, tenant_id, unstored.by_key[key_id])
-            del unstored.by_key[key_id]
+        _store_activity(unstored)
     except OperationalError:  # Any other error would come again, and block all later counts.
-        with buffer.edit() as activity:
-            activity.backend_calls.update(unstored.backend_calls)
-            for key_id, key_activity in unstored.by_key.items():
-                key_activity.merge(activity.by_key[key_id])
-                activity.by_key[key_id] = key_activity
+        _put_back(unstored)
         raise
+    _put_back(unstored)
+
+
+def _store_activity(unstored: _Activity) -> None:
+    """Store each project's and each key's counts in a transaction of their own, and take them out of `unstored`."""
+    for counter_key, count in list(unstored.backend_calls.items()):
+        with suppress(LockBusy):
+            with locked_if_free():
+                monthly_usage.add_mem0_calls(counter_key, count)
+            del unstored.backend_calls[counter_key]
+    tenant_ids = dict(Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__tenant"))
+    for key_id, key_activity in list(unstored.by_key.items()):
+        with suppress(LockBusy):
+            if key_id in tenant_ids:
+                _store_key_activity(key_id, tenant_ids[key_id], key_activity)
+            del unstored.by_key[key_id]
+
+
+def _put_back(unstored: _Activity) -> None:
+    with buffer.edit() as activity:
+        activity.backend_calls.update(unstored.backend_calls)
+        for key_id, key_activity in unstored.by_key.items():
+            key_activity.merge(activity.by_key[key_id])
+            activity.by_key[key_id] = key_activity
 
 
 def flush_periodically() -> None:
@@ -173,21 +192,26 @@ def flush_periodically() -> None:
             logger.exception("Could not store the agents' activity")
 
 
-@transaction.atomic
 def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity) -> None:
-    at = key_activity.used_at
-    if at:  # Another process may have stored a later time.
-        Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
-    for month, counts in key_activity.months.items():
-        monthly_usage.add_usage(tenant_id, month, UsageCounts(**counts))
-    if key_activity.read_since:
-        for day, calls in key_activity.days.items():
-            kept = daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)
-            daily_reads.add_daily_reads(key_id, day, kept)
-    if not key_activity.refusals:
-        return
+    """Store one key's counts. Processes take turns at a key, so its reads and refusals need no order of locking."""
+    with locked_if_free(name_lock("activity", key_id)):
+        if key_activity.read_since:
+            for day, calls in key_activity.days.items():
+                kept = daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)
+                daily_reads.add_daily_reads(key_id, day, kept)
+        if key_activity.refusals:
+            _store_refusals(key_id, key_activity.refusals)
+        # These rows come last, because a call with a quota or a rate limit waits while they are locked.
+        for month, counts in sorted(key_activity.months.items()):
+            monthly_usage.add_usage(tenant_id, month, UsageCounts(**counts))
+        at = key_activity.used_at
+        if at:  # Another process may have stored a later time.
+            Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
+
+
+def _store_refusals(key_id: int, gathered: dict[_RefusalCause, tuple[int, datetime]]) -> None:
     refusals = Refusal.objects.filter(key=key_id)
-    for cause, (count, at) in key_activity.refusals.items():
+    for cause, (count, at) in gathered.items():
         if not refusals.filter(**cause._asdict()).update(count=F("count") + count, at=at):
             Refusal.objects.create(key_id=key_id, count=count, at=at, **cause._asdict())
     refusals.filter(pk__in=list(refusals.order_by("-at", "-pk").values_list("pk", flat=True)[REFUSALS_KEPT:])).delete()

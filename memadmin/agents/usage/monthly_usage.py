@@ -1,12 +1,10 @@
 """Counts by month what each tenant's keys did, and the calls to each project's Mem0. `activity` gathers the counts."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Literal, NamedTuple
 
-from django.db import transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -72,15 +70,10 @@ def classify_call(method: str, path: str) -> CallKind:
     return "retrievals" if _RETRIEVAL.fullmatch(call) else "others"
 
 
-def add_mem0_calls(counts: Mapping[CallCounterKey, int]) -> None:
-    projects = set(Tenant.objects.filter(pk__in={key.project_id for key in counts}).values_list("pk", flat=True))
-    if not projects:
-        return
-    with transaction.atomic():
-        for key, count in counts.items():
-            if key.project_id in projects:
-                row, _ = BackendUsage.objects.get_or_create(project_id=key.project_id, month=key.month)
-                BackendUsage.objects.filter(pk=row.pk).update(**{key.kind: F(key.kind) + count})
+def add_mem0_calls(key: CallCounterKey, count: int) -> None:
+    if Tenant.objects.filter(pk=key.project_id).exists():
+        row, _ = BackendUsage.objects.get_or_create(project_id=key.project_id, month=key.month)
+        BackendUsage.objects.filter(pk=row.pk).update(**{key.kind: F(key.kind) + count})
 
 
 def list_mem0_calls(access: Access, project: Tenant) -> list[BackendUsage]:

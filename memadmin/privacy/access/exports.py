@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 from django.core.files.base import File
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
+from memadmin.core.db.locking import locked, require_locked
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.storage.files import list_file_names
@@ -32,6 +32,7 @@ from memadmin.trail.actions import Action
 def start_export(access: Access, request: PrivacyRequest) -> None:
     """Start an export, which replaces the request's earlier one. Call it inside a transaction."""
     access.require(Permission.EXPORT, request.tenant.parts)
+    require_locked(request.tenant.lock_path)
     if Suppression.objects.filter(digest__in=request.people, erasing=True).exists():
         raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
     _delete(request.exports.all())
@@ -66,7 +67,7 @@ def write_export(export: AccessExport) -> Iterator[int]:
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)
         files = draft.render(document, brand=appearance.get_shared_brand(list(homes)))
-        with transaction.atomic():
+        with locked():
             # With the row locked, an erasure either finds the files, or has deleted the row and none are written.
             if row.select_for_update().first():
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
@@ -135,14 +136,17 @@ def _get_chosen_digests(request: PrivacyRequest) -> list[str]:
 def _find_overlapping(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
     """Compare the lists in Python, since SQLite cannot look inside JSON lists. There are only a week's exports."""
     rows = AccessExport.objects.values_list("pk", column)
-    return AccessExport.objects.filter(pk__in=[pk for pk, values in rows if not wanted.isdisjoint(values)])
+    return AccessExport.objects.filter(pk__in=[pk for pk, values in rows if not wanted.isdisjoint(values)]).order_by(
+        "pk"
+    )
 
 
 def _delete(exports: Iterable[AccessExport]) -> None:
     """Delete the exports. A file that is stored on another machine is left to `delete_expired` there."""
     for export in exports:
-        with transaction.atomic():
-            AccessExport.objects.filter(pk=export.pk).delete()
+        with locked():
+            if not AccessExport.objects.filter(pk=export.pk).delete()[0]:
+                continue  # Another transaction has deleted it, with its files.
             _delete_files(export)
             chain = export.request.tenant.chain
             reference = export.request.reference

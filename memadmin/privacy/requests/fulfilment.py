@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from django.db import transaction
-
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.jobs import Job
@@ -24,7 +22,7 @@ _CHANGED = "The matches have changed since they were ticked. Tick them again."
 
 def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
     """Run the plan whose fingerprint is `seen`. An erasure closes itself once verified; a correction is manual."""
-    with transaction.atomic():
+    with records.lock_tenant_of(access, pk):
         request = _lock_approved(access, pk, seen)
         people = plans.get_planned_people(access, request)
         if not people:
@@ -52,15 +50,15 @@ def carry_out(access: Access, pk: int, *, seen: str, typed: str = "") -> None:
         raise Conflict("A memory that mentions them has gone since. Review the choice.", code="stale_plan") from None
 
 
-@transaction.atomic
 def export_again(access: Access, pk: int) -> None:
     """Replace an export that failed, expired, or was deleted with a memory that was in it."""
-    request = records.lock_request(access, pk, State.RUNNING)
-    if request.kind != Kind.ACCESS:
-        raise Conflict("Only an access request has an export.", code="wrong_kind")
-    if subjects.is_erased(access, request):
-        raise Conflict(subjects.ERASED, code="erased")
-    exports.start_export(access, request)
+    with records.lock_tenant_of(access, pk):
+        request = records.lock_request(access, pk, State.RUNNING)
+        if request.kind != Kind.ACCESS:
+            raise Conflict("Only an access request has an export.", code="wrong_kind")
+        if subjects.is_erased(access, request):
+            raise Conflict(subjects.ERASED, code="erased")
+        exports.start_export(access, request)
 
 
 def is_closable(access: Access, request: PrivacyRequest) -> bool:
@@ -71,21 +69,21 @@ def is_closable(access: Access, request: PrivacyRequest) -> bool:
     return request.state == State.RUNNING and not request.exports.exclude(state=Job.State.DONE).exists()
 
 
-@transaction.atomic
 def close_request(access: Access, pk: int) -> None:
-    request = records.get_request(access, pk)
-    # With nobody left there is no identity to check, unless closing it would refuse their memories.
-    needs_no_check = request.kind != Kind.STOP and is_closable(access, request)
-    states = PrivacyRequest.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)
-    request = records.lock_request(access, pk, *states)
-    if not is_closable(access, request):
-        raise Conflict("This request has yet to be carried out in full.", code="not_done")
-    if request.state != State.RUNNING:
-        erased = [digest for person in subjects.get_options(access, request).erased for digest in person.digests]
-        request.chosen = request.people = sorted(erased) or request.people
-        if request.kind == Kind.STOP or request.plan.get("stop"):
-            opt_outs.set_stopped(access, erased, stop=True)
-    records.end_request(access.actor, request)
+    with records.lock_tenant_of(access, pk):
+        request = records.get_request(access, pk)
+        # With nobody left there is no identity to check, unless closing it would refuse their memories.
+        needs_no_check = request.kind != Kind.STOP and is_closable(access, request)
+        states = PrivacyRequest.OPEN if needs_no_check else (State.VERIFIED, State.RUNNING)
+        request = records.lock_request(access, pk, *states)
+        if not is_closable(access, request):
+            raise Conflict("This request has yet to be carried out in full.", code="not_done")
+        if request.state != State.RUNNING:
+            erased = [digest for person in subjects.get_options(access, request).erased for digest in person.digests]
+            request.chosen = request.people = sorted(erased) or request.people
+            if request.kind == Kind.STOP or request.plan.get("stop"):
+                opt_outs.set_stopped(access, erased, stop=True)
+        records.end_request(access.actor, request)
 
 
 def _lock_approved(access: Access, pk: int, seen: str) -> PrivacyRequest:

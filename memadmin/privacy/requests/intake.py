@@ -5,12 +5,12 @@ from collections import defaultdict
 from datetime import date
 
 from django.conf import settings
-from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.people import directory
 from memadmin.privacy.requests import records, subjects
@@ -25,7 +25,6 @@ State = PrivacyRequest.State
 logger = logging.getLogger(__name__)
 
 
-@transaction.atomic
 def raise_request(
     access: Access,
     tenant: Tenant,
@@ -42,36 +41,37 @@ def raise_request(
     Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
     """
     access.require(Permission.REQUEST, tenant.parts)
-    tree.require_not_deleted(tenant)
     user_id = validation.clean_id(user_id, "user_id")
     note = validation.clean_text(note, "note") if note.strip() else ""
     if received_on > max(get_utc_today(), timezone.localdate()):
         raise Invalid("A request cannot be received in the future.", field="received_on")
     if kind == PrivacyRequest.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
-    accessible = AccessibleTenants(access.within(tenant.parts), Permission.REQUEST)
-    chosen = directory.get_person(accessible, person) if person else None
-    officers = records.list_officers(tenant)
-    owners = [staff for staff in officers if staff.actor == access.actor] or officers
-    request = PrivacyRequest(
-        tenant=tenant,
-        kind=PrivacyRequest.Kind(kind),
-        law=law,
-        user_id=user_id,
-        note=note,
-        people=subjects.list_digests([chosen]) if chosen else subjects.find_possible_digests(accessible, user_id),
-        chosen=[chosen.digest] if chosen else [],
-        from_page=bool(person),
-        owner=owners[0] if owners else None,
-        received_on=received_on,
-        due_on=calculate_due_date(law, received_on),
-        raised_by=access.actor.ref,
-    )
-    records.save_request(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
-    return request
+    with locked(tenant.lock_path):
+        tree.require_not_deleted(tenant)
+        accessible = AccessibleTenants(access.within(tenant.parts), Permission.REQUEST)
+        chosen = directory.get_person(accessible, person) if person else None
+        officers = records.list_officers(tenant)
+        owners = [staff for staff in officers if staff.actor == access.actor] or officers
+        request = PrivacyRequest(
+            tenant=tenant,
+            kind=PrivacyRequest.Kind(kind),
+            law=law,
+            user_id=user_id,
+            note=note,
+            people=subjects.list_digests([chosen]) if chosen else subjects.find_possible_digests(accessible, user_id),
+            chosen=[chosen.digest] if chosen else [],
+            from_page=bool(person),
+            owner=owners[0] if owners else None,
+            received_on=received_on,
+            due_on=calculate_due_date(law, received_on),
+            raised_by=access.actor.ref,
+        )
+        records.save_request(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
+        return request
 
 
-@transaction.atomic
+@locked()
 def assign_owner(access: Access, pk: int, *, owner: str) -> None:
     request = records.lock_request(access, pk, *PrivacyRequest.OPEN)
     staff = next((officer for officer in records.list_officers(request.tenant) if officer.email == owner), None)
@@ -82,7 +82,7 @@ def assign_owner(access: Access, pk: int, *, owner: str) -> None:
     records.save_request(access.actor, request, Action.PRIVACY_ASSIGNED, owner=staff.actor.ref)
 
 
-@transaction.atomic
+@locked()
 def verify_identity(access: Access, pk: int) -> None:
     """Record that the requester is who they say they are. Nothing runs before that."""
     request = records.lock_request(access, pk, State.RECEIVED)
@@ -92,7 +92,7 @@ def verify_identity(access: Access, pk: int) -> None:
     records.save_request(access.actor, request, Action.PRIVACY_VERIFIED)
 
 
-@transaction.atomic
+@locked()
 def extend_deadline(access: Access, pk: int) -> None:
     request = records.lock_request(access, pk, *PrivacyRequest.OPEN)
     if not request.extendable:
@@ -102,12 +102,12 @@ def extend_deadline(access: Access, pk: int) -> None:
     records.save_request(access.actor, request, Action.PRIVACY_EXTENDED, due=str(request.due_on))
 
 
-@transaction.atomic
 def deny_request(access: Access, pk: int, *, reason: str) -> None:
-    request = records.lock_request(access, pk, State.RECEIVED, State.VERIFIED)
-    if reason not in PrivacyRequest.Denial.values:
-        raise Invalid("Choose the reason for the denial.", field="reason")
-    records.end_request(access.actor, request, reason)
+    with records.lock_tenant_of(access, pk):
+        request = records.lock_request(access, pk, State.RECEIVED, State.VERIFIED)
+        if reason not in PrivacyRequest.Denial.values:
+            raise Invalid("Choose the reason for the denial.", field="reason")
+        records.end_request(access.actor, request, reason)
 
 
 def send_reminders() -> None:
@@ -132,7 +132,8 @@ def send_reminders() -> None:
         except Unavailable as failure:  # They are tried again in the next run.
             logger.warning("A reminder failed. %s", failure)
         else:
-            PrivacyRequest.objects.filter(pk__in=[request.pk for request in requests]).update(reminded_on=today)
+            for request in requests:  # One at a time, so that no row stays locked while another is waited for.
+                PrivacyRequest.objects.filter(pk=request.pk).update(reminded_on=today)
 
 
 def _format_reminder(request: PrivacyRequest, address: str) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid
 from memadmin.people import directory, lookup
 from memadmin.people.models import Person, Suppression, person_digests
@@ -42,45 +42,48 @@ def find_stopped(digests: Iterable[str]) -> QuerySet[Suppression]:
     return Suppression.objects.filter(digest__in=digests, stopped_at__isnull=False)
 
 
-@transaction.atomic
 def set_stopped(access: Access, digests: Iterable[str], *, stop: bool) -> int:
     """Set or lift the stop on those of these suppressions that are accessible, and return how many changed."""
     accessible = AccessibleTenants(access, Permission.PRIVACY)
-    suppressions = Suppression.objects.filter(in_scopes(accessible.scopes), digest__in=digests, stopped_at__isnull=stop)
-    digests_by_chain: dict[str, list[str]] = {}
-    for suppression in suppressions:
-        home = accessible.home(suppression.project_id, suppression.app_id)
-        digests_by_chain.setdefault(home.chain, []).append(suppression.digest)
-    action = Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED
-    for chain, people in sorted(digests_by_chain.items()):
-        chains.append_event(chain, access.actor, action, people=people)
-    return suppressions.update(stopped_at=timezone.now() if stop else None)
+    found = list(Suppression.objects.filter(in_scopes(accessible.scopes), digest__in=digests))
+    suppressions = Suppression.objects.filter(digest__in=[row.digest for row in found], stopped_at__isnull=stop)
+    with locked(*accessible.list_lock_paths(found)):
+        digests_by_chain: dict[str, list[str]] = {}
+        for suppression in suppressions:
+            home = accessible.home(suppression.project_id, suppression.app_id)
+            digests_by_chain.setdefault(home.chain, []).append(suppression.digest)
+        action = Action.PERSON_STOPPED if stop else Action.PERSON_RESUMED
+        for chain, people in sorted(digests_by_chain.items()):
+            chains.append_event(chain, access.actor, action, people=people)
+        return suppressions.update(stopped_at=timezone.now() if stop else None)
 
 
-@transaction.atomic
 def lift_by_id(access: Access, tenant: Tenant, user_id: str, *, ticked: Collection[str] = ()) -> None:
     """Allow new memories of the person with this id or address. Data from before an erasure is still refused."""
     access.require(Permission.PRIVACY, tenant.parts)
     access = access.within(tenant.parts)
     accessible = AccessibleTenants(access, Permission.PRIVACY)
-    found = lookup.find_candidates(accessible, user_id)
-    matches = [*_find_for_people(accessible, found.matches), *_find_for_id(accessible, found.text)]
-    offered = matches or _find_for_people(
-        accessible, found.similar or lookup.find_similar_people(accessible, found.text)
-    )
-    chosen = [stop for stop in offered if stop.digests[0] in ticked]
-    if not offered:
-        raise Invalid(_NO_STOP, field="user_id")
-    if not chosen and (ticked or len(matches) != 1):
-        raise OptOutNotChosen(lookup.SEVERAL if len(matches) > 1 else _NO_STOP, offered)
-    set_stopped(access, [digest for stop in chosen or matches for digest in stop.digests], stop=False)
+    with locked(tenant.lock_path):
+        found = lookup.find_candidates(accessible, user_id)
+        matches = [*_find_for_people(accessible, found.matches), *_find_for_id(accessible, found.text)]
+        offered = matches or _find_for_people(
+            accessible, found.similar or lookup.find_similar_people(accessible, found.text)
+        )
+        chosen = [stop for stop in offered if stop.digests[0] in ticked]
+        if not offered:
+            raise Invalid(_NO_STOP, field="user_id")
+        if not chosen and (ticked or len(matches) != 1):
+            raise OptOutNotChosen(lookup.SEVERAL if len(matches) > 1 else _NO_STOP, offered)
+        set_stopped(access, [digest for stop in chosen or matches for digest in stop.digests], stop=False)
 
 
-@transaction.atomic
 def lift_person(access: Access, digest: str) -> None:
-    person = directory.get_person(AccessibleTenants(access, Permission.PRIVACY), digest)
-    if not set_stopped(access, [member.digest for member in directory.include_aliases([person])], stop=False):
-        raise Invalid("New memories of this person are allowed already.")
+    accessible = AccessibleTenants(access, Permission.PRIVACY)
+    person = directory.get_person(accessible, digest)
+    with locked(*accessible.list_lock_paths([person])):
+        person = directory.get_person(accessible, digest)
+        if not set_stopped(access, [member.digest for member in directory.include_aliases([person])], stop=False):
+            raise Invalid("New memories of this person are allowed already.")
 
 
 def _find_for_people(accessible: AccessibleTenants, people: list[Person]) -> list[OptOut]:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from django.db import transaction
 from django.utils import timezone
 
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
 from memadmin.people import directory
@@ -92,7 +92,7 @@ def save_plan(
     actions = {mention.shown.memory.handle: get_mention_action(mention, mentions or {}) for mention in found}
     delete = [handle for handle, action in actions.items() if action == DELETE]
     redact = [handle for handle, action in actions.items() if action == REDACT]
-    with transaction.atomic():
+    with locked(request.tenant.lock_path):
         request = records.lock_request(access, pk, State.VERIFIED)
         offered = subjects.get_options(access, request)
         if nobody and not offered.unknown:
@@ -120,7 +120,7 @@ def needs_approval(request: PrivacyRequest) -> bool:
     return request.approved_plan != compute_fingerprint(request) and requires_approval(request.tenant.org)
 
 
-@transaction.atomic
+@locked()
 def approve_plan(access: Access, pk: int, *, seen: str) -> None:
     request = records.lock_request(access, pk, State.VERIFIED)
     require_unchanged(request, seen)
@@ -143,7 +143,6 @@ def may_set_approval(access: Access, org: Tenant, *, to: bool) -> bool:
     return access.allows(Permission.MANAGE, org.parts) and policies.get_imposed_limit(access, org, "approval") is None
 
 
-@transaction.atomic
 def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     org = org.org
     # Only an admin turns the rule off, or it would not bind the officers.
@@ -151,10 +150,11 @@ def set_approval(access: Access, org: Tenant, *, required: bool) -> None:
     access.require(permission, org.parts)
     leeway = policies.ON if required else None
     label = "A second person's approval"
-    policies.enforce_protection(access, org, "approval", leeway, label=label, permission=permission)
-    if required:
-        _, changed = ApprovalRule.objects.get_or_create(org=org)
-    else:
-        changed = ApprovalRule.objects.filter(org=org).delete()[0] > 0
-    if changed:
-        chains.append_event(org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)
+    with locked(org.lock_path):
+        policies.enforce_protection(access, org, "approval", leeway, label=label, permission=permission)
+        if required:
+            _, changed = ApprovalRule.objects.get_or_create(org=org)
+        else:
+            changed = ApprovalRule.objects.filter(org=org).delete()[0] > 0
+        if changed:
+            chains.append_event(org.chain, access.actor, Action.TENANT_UPDATED, fields=["approval"], approval=required)

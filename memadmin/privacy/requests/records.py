@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Case, Q, QuerySet, When
 from django.utils import timezone
 
 from memadmin.core.access import Access, Actor, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Hold, Person
@@ -61,9 +62,14 @@ def get_request(access: Access, pk: int) -> PrivacyRequest:
     return request
 
 
+def lock_tenant_of(access: Access, pk: int) -> AbstractContextManager[None]:
+    """Return a transaction in which nobody whom the request may be about is stored, linked, held or erased."""
+    return locked(get_request(access, pk).tenant.lock_path)
+
+
 def lock_request(access: Access, pk: int, *states: str) -> PrivacyRequest:
     """Lock and return the request, or refuse if it is not in one of these states. Call it inside a transaction."""
-    request = PrivacyRequest.objects.select_for_update().get(pk=get_request(access, pk).pk)
+    request = PrivacyRequest.objects.select_for_update(no_key=True).get(pk=get_request(access, pk).pk)
     if request.state not in states:
         raise Conflict(_WHY_NOT[request.state], code="wrong_state")
     return request
@@ -89,11 +95,13 @@ def end_request(actor: Actor, request: PrivacyRequest, denial: str = "") -> None
 
 def close_erased(actor: Actor, erasure_id: int) -> None:
     """Close the request behind an erasure that is now verified. Call it inside a transaction."""
-    for request in PrivacyRequest.objects.select_for_update().filter(erasure=erasure_id, state=State.RUNNING):
+    for request in PrivacyRequest.objects.select_for_update(no_key=True).filter(
+        erasure=erasure_id, state=State.RUNNING
+    ):
         end_request(actor, request)
 
 
-@transaction.atomic
+@locked()
 def record_shown(access: Access, action: Action, rows: Iterable[PrivacyRequest | Hold]) -> None:
     shown: dict[str, set[str]] = defaultdict(set)
     for row in rows:

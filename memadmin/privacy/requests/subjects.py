@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from django.db import transaction
+from django.db.models import Q
 
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission
@@ -104,12 +104,12 @@ def shares_address_elsewhere(access: Access, request: PrivacyRequest, offered: S
     return any(person not in offered.people for person in lookup.find_sharing_address(accessible, offered.matches))
 
 
-@transaction.atomic
 def identify_subject(access: Access, pk: int, ticked: Collection[str]) -> None:
     """Record who is asking, before their identity is verified."""
-    request = records.lock_request(access, pk, PrivacyRequest.State.RECEIVED)
-    people = apply_choice(request, get_options(access, request), ticked)
-    records.save_request(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
+    with records.lock_tenant_of(access, pk):
+        request = records.lock_request(access, pk, PrivacyRequest.State.RECEIVED)
+        people = apply_choice(request, get_options(access, request), ticked)
+        records.save_request(access.actor, request, Action.PRIVACY_PLANNED, matches=len(people))
 
 
 def apply_choice(request: PrivacyRequest, offered: SubjectOptions, ticked: Collection[str]) -> list[Person]:
@@ -134,7 +134,12 @@ def follow_unlink(digests: Sequence[str]) -> None:
     """
     split = set(digests)
     family = list(Person.objects.filter(digest__in=digests).select_related("alias_of"))
-    for request in PrivacyRequest.objects.select_for_update().filter(erasure=None).exclude(user_id="").order_by("pk"):
+    projects = Tenant.objects.filter(pk__in={person.project_id for person in family})
+    in_org = Q(tenant__in=projects) | Q(tenant__parent__in=projects) | Q(tenant__in=projects.values("parent"))
+    named = PrivacyRequest.objects.filter(erasure=None).exclude(user_id="")
+    # A request to a project or an org is shared with other apps, so only these people's rows are locked.
+    pks = [pk for pk, chosen in named.filter(in_org).values_list("pk", "chosen") if not split.isdisjoint(chosen)]
+    for request in named.filter(pk__in=pks).select_for_update(no_key=True).order_by("pk"):
         askers = list({person.main for person in family if _is_id_or_address(request.user_id, person)})
         if split.isdisjoint(request.chosen) or not askers or any(asker.digest in request.chosen for asker in askers):
             continue

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.db.models import Prefetch, Q, QuerySet
 from django.utils import timezone
 
@@ -14,6 +13,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.cli.field_options import set_fields
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.unicode import compose
 from memadmin.memories import audit_events
@@ -23,7 +23,7 @@ from memadmin.memories.write import trash
 from memadmin.people import legal_holds
 from memadmin.privacy.erasure.targets import open_stores
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
-from memadmin.tenants import policies, tree
+from memadmin.tenants import policies, suspension, tree
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import list_accessible_tenants, select_accessible_tenants
 from memadmin.trail import chains
@@ -57,28 +57,31 @@ def draft_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object])
     return rule
 
 
-@transaction.atomic
 def add_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -> RetentionRule:
     rule = draft_rule(access, tenant, conditions)
-    existing = get_active_rules().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first()
-    if existing:
-        raise Conflict(f"{tenant.path} already has this rule, as {existing.reference}.")
-    rule.save()
-    _record_decision(access, rule, policies.ON)
-    details = {name: getattr(rule, name) for name in ("memory_class", "age_days", "idle_days")}
-    details["by_category"] = bool(rule.category) or None  # Its name is free text.
-    chains.append_event(tenant.chain, access.actor, Action.RETENTION_ADDED, rule=rule.pk, **details)
-    return rule
+    with locked(tenant.lock_path):
+        suspension.require_no_tombstone(tenant)
+        existing = (
+            get_active_rules().filter(tenant=tenant, **{name: getattr(rule, name) for name in CONDITIONS}).first()
+        )
+        if existing:
+            raise Conflict(f"{tenant.path} already has this rule, as {existing.reference}.")
+        rule.save()
+        _record_decision(access, rule, policies.ON)
+        details = {name: getattr(rule, name) for name in ("memory_class", "age_days", "idle_days")}
+        details["by_category"] = bool(rule.category) or None  # Its name is free text.
+        chains.append_event(tenant.chain, access.actor, Action.RETENTION_ADDED, rule=rule.pk, **details)
+        return rule
 
 
-@transaction.atomic
 def remove_rule(access: Access, pk: int) -> RetentionRule:
     """Stop a rule, and any run of it. Its row and its runs stay, as evidence."""
     rule = get_rule(access, pk)
-    _record_decision(access, rule, None)
-    if get_active_rules().filter(pk=pk).update(removed_at=timezone.now()):
-        chains.append_event(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
-    return rule
+    with locked(rule.tenant.lock_path):
+        _record_decision(access, rule, None)
+        if get_active_rules().filter(pk=pk).update(removed_at=timezone.now()):
+            chains.append_event(rule.tenant.chain, access.actor, Action.RETENTION_REMOVED, rule=rule.pk)
+        return rule
 
 
 def get_active_rules() -> QuerySet[RetentionRule]:

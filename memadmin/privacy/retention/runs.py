@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
@@ -16,6 +15,7 @@ from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import Filter
 from memadmin.backends.memory import Memory
 from memadmin.core.access import SYSTEM, Access, on_behalf_of
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
@@ -43,11 +43,11 @@ GRACE = timedelta(hours=2)
 AgentRun = tuple[str | None, str]  # An `app_id` and a `run_id`.
 
 
-@transaction.atomic
+@locked()
 def start_run(access: Access, pk: int) -> RetentionRun:
     """Queue a run of the rule, unless one is under way."""
     rule = rules.get_rule(access, pk)
-    if not rules.get_active_rules().select_for_update().filter(pk=pk).first():
+    if not rules.get_active_rules().select_for_update(no_key=True).filter(pk=pk).first():
         raise NotFound("That retention rule has been removed.")
     run = rule.runs.filter(state=State.RUNNING).first()
     if not run:
@@ -62,9 +62,10 @@ def start_due_runs() -> None:
     in_time = Q(created_at__gt=now - EVERY) | Q(at_mem0, created_at__gt=now - EVERY - GRACE)
     recent = Q(in_time, state=State.DONE) | Q(created_at__gt=now - RETRY)
     due = rules.get_active_rules().exclude(Exists(RetentionRun.objects.filter(recent, rule=OuterRef("pk"))))
-    for rule in due:
+    for rule in due.select_related("tenant"):
         if not _is_backing_off(rule, now):
-            start_run(SYSTEM, rule.pk)
+            with suppress(NotFound):  # It has been removed meanwhile, and the other rules are still due.
+                start_run(SYSTEM.within(rule.tenant.parts), rule.pk)
 
 
 def _is_backing_off(rule: RetentionRule, now: datetime) -> bool:
@@ -100,7 +101,7 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
         hooks.drop_matching_writes(stores, where, select_due)
     for found in trash.walk_until_empty(stores, where):
         # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
-        with nullcontext() if stores.uses_mem0 else transaction.atomic():
+        with nullcontext() if stores.uses_mem0 else locked(*stores.list_lock_paths(found)):
             if not _is_active(rule):
                 return
             counts = trash.trash_memories(stores, act, select_due(_reload_matching(stores, found, where)))
@@ -122,7 +123,7 @@ def _is_active(rule: RetentionRule) -> bool:
     return rules.get_active_rules().filter(pk=rule.pk).exists()
 
 
-@transaction.atomic
+@locked()
 def _end_run(run: RetentionRun, stores: Stores, problem: Problem | None = None) -> None:
     run.finished_at = timezone.now()
     run.save(update_fields=["deleted", "held", "flag", "finished_at"])

@@ -12,10 +12,11 @@ EVENTS = "events.jsonl"
 
 def bring_up_to_date(folder: Path) -> list[str]:
     # These imports are late, because Django must be set up first.
-    from django.db import connection, transaction
+    from django.db import connection
 
     from memadmin.core.access import COMMAND
     from memadmin.core.cli.base import migrate
+    from memadmin.core.db.locking import locked
     from memadmin.site.backup import report
     from memadmin.site.backup.ledger import application, document, events
     from memadmin.tenants.models import Tenant
@@ -30,7 +31,7 @@ def bring_up_to_date(folder: Path) -> list[str]:
     with (folder / EVENTS).open() as file:
         kept = events.append_events(file)
     counts = application.apply_ledgers(COMMAND, ledgers, live=plan["live"])
-    with transaction.atomic():  # On every chain, since each tenant's log now tells of changes that were undone.
+    with locked():  # On every chain, since each tenant's log now tells of changes that were undone.
         for chain in (chains.INSTALLATION, *(tenant.chain for tenant in Tenant.objects.all())):
             chains.append_event(chain, COMMAND.actor, Action.BACKUP_RESTORED, **plan["backup"], ledger=bool(ledgers))
     lines = report.describe_changes(counts) if ledgers else [report.NO_LEDGER]

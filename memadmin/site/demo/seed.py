@@ -5,10 +5,11 @@ from functools import cache, partial
 from typing import Any
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Conflict
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.memories.masking import unmask
@@ -67,7 +68,7 @@ def ensure_operator() -> Staff:
 
 
 # One transaction, so that a start that is killed leaves nothing half made. No server waits for the database yet.
-@transaction.atomic
+@locked(EVERYTHING)
 def seed_demo() -> None:
     if is_seeded():
         return

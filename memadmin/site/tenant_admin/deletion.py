@@ -1,16 +1,19 @@
 """Deletes a tenant: deactivates it, erases all its data and, once there is a receipt, leaves a tombstone."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.models import Call, DailyRead, Key
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
+from memadmin.core.db.contention import delete_unlocked
+from memadmin.core.db.locking import locked, require_locked
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.surveys.models import Survey
@@ -28,6 +31,7 @@ from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.tenants.team import members
+from memadmin.tenants.team.locks import get_roles_lock_path
 from memadmin.tenants.team.models import Invitation
 
 
@@ -48,15 +52,15 @@ def list_obstacles(access: Access, tenant: Tenant) -> Iterator[str]:
             )
 
 
-@transaction.atomic
 def start_deletion(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
     """Begin to delete a tenant, with all that lies below it. There is no way back."""
-    for obstacle in list_obstacles(access, tenant):
-        raise Conflict(obstacle, code="not_deletable")
-    if typed.split() != tenant.name.split():
-        raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
-    tree.begin_deletion(access, tenant)
-    return jobs.erase_everyone(access, tenant)
+    with locked(tenant.lock_path):
+        for obstacle in list_obstacles(access, tenant):
+            raise Conflict(obstacle, code="not_deletable")
+        if typed.split() != tenant.name.split():
+            raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
+        tree.begin_deletion(access, tenant)
+        return jobs.erase_everyone(access, tenant)
 
 
 def get_erasure(tenant: Tenant) -> Erasure | None:
@@ -64,15 +68,15 @@ def get_erasure(tenant: Tenant) -> Erasure | None:
     return Erasure.objects.filter(tenant__in=tenant.lineage, everyone=True).order_by("pk").first()
 
 
-@transaction.atomic
 def resume_deletion(access: Access, tenant: Tenant) -> Erasure | None:
     """Go on now with a deletion that has begun, and return its erasure. Return None if none has begun."""
     erasure = get_erasure(tenant) if tenant.deletion_started else None
     if erasure:
         access.require(Permission.MANAGE, erasure.tenant.parts[:-1])
         waiting = Erasure.objects.filter(pk=erasure.pk, state=Erasure.State.DONE, clean_up=None).exclude(again_at=None)
-        waiting.update(state=Erasure.State.DRAFT, again_at=None)
-        erasure.start()
+        with locked(erasure.tenant.lock_path):
+            waiting.update(state=Erasure.State.DRAFT, again_at=None)
+            erasure.start()
     return erasure
 
 
@@ -83,29 +87,48 @@ def finish_due_deletions() -> None:
         access = on_behalf_of(erasure.actor, erasure.actor_label)
         receipt = erasure.receipt
         if receipt and receipt.verified and not _find_reason_to_wait(access, erasure.tenant):
-            finish_deletion(access, erasure.tenant)
+            with suppress(Conflict):  # A hold or an erasure has come meanwhile, and the other deletions go on.
+                finish_deletion(access, erasure.tenant)
 
 
-@transaction.atomic
 def finish_deletion(access: Access, tenant: Tenant) -> None:
     """End a deletion. Staff may do so with a receipt that is not verified, if a store will never answer again."""
     access.require(Permission.MANAGE, tenant.parts[:-1])
-    tenant = Tenant.objects.select_for_update(of=["self"]).get(pk=tenant.pk)
-    if tenant.deleted_at:
+    system = replace(SYSTEM, actor=access.actor)
+    if not (closed := _find_finishable(access, tenant.pk)):
         return
+    # These can be many, so they go in short transactions. The last one is left only what has come since.
+    for rows in _select_rows_by_app_id(AccessibleTenants(system.within(closed.parts), Permission.MANAGE)):
+        delete_unlocked(rows)
+    with locked(closed.lock_path, get_roles_lock_path(closed)):
+        if closed := _find_finishable(access, tenant.pk):
+            purge_tenant(system, closed)
+
+
+def _find_finishable(access: Access, pk: int) -> Tenant | None:
+    """Return the tenant as it is now, or None if its deletion has ended. Refuse one whose deletion cannot end yet."""
+    tenant = Tenant.objects.get(pk=pk)
+    if tenant.deleted_at:
+        return None
     erasure = get_erasure(tenant)
     if not (tenant.closed_at and erasure and erasure.receipt):
         raise Conflict("Its erasure has not issued a receipt yet.")
     reason = _find_reason_to_wait(access, tenant)
     if reason:
         raise Conflict(reason)
-    purge_tenant(replace(SYSTEM, actor=access.actor), tenant)
+    return tenant
 
 
-@transaction.atomic
+def _select_rows_by_app_id(accessible: AccessibleTenants) -> list[QuerySet[Any]]:
+    """Return the rows that go by `app_id`, or by a hash made with it, and would pass to the next app with that id."""
+    models = (Suppression, Call, DailyRead, RemoteAdd, Figure)
+    return [model.objects.filter(in_scopes(accessible.scopes)) for model in models]
+
+
 def purge_tenant(access: Access, tenant: Tenant) -> None:
     """Drop what an emptied tenant still has, but for its evidence and its usage."""
     access.require(Permission.MANAGE, ())
+    require_locked(tenant.lock_path, get_roles_lock_path(tenant))
     tenant_access = access.within(tenant.parts)
     accessible = AccessibleTenants(tenant_access, Permission.MANAGE)
     within = accessible.tenants
@@ -124,9 +147,8 @@ def purge_tenant(access: Access, tenant: Tenant) -> None:
     for source in data_registry.list_data_sources():
         if source.find(subject).exists():
             source.remove(subject)
-    # These go by `app_id`, or by a hash made with it, and would pass to the next app that has this one's.
-    for model in (Suppression, Call, DailyRead, RemoteAdd, Figure):
-        model.objects.filter(in_scopes(accessible.scopes)).delete()
+    for rows in _select_rows_by_app_id(accessible):
+        rows.delete()
     TenantCount.objects.filter(project__in=accessible.projects).delete()
     Survey.objects.filter(project__in=accessible.projects).delete()  # So that those at Mem0 are counted again.
     Connection.objects.filter(project__in=within).delete()

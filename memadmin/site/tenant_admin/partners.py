@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
-from django.db import transaction
-
 from memadmin.agents.models import Agent, default_patterns
 from memadmin.agents.profiles.profile_edits import save_profile
 from memadmin.backends.filters import Field, equals
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
@@ -56,7 +55,7 @@ def create_partner(
         raise Invalid("A partner's app goes in a project.", field="parent")
     if not adopt:
         _require_unused(access, parent, tree.make_slug(name, slug))  # Mem0 is not called inside a transaction.
-    with transaction.atomic():
+    with locked(parent.get_app_lock_path(tree.make_slug(name, slug))):
         app = create_tenant(access, parent, name=name, slug=slug, adopt=True)
         left_out = _copy_settings(access, like, app) if like else []
         if like and with_brand:

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from django.db import DatabaseError, IntegrityError, transaction
+from django.db import DatabaseError
 from django.http import HttpRequest
 
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
@@ -21,30 +22,27 @@ TEXT_FIELDS = ("product_name", "accent", "support_url", "host")
 IMAGE_FIELDS = ("logo", "favicon")
 
 
-@transaction.atomic
 def save_brand(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: str = "") -> list[str]:
     """Set some of the brand, and return the changed fields. Blanks are inherited. Images come from `images.reencode`.
 
     A host that is in use is changed or cleared only if `leaving` names it.
     """
     access.require(Permission.MANAGE, tenant.parts)
-    tenant.refresh_from_db(fields=BRAND_FIELDS)
-    if "host" in values and tenant.host not in ("", leaving, hosts.clean_host(values["host"], tenant)):
-        raise Conflict("Tick this to confirm, and save again.", code="host_in_use", field="leaving")
-    try:
+    with locked(tenant.lock_path):
+        tenant.refresh_from_db(fields=BRAND_FIELDS)
+        if "host" in values and tenant.host not in ("", leaving, hosts.clean_host(values["host"], tenant)):
+            raise Conflict("Tick this to confirm, and save again.", code="host_in_use", field="leaving")
         changed = tree.configure(access, tenant, {name: values[name] for name in TEXT_FIELDS if name in values})
-    except IntegrityError:
-        raise hosts.make_in_use_error() from None
-    changed_images = [kind for kind in IMAGE_FIELDS if kind in values and (values[kind] or getattr(tenant, kind))]
-    for kind in changed_images:
-        BrandImage.objects.filter(tenant=tenant, token=getattr(tenant, kind)).delete()
-        setattr(tenant, kind, secrets.token_hex(16) if values[kind] else "")
-        if values[kind]:
-            BrandImage.objects.create(tenant=tenant, token=getattr(tenant, kind), png=values[kind])
-    if changed_images:
-        tenant.save(update_fields=changed_images)
-        chains.append_event(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed_images)
-    return changed + changed_images
+        changed_images = [kind for kind in IMAGE_FIELDS if kind in values and (values[kind] or getattr(tenant, kind))]
+        for kind in changed_images:
+            BrandImage.objects.filter(tenant=tenant, token=getattr(tenant, kind)).delete()
+            setattr(tenant, kind, secrets.token_hex(16) if values[kind] else "")
+            if values[kind]:
+                BrandImage.objects.create(tenant=tenant, token=getattr(tenant, kind), png=values[kind])
+        if changed_images:
+            tenant.save(update_fields=changed_images)
+            chains.append_event(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=changed_images)
+        return changed + changed_images
 
 
 def copy_brand(access: Access, source: Tenant, target: Tenant) -> list[str]:

@@ -4,19 +4,22 @@ import secrets
 from datetime import timedelta
 
 from django.contrib.auth.hashers import make_password
-from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission
+from memadmin.core.db.contention import delete_unlocked
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import hash_token
+from memadmin.core.validation import clean_email
 from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff
 from memadmin.tenants.permissions import get_access, get_acting_staff
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import SignInLink
+from memadmin.tenants.team.locks import get_address_lock_path, get_roles_lock_path, lock_accounts
 from memadmin.tenants.team.members import grant_role, require_may_reset
 from memadmin.trail.actions import Action
 
@@ -24,7 +27,7 @@ LIFETIME = timedelta(hours=24)
 MAILED_LIFETIME = timedelta(hours=1)
 
 
-@transaction.atomic
+@locked()
 def issue_link(access: Access, staff: Staff | None) -> str:
     """Return a URL that signs `staff` in. With None it creates the operator, as long as there are no staff."""
     # A link opens the whole account, whatever tenants that belongs to.
@@ -32,7 +35,7 @@ def issue_link(access: Access, staff: Staff | None) -> str:
     return _create_link(access, staff, Action.STAFF_LINK_ISSUED, LIFETIME)
 
 
-@transaction.atomic
+@locked()
 def issue_reset(access: Access, staff: Staff, *, lifetime: timedelta = LIFETIME) -> str:
     """Return a URL that asks `staff` for a new password, and then signs them in."""
     require_may_reset(access, staff)
@@ -51,21 +54,31 @@ def find_link(token: str) -> SignInLink:
 def use_link(token: str, *, email: str = "", password: str = "") -> Staff:
     """Spend a link, and return whom it signs in. A reset takes a password, and the first operator's an address too."""
     hashed = make_password(password or None)  # Slow by design, so outside the transaction.
-    with transaction.atomic():
-        SignInLink.objects.select_for_update().filter(digest=hash_token(token)).first()
+    staff = find_link(token).staff
+    if staff is None:
+        return _create_first_operator(token, email, hashed)
+    with locked():
+        lock_accounts([staff])
         link = find_link(token)
         link.delete()
-        if link.staff and link.resets:
-            store_password(link.staff, hashed)
-        if link.staff:
-            return link.staff
+        staff.refresh_from_db()
+        if link.resets:
+            store_password(staff, hashed)
+    return staff
+
+
+def _create_first_operator(token: str, email: str, hashed: str) -> Staff:
+    """Every role is locked, so that only one of several links finds that there are no staff."""
+    email = clean_email(email, "email")
+    with locked(get_roles_lock_path(None), get_address_lock_path(email)):
+        find_link(token).delete()
         operator = grant_role(SYSTEM, email, role=Role.OPERATOR, tenant=None)
         operator.password = hashed
         operator.save(update_fields=["password"])
-        return operator
+    return operator
 
 
-@transaction.atomic
+@locked()
 def store_password(staff: Staff, hashed: str) -> None:
     """Store a password's hash, which ends the account's sessions and voids its unused links."""
     staff.password = hashed
@@ -76,7 +89,8 @@ def store_password(staff: Staff, hashed: str) -> None:
 
 def _create_link(access: Access, staff: Staff | None, action: Action, lifetime: timedelta) -> str:
     token = secrets.token_urlsafe(32)
-    SignInLink.objects.filter(expires_at__lte=timezone.now()).delete()
+    lock_accounts([staff] if staff else [])
+    delete_unlocked(SignInLink.objects.filter(expires_at__lte=timezone.now()))
     SignInLink.objects.create(
         digest=hash_token(token),
         staff=staff,

@@ -8,12 +8,13 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured, PermissionDenied
-from django.db import transaction
 from django.db.models import F
 from django.http import HttpRequest
 from django.http.request import split_domain_port
 from django.utils import timezone
 
+from memadmin.core.db.contention import delete_unlocked
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
 from memadmin.tenants.signin.models import Attempts
@@ -40,7 +41,7 @@ class AttemptLimit:
         """Count a try, or refuse it. Call this outside any transaction that a wrong guess would roll back."""
         now = timezone.now()
         digest = keyed_hash(self.label, key)
-        with transaction.atomic():
+        with locked():
             row, _ = Attempts.objects.select_for_update().get_or_create(digest=digest, defaults={"until": now})
             if row.until <= now:
                 row.count = 0
@@ -83,4 +84,4 @@ def get_client_address(request: HttpRequest) -> str:
 
 
 def prune_attempts() -> None:
-    Attempts.objects.filter(until__lte=timezone.now()).delete()
+    delete_unlocked(Attempts.objects.filter(until__lte=timezone.now()))

@@ -6,11 +6,11 @@ import secrets
 
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from memadmin.core.access import Access
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
 from memadmin.tenants import security_events
@@ -41,7 +41,7 @@ def is_required(staff: Staff) -> bool:
     return staff.memberships.filter(Q(tenant__require_totp=True) | required_above).exists()
 
 
-@transaction.atomic
+@locked()
 def turn_on(staff: Staff, secret: str, code: str) -> list[str]:
     """Turn on two-step sign-in, and return the recovery codes. Sessions that never gave a code end."""
     step = _find_step(secret, _normalize_code(code))
@@ -66,7 +66,7 @@ def verify(staff: Staff, code: str) -> None:
 
 def renew_codes(staff: Staff, code: str) -> list[str]:
     verify(staff, code)
-    with transaction.atomic():
+    with locked():
         security_events.record_event(get_access(staff), Action.STAFF_CODES_ISSUED)
         return _issue_codes(staff)
 
@@ -77,7 +77,7 @@ def turn_off(staff: Staff, code: str) -> None:
     _clear_totp(get_access(staff), staff)
 
 
-@transaction.atomic
+@locked()
 def reset(access: Access, staff: Staff) -> None:
     """Turn off two-step sign-in for someone who has lost both their phone and their recovery codes."""
     require_may_reset(access, staff)
@@ -87,7 +87,7 @@ def reset(access: Access, staff: Staff) -> None:
     end_sessions(staff)
 
 
-@transaction.atomic
+@locked()
 def _clear_totp(access: Access, staff: Staff) -> None:
     staff.encrypted_totp = ""
     staff.recovery_digests = []
@@ -95,9 +95,9 @@ def _clear_totp(access: Access, staff: Staff) -> None:
     security_events.record_account_event(access, Action.STAFF_TOTP_REMOVED, staff)
 
 
-@transaction.atomic
+@locked()
 def _spend_code(pk: int, code: str) -> bool:
-    staff = Staff.objects.select_for_update().get(pk=pk)
+    staff = Staff.objects.select_for_update(no_key=True).get(pk=pk)
     digest = keyed_hash("recovery", pk, code)
     if digest in staff.recovery_digests:
         staff.recovery_digests.remove(digest)

@@ -6,16 +6,17 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
-from django.db import transaction
 from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND, Access, Permission
+from memadmin.core.db.contention import delete_unlocked
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
 from memadmin.core.secrets import hash_token
 from memadmin.core.validation import clean_email
-from memadmin.tenants import emails, security_events
+from memadmin.tenants import emails, security_events, suspension
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import (
@@ -26,6 +27,7 @@ from memadmin.tenants.permissions import (
 )
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
+from memadmin.tenants.team.locks import get_address_lock_path, get_roles_lock_path
 from memadmin.tenants.team.members import add_role, require_grantable
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
@@ -33,6 +35,7 @@ from memadmin.trail.actions import Action
 
 LIFETIME = timedelta(days=7)
 KEPT_AFTER_EXPIRY = timedelta(days=30)
+_GONE = "That invitation has been accepted or withdrawn."
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,14 +75,15 @@ def list_invitations(access: Access) -> QuerySet[Invitation]:
 def get_invitation(access: Access, pk: int) -> Invitation:
     if invitation := list_invitations(access).filter(pk=pk).first():
         return invitation
-    raise NotFound("That invitation has been accepted or withdrawn.")
+    raise NotFound(_GONE)
 
 
-@transaction.atomic
 def withdraw(access: Access, invitation: Invitation) -> None:
     access.require(Permission.MANAGE, get_parts(invitation.tenant))
-    _record_event(access, Action.STAFF_UNINVITED, invitation)
-    invitation.delete()
+    with locked(get_roles_lock_path(invitation.tenant)):
+        if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
+            raise NotFound(_GONE)
+        _record_event(access, Action.STAFF_UNINVITED, invitation)
 
 
 def find_invitation(token: str) -> Invitation:
@@ -100,16 +104,19 @@ def find_account(invitation: Invitation, visitor: Staff | None) -> Staff | None:
 def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
     """Spend an invitation. It never changes how an account in use signs in."""
     hashed = make_password(password or None)  # Slow by design, so outside the transaction.
-    with transaction.atomic():
-        Invitation.objects.select_for_update().filter(digest=hash_token(token)).first()
+    invitation = find_invitation(token)
+    with locked(get_roles_lock_path(invitation.tenant), get_address_lock_path(invitation.email)):
         invitation = find_invitation(token)
         staff = find_account(invitation, visitor)
         is_new = staff is None
         if staff is None:
             if not password:
                 raise Invalid("Choose a password.", field="password")
-            defaults = {"password": hashed, "encrypted_totp": "", "recovery_digests": []}
-            staff, _ = Staff.objects.update_or_create(email=invitation.email, home=invitation.home, defaults=defaults)
+            staff, _ = Staff.objects.get_or_create(email=invitation.email, home=invitation.home)
+            staff.password = hashed
+            staff.encrypted_totp = ""
+            staff.recovery_digests = []
+            staff.save(update_fields=["password", "encrypted_totp", "recovery_digests"])
         add_role(_get_sender_access(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
         if is_new:
             security_events.record_event(get_access(staff), Action.STAFF_PASSWORD_SET)
@@ -118,10 +125,9 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
 
 
 def prune_invitations() -> None:
-    Invitation.objects.filter(expires_at__lt=timezone.now() - KEPT_AFTER_EXPIRY).delete()
+    delete_unlocked(Invitation.objects.filter(expires_at__lt=timezone.now() - KEPT_AFTER_EXPIRY))
 
 
-@transaction.atomic
 def _create_invitation(
     access: Access, tenant: Tenant | None, email: str, role: Role, *, mailed: bool
 ) -> tuple[Invitation, str]:
@@ -133,19 +139,21 @@ def _create_invitation(
         candidates = tenant.lineage[len(host.parts) - 1 :] if host else tenant.lineage
         home = next(ancestor for ancestor in candidates if access.allows(Permission.MANAGE, ancestor.parts))
     token = secrets.token_urlsafe(32)
-    Invitation.objects.filter(email=email, tenant=tenant).delete()
-    invitation = Invitation.objects.create(
-        digest=hash_token(token),
-        email=email,
-        role=role,
-        tenant=tenant,
-        home=home,
-        issued_by=get_acting_staff(access),
-        mailed=mailed,
-        expires_at=timezone.now() + LIFETIME,
-    )
-    _record_event(access, Action.STAFF_INVITED, invitation)
-    return invitation, hosts.get_tenant_url(tenant) + reverse("signin:invitation", args=[token])
+    with locked(get_roles_lock_path(tenant)):
+        suspension.require_no_tombstone(tenant)
+        Invitation.objects.filter(email=email, tenant=tenant).delete()
+        invitation = Invitation.objects.create(
+            digest=hash_token(token),
+            email=email,
+            role=role,
+            tenant=tenant,
+            home=home,
+            issued_by=get_acting_staff(access),
+            mailed=mailed,
+            expires_at=timezone.now() + LIFETIME,
+        )
+        _record_event(access, Action.STAFF_INVITED, invitation)
+        return invitation, hosts.get_tenant_url(tenant) + reverse("signin:invitation", args=[token])
 
 
 def _get_sender_access(invitation: Invitation) -> Access:

@@ -3,17 +3,18 @@
 import secrets
 
 from django.contrib.auth.hashers import make_password
-from django.db import transaction
 from django.db.models import QuerySet
 
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked, require_locked
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.validation import clean_email
-from memadmin.tenants import security_events
+from memadmin.tenants import security_events, suspension
 from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import get_access, get_chain, select_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.tenants.signin.models import SignInLink
+from memadmin.tenants.team.locks import get_address_lock_path, get_roles_lock_path, lock_accounts
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -29,56 +30,61 @@ def require_grantable(access: Access, role: Role, tenant: Tenant | None) -> None
         access.require(permission, get_parts(tenant))
 
 
-@transaction.atomic
 def grant_role(access: Access, email: str, *, role: Role, tenant: Tenant | None) -> Staff:
     """Give an address a role, creating its account, with no password, if it has none. Tenants' admins invite."""
     require_grantable(access, role, tenant)
     access.require(Permission.MANAGE, ())
     email = clean_email(email, "email").lower()
-    staff, _ = Staff.objects.get_or_create(email=email, home=None, defaults={"password": make_password(None)})
-    add_role(access, staff, role=role, tenant=tenant)
-    return staff
+    with locked(get_roles_lock_path(tenant), get_address_lock_path(email)):
+        staff, _ = Staff.objects.get_or_create(email=email, home=None, defaults={"password": make_password(None)})
+        add_role(access, staff, role=role, tenant=tenant)
+        return staff
 
 
-@transaction.atomic
 def add_role(access: Access, staff: Staff, *, role: Role, tenant: Tenant | None) -> None:
     require_grantable(access, role, tenant)
     if staff.home and not staff.may_have_role_at(tenant):
         reason = f"Only the admins of {staff.home.name} vouch for this account, so it holds roles there alone."
         raise Conflict(f"{reason} Send an invitation instead.")
-    membership, created = Membership.objects.get_or_create(staff=staff, tenant=tenant, role=role)
-    if created:
-        _record_event(access, Action.STAFF_GRANTED, membership)
+    with locked(get_roles_lock_path(tenant)):
+        suspension.require_no_tombstone(tenant)
+        membership, created = Membership.objects.get_or_create(staff=staff, tenant=tenant, role=role)
+        if created:
+            _record_event(access, Action.STAFF_GRANTED, membership)
 
 
-@transaction.atomic
 def change_role(access: Access, membership: Membership, role: Role) -> None:
-    if role != membership.role:
+    if role == membership.role:
+        return
+    with locked(get_roles_lock_path(membership.tenant)):
+        if not Membership.objects.filter(pk=membership.pk).exists():
+            raise Conflict("That role has been changed or removed since you opened this page.")
         add_role(access, membership.staff, role=role, tenant=membership.tenant)
         remove_memberships(access, [membership])
 
 
-@transaction.atomic
 def remove_roles(access: Access, staff: Staff, *, tenant: Tenant | None, force: bool = False) -> int:
     """Remove someone's roles at and below a tenant, or all that `access` manages, and return how many there were."""
-    roles = list(list_memberships(access.within(get_parts(tenant))).filter(staff=staff))
-    remove_memberships(access, roles, force=force)
-    return len(roles)
+    with locked(get_roles_lock_path(tenant)):
+        roles = list(list_memberships(access.within(get_parts(tenant))).filter(staff=staff))
+        remove_memberships(access, roles, force=force)
+        return len(roles)
 
 
-@transaction.atomic
 def remove_memberships(access: Access, roles: list[Membership], *, force: bool = False) -> None:
     """Remove roles. Each request reads them afresh, so this applies at once. `force` lets a tenant's last admin go."""
     if force:
         access.require(Permission.MANAGE, ())
-    for membership in roles:
-        access.require(Permission.MANAGE, get_parts(membership.tenant))
-        if membership.role == Role.OPERATOR or (membership.role == Role.ADMIN and not force):
-            _require_successor(access, membership, roles)
-    for membership in roles:
-        if Membership.objects.filter(pk=membership.pk).delete()[0]:
-            _record_event(access, Action.STAFF_REMOVED, membership)
-            _revoke_links_and_sessions(access, membership)
+    with locked(*(get_roles_lock_path(membership.tenant) for membership in roles)):
+        lock_accounts(membership.staff for membership in roles)
+        for membership in roles:
+            access.require(Permission.MANAGE, get_parts(membership.tenant))
+            if membership.role == Role.OPERATOR or (membership.role == Role.ADMIN and not force):
+                _require_successor(access, membership, roles)
+        for membership in roles:
+            if Membership.objects.filter(pk=membership.pk).delete()[0]:
+                _record_event(access, Action.STAFF_REMOVED, membership)
+                _revoke_links_and_sessions(access, membership)
 
 
 def end_sessions(staff: Staff) -> None:
@@ -86,7 +92,7 @@ def end_sessions(staff: Staff) -> None:
     staff.save(update_fields=["session_salt"])
 
 
-@transaction.atomic
+@locked()
 def sign_out_elsewhere(staff: Staff) -> None:
     end_sessions(staff)
     security_events.record_event(get_access(staff), Action.STAFF_SESSIONS_ENDED)
@@ -136,13 +142,13 @@ def require_may_reset(access: Access, staff: Staff) -> None:
 
 def _require_successor(access: Access, leaving: Membership, removed: list[Membership]) -> None:
     """Refuse to remove the last admin or operator. An admin further up counts only if the actor can see them."""
-    # Locked, so that two admins cannot remove each other at the same moment.
-    peers = Membership.objects.select_for_update(of=["self"]).filter(role=leaving.role, staff__is_active=True)
+    require_locked(get_roles_lock_path(leaving.tenant))
+    peers = Membership.objects.filter(role=leaving.role, staff__is_active=True)
     tenant = leaving.tenant
     if tenant:
         managed = [node for node in tenant.lineage if access.allows(Permission.MANAGE, node.parts)]
         peers = peers.filter(tenant__in=managed)
-    if not set(peers.order_by("pk")) - set(removed):
+    if not set(peers) - set(removed):
         title = f"admin of {tenant.name}" if tenant else "operator"
         raise Conflict(f"That is the last {title}. Add another one first.", code="last_admin")
 

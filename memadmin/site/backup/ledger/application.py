@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from itertools import pairwise, product
 
 from django.contrib.sessions.models import Session
-from django.db import transaction
 
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Unavailable
 from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.transfer import uploads
@@ -71,7 +71,7 @@ def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | N
     _destroy_again(replays)
     for step, replay in product(_AFTER_DESTROYING, replays):
         step(replay)
-    with transaction.atomic():
+    with locked(EVERYTHING):
         decisions.store(latest, known)
         Session.objects.all().delete()  # Some were signed out since, and some links were spent or withdrawn.
         SignInLink.objects.all().delete()

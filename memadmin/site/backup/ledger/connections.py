@@ -1,8 +1,7 @@
 """Keeps projects' connections to Mem0 and to their extractors, with their keys, as they last were."""
 
-from django.db import transaction
-
 from memadmin.agents.extraction.models import Extractor
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Unavailable
 from memadmin.core.secrets import decrypt
 from memadmin.memories import people_index
@@ -16,7 +15,7 @@ _ENDPOINT = ("url", "model", "encrypted_key")
 _SETTINGS = rows.list_columns(Connection, without=("id", "project_id", "checked_at", "fault"))
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def update_connections(replay: Replay) -> None:
     """Change or drop the backup's connections. This comes before any step that calls Mem0 with an old key."""
     wanted = {values["project_id"]: values for values in replay.get_rows(Connection)}
@@ -34,7 +33,7 @@ def update_connections(replay: Replay) -> None:
     replay.clear_tenant_cache()
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def add_connections(replay: Replay) -> None:
     """Make the connections that came since. This comes after the redactions, since it hides the built-in store."""
     mem0_ids = {values["id"]: values["mem0_id"] for values in replay.get_rows(Tenant)}
@@ -49,7 +48,7 @@ def add_connections(replay: Replay) -> None:
             replay.record(project.chain, "connection")
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_extractors(replay: Replay) -> None:
     """Keep only the endpoint and its key. A change to the instructions is one that a restore undoes."""
     for values in replay.get_rows(Extractor):

@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from django.db import transaction
 from django.db.models import Q
 
 from memadmin.agents.models import Agent, Key
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.limits import ID_LENGTH
 from memadmin.site.backup.ledger import erasures, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind, build_name
@@ -17,7 +17,7 @@ from memadmin.tenants.permissions import get_chain
 from memadmin.trail import chains
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def revoke_keys(replay: Replay) -> None:
     entries = {entry["prefix"]: entry for entry in replay.ledger["keys"]}
     for prefix, key in Key.objects.in_bulk(entries, field_name="prefix").items():
@@ -29,7 +29,7 @@ def revoke_keys(replay: Replay) -> None:
             replay.record(key.agent.tenant.chain, "key", key=key.ref)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def remove_staff(replay: Replay) -> None:
     granted = get_memberships()
     for entry in replay.ledger["roles"]:
@@ -44,7 +44,7 @@ def remove_staff(replay: Replay) -> None:
         replay.record(chains.INSTALLATION, "staff", staff=member.actor.ref)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_staff(replay: Replay) -> None:
     accounts = {}
     for values in replay.get_rows(Staff):
@@ -65,7 +65,7 @@ def keep_staff(replay: Replay) -> None:
                 replay.record(chain, "grant", staff=member.actor.ref, role=role)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_keys(replay: Replay) -> None:
     """Keep the keys that were issued since too, or a rotation would leave its agent with none that works."""
     agents = {}

@@ -6,7 +6,6 @@ Mem0 was not restored, so of its memories only the history and the trash can hav
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
@@ -14,6 +13,7 @@ from memadmin.agents.extraction import backlog
 from memadmin.agents.extraction.models import Extraction
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories import people_index
 from memadmin.memories.models import Revision, Trashed
@@ -30,7 +30,7 @@ def purge_again(replay: Replay, period: ReplayPeriod) -> None:
     stores = Stores(replay.access)
     purged = replay.get_decision_times(DecisionKind.PURGED)
     for handles in chunks(handle for handle, at in purged.items() if at in period):
-        with transaction.atomic():
+        with locked(EVERYTHING):
             _purge_handles(replay, stores, _exclude_newer(handles, purged))
 
 
@@ -41,13 +41,13 @@ def trash_again(replay: Replay) -> None:
     restored = {name: at for (kind, name), at in replay.latest.items() if kind == DecisionKind.RESTORED}
     unrestored = (handle for handle, at in deleted.items() if restored.get(handle, at) <= at)
     for handles in chunks(unrestored):
-        with transaction.atomic():
+        with locked(EVERYTHING):
             outcomes = hard_delete.remove_locally(stores, _get_local(stores, _exclude_newer(handles, deleted)))
             record_changes(stores, Act(Action.MEMORY_DELETED, wholesale=True, forgets=True), outcomes)
         replay.counts["forgotten"] += len(outcomes)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def drop_writes(replay: Replay) -> None:
     """Drop the backup's withheld writes that a delete-all or staff have dropped since."""
     if "waiting_writes" not in replay.ledger:
@@ -64,7 +64,7 @@ def drop_writes(replay: Replay) -> None:
         replay.record(stores.home(item.project_id, item.app_id).chain, "write", filter(None, [item.person]))
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def stop_adds(replay: Replay) -> None:
     """Stop the adds that wait for the extractor in the backup, where finishing them would undo a delete."""
     if "resumable_adds" not in replay.ledger:

@@ -9,7 +9,6 @@ from typing import Any
 
 from cryptography.fernet import InvalidToken
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -19,6 +18,7 @@ from memadmin.agents.models import Agent, Call, Key
 from memadmin.core import signatures
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.snapshots import read_snapshot
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.secrets import get_ledger_cipher
 from memadmin.core.times import to_iso
@@ -56,12 +56,13 @@ _ERASURE_FIELDS = (
 def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
     """Return a ledger of all time, so the latest serves any backup. `hash_secret` stands in for a lost one."""
     access.require(Permission.MANAGE, ())
-    with transaction.atomic():
+    made_at = timezone.now()  # Before the snapshot, so that it claims to know nothing that came after.
+    with read_snapshot():
         decided = decisions.read_decisions()
         waiting_writes = ReviewItem.objects.filter(HAS_WRITE, dismissed=False)
         body = {
             "v": FORMAT_VERSION,
-            "made_at": timezone.now(),
+            "made_at": made_at,
             "heads": rows.dump(Chain, "name", "length", "head"),
             "holds": rows.dump(Hold),
             "held_aliases": list(_list_held_aliases()),
@@ -78,8 +79,8 @@ def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
             "decisions": decisions.dump(decided),
             "resumable_adds": list(_list_resumable_adds(decided)),
             "sealed": _seal(hash_secret or settings.HASH_SECRET),
-            # Last, so that they cover every row above even where writers do not wait for this.
             "tenants": rows.dump(Tenant, "id", "parent_id", "path", "suspended_at", "closed_at", "deleted_at"),
+            # Sequences are outside the snapshot. Read last, they cover every row above.
             "counters": rows.read_counters(),
         }
     return signatures.sign(KIND, json.loads(_to_json(body)))

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import groupby
 
-from django.db import transaction
-
 from memadmin.core import signatures
 from memadmin.core.access import SYSTEM, Access
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.site.backup.ledger.document import Ledger
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -26,7 +25,7 @@ def dump_events_after(heads: Mapping[str, tuple[int, str]]) -> Iterator[str]:
             yield json.dumps(event.body() | {"hash": event.hash}) + "\n"
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def append_events(lines: Iterable[str]) -> int:
     """Add the events that continue their chains, exactly as they were, and return how many there were."""
     kept = 0

@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from django.db import transaction
-
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.people import legal_holds
 from memadmin.people.models import Hold, Person
 from memadmin.site.backup.ledger import rows
@@ -33,7 +32,7 @@ def place_holds(replay: Replay, *, until: datetime) -> None:
     _copy_holds(replay, missing)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def extend_to_aliases(replay: Replay) -> None:
     """Give a hold of its own to an id that was held as an alias, where the restore has undone that link."""
     entries = {entry["id"]: entry for entry in replay.ledger["holds"]}
@@ -52,7 +51,7 @@ def extend_to_aliases(replay: Replay) -> None:
         replay.record(hold.tenant.chain, "alias_hold", [digest], hold=added.pk, reference=added.reference)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def _copy_holds(replay: Replay, entries: list[LedgerRow]) -> None:
     for entry in entries:
         released = bool(entry["released_at"])

@@ -1,7 +1,6 @@
 """Keeps privacy requests as they last were: an open one is not dropped, and one that has ended does not open again."""
 
-from django.db import transaction
-
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.site.backup.ledger import erasures, rows
@@ -13,14 +12,14 @@ from memadmin.tenants.models import Staff
 _COLUMNS = rows.list_columns(PrivacyRequest, without=["id"])
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def add_tenants(replay: Replay) -> None:
     """Create the tenants that came since the backup and have a request, in time for their staff and policies."""
     for values in replay.get_rows(PrivacyRequest):
         replay.ensure_tenant(values["tenant_id"])
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_requests(replay: Replay) -> None:
     written = []
     for values in replay.get_rows(PrivacyRequest):

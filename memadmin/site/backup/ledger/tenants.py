@@ -3,8 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from django.db import transaction
-
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.privacy.requests.models import ApprovalRule
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import erasures, rows
@@ -34,13 +33,13 @@ def delete_tenants(replay: Replay) -> None:
         Tenant.objects.filter(pk=tenant.pk, closed_at=None).update(closed_at=entry["closed_at"])
         if entry["deleted_at"]:  # One that was still under way goes on when `serve` starts.
             erasures.apply_erasure(replay, erasure)
-            with transaction.atomic():
+            with locked(EVERYTHING):
                 deletion.purge_tenant(replay.access, tenant)
                 replay.record(tenant.chain, "deletion")
         replay.clear_tenant_cache()
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_suspensions(replay: Replay) -> None:
     """Suspend and resume tenants. The ledger may be older than the backup, so whichever was decided last wins."""
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
@@ -56,7 +55,7 @@ def keep_suspensions(replay: Replay) -> None:
             replay.record(tenant.chain, "reopening")
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_policies(replay: Replay) -> None:
     approving = {values["org_id"] for values in replay.get_rows(ApprovalRule)}
     for values in replay.get_rows(Tenant):
@@ -71,7 +70,7 @@ def keep_policies(replay: Replay) -> None:
             _keep_approval(replay, tenant, required=tenant.pk in approving)
 
 
-@transaction.atomic
+@locked(EVERYTHING)
 def keep_retention_rules(replay: Replay) -> None:
     """Add and remove rules. One is never edited and never comes back, so no ledger can undo a later decision."""
     for values in replay.get_rows(RetentionRule):

@@ -3,10 +3,9 @@
 from collections import defaultdict
 from contextlib import suppress
 
-from django.db import transaction
-
 from memadmin.core.access import Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Conflict
 from memadmin.people import aliases
 from memadmin.people.models import Person
@@ -29,7 +28,7 @@ def keep_unlinks(replay: Replay) -> None:
                 leaving[alias.main, main_digests[alias.digest]].append(alias)
     for (person, _), former_aliases in leaving.items():
         # A hold or an erasure that is under way covers all the ids, and none may slip out of it.
-        with suppress(Conflict), transaction.atomic():
+        with suppress(Conflict), locked(EVERYTHING):
             tenant = AccessibleTenants(replay.access, Permission.WRITE).home(person.project_id, person.app_id)
             aliases.unlink_exactly(replay.access, tenant, person, former_aliases)
             replay.record(tenant.chain, "unlink", [alias.digest for alias in former_aliases])

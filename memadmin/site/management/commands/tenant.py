@@ -2,13 +2,13 @@ import json
 from typing import Annotated
 
 import typer
-from django.db import transaction
 from django_typer.management import command
 
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.cli.field_options import parse_assignments
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.memories import people_index
 from memadmin.memories.stores import Stores
@@ -31,7 +31,7 @@ class Command(BaseCommand):
     @command()
     def add(self, tenant: TenantArgument, assignments: Assignments = None) -> str:
         """Create whatever part of a tenant is missing, and set its fields."""
-        with transaction.atomic():
+        with locked(tree.find_creation_lock_path(tenant)):
             added = tree.add_tenant(COMMAND, tenant)
             old_host = added.host
             scan = people_index.configure_tenant(COMMAND, added, parse_assignments(assignments or []))

@@ -1,17 +1,18 @@
 from typing import Annotated
 
 import typer
-from django.db import transaction
 from django_typer.management import command
 
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound
 from memadmin.tenants.models import Tenant, get_parts
 from memadmin.tenants.permissions import get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import links, totp
 from memadmin.tenants.team import members, remaining_access
+from memadmin.tenants.team.locks import get_roles_lock_path
 
 At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
 Reset = Annotated[bool, typer.Option("--reset", help="The link asks for a new password first.")]
@@ -38,7 +39,7 @@ class Command(BaseCommand):
         """Take away someone's roles in a tenant, or all of them. It names any access that is left."""
         accounts = members.list_accounts(COMMAND, email)
         tenant = _parse_at(at)
-        with transaction.atomic():
+        with locked(get_roles_lock_path(tenant)):
             removed = sum(members.remove_roles(COMMAND, staff, tenant=tenant, force=force) for staff in accounts)
             remaining = remaining_access.find_remaining_access(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
         warnings = " ".join(_list_warnings(remaining))

@@ -1,0 +1,33 @@
+"""Reads many tables as they were at one moment, while writers go on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.db import connection
+
+from memadmin.core.db.locking import locked
+
+
+@contextmanager
+def read_snapshot() -> Iterator[None]:
+    """Run a block that only reads, and that sees nothing committed after its first query.
+
+    Inside a transaction, the block sees what that transaction does.
+    """
+    if connection.in_atomic_block:
+        yield
+    elif connection.vendor == "postgresql":
+        with locked():
+            _execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield
+    else:
+        _execute("BEGIN DEFERRED")  # Django's own transactions begin by taking SQLite's one write lock.
+        try:
+            yield
+        finally:
+            _execute("ROLLBACK")
+
+
+def _execute(sql: str) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(sql)
