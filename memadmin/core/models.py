@@ -1,12 +1,28 @@
-"""Keeps a database from being used with other secrets than its own, or with another installation's files."""
+"""The outbox's table, and what keeps a database from being used with another installation's secrets or files."""
 
 import hmac
 
 from django.conf import settings
 from django.db import connection, models
+from django.utils import timezone
 
 from memadmin.core.errors import Conflict
 from memadmin.core.secrets import SECRET_SETTINGS
+
+
+class OutboxMessage(models.Model):
+    """Tells one consumer of a change. See `core.outbox`."""
+
+    consumer = models.CharField(max_length=20)
+    tenant_id = models.PositiveBigIntegerField()  # No foreign key, so the consumer finds out if the tenant is gone.
+    topic = models.CharField(max_length=40)
+    refs = models.JSONField()  # Handles or row numbers. Never a text, or a person's id.
+    created_at = models.DateTimeField(default=timezone.now)
+    attempts = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(null=True)  # When it is tried again. A new one is due at once, by any clock.
+
+    class Meta:
+        indexes = [models.Index(fields=["consumer", "tenant_id", "id"], name="outbox_by_tenant")]
 
 
 class SecretMark(models.Model):

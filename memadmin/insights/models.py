@@ -2,12 +2,11 @@
 
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.overview.models import Figure, OverviewCount
-from memadmin.insights.review.models import Bookmark, ReviewItem, Scan
+from memadmin.insights.review.models import ReviewItem, Scan
 from memadmin.insights.surveys.models import Survey
 from memadmin.insights.undo.models import Rollback, RollbackEntry
 
 __all__ = [
-    "Bookmark",
     "Figure",
     "OverviewCount",
     "Retraction",

@@ -12,7 +12,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.overview import rollups
 from memadmin.insights.overview.models import OverviewCount
 from memadmin.insights.review import detection
-from memadmin.insights.review.models import HAS_WRITE, Bookmark, ReviewItem, Scan
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem, Scan
 from memadmin.insights.surveys.models import Survey
 from memadmin.insights.undo.models import Rollback, RollbackEntry
 from memadmin.memories.models import Trashed
@@ -71,7 +71,7 @@ DATA_SOURCES: list[DataSource] = [
     rollups.DATA_SOURCE,
 ]
 EXEMPT_STORES: dict[str, tuple[TableOrStorage, ...]] = {
-    "They only say how far the review queue has read.": (Bookmark, Scan),
+    "It only says how far the review queue has read.": (Scan,),
     "They hold only private keys, times and codes.": (RollbackEntry, Rollback),
     "They only say when a project was counted.": (OverviewCount, Survey),
 }

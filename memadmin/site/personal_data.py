@@ -3,7 +3,7 @@
 from django.apps import apps
 from django_tasks_db.models import DBTaskResult
 
-from memadmin.core.models import SecretMark
+from memadmin.core.models import OutboxMessage, SecretMark
 from memadmin.people.data_registry import DataSource
 from memadmin.site.backup.models import Decision
 from memadmin.site.models import TaskSchedule
@@ -15,6 +15,7 @@ DATA_SOURCES: list[DataSource] = []
 EXEMPT_STORES = {
     "It holds counts for each app, and names nobody.": (TenantCount,),
     "It tells the installation's secrets from others.": (SecretMark,),
+    "It holds only references, until they have been handled.": (OutboxMessage,),
     "Like the audit log, it holds only private keys, codes and times.": (Decision,),
     "They serve staff's sign-in.": tuple(
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)

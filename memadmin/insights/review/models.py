@@ -63,13 +63,6 @@ class ReviewItem(models.Model):
         return [handle for handle in (self.handle, self.other) if handle]
 
 
-class Bookmark(models.Model):
-    """The last row of a table that the queue has looked at."""
-
-    table = models.CharField(max_length=40, primary_key=True)
-    last = models.PositiveBigIntegerField(default=0)
-
-
 class Scan(Job):
     """Looks through what a project has stored, person by person."""
 

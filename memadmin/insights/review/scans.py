@@ -1,6 +1,6 @@
 """Hands memories to the detectors, so that a write never waits for them.
 
-New revisions and feedback are followed from a bookmark. A scan reads all of a project, so its work grows with its size.
+Changes and feedback arrive through the outbox. A scan reads all of a project, so its work grows with its size.
 """
 
 import logging
@@ -9,29 +9,29 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from memadmin.backends.filters import Field, Filter, Not, all_of, equals, equals_or_absent, present
 from memadmin.backends.memory import Memory
-from memadmin.core import limits
+from memadmin.core import outbox
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
+from memadmin.core.models import OutboxMessage
 from memadmin.insights.review import detection, queue
-from memadmin.insights.review.models import HAS_WRITE, Bookmark, ReviewItem, Scan
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem, Scan
 from memadmin.insights.surveys.schedule import list_pages
 from memadmin.memories.hooks import READER_FACTORIES, ListingReader
-from memadmin.memories.models import Feedback, PeopleScan, Revision
+from memadmin.memories.models import PeopleScan
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -44,40 +44,24 @@ MOST_KEPT = 20_000  # A project at Mem0 with more memories is read person by per
 logger = logging.getLogger(__name__)
 
 WINDOW = 500  # How many of a person's memories one is compared with.
-BATCH_SIZE = 50
 
 
 def follow_changes() -> int:
-    """Examine a few changes, and return their number. Transactions take turns, so no row appears behind a bookmark."""
-    return _follow_table(Revision) + _follow_table(Feedback)
+    """Examine a few changes of each tenant that has some, and return how many messages told of them."""
+    return outbox.deliver_due(CONSUMER)
 
 
-def _follow_table(model: type[Revision | Feedback]) -> int:
-    table = model._meta.db_table
-    bookmark = Bookmark.objects.filter(table=table).first()
-    if not bookmark:  # What came before is for the first scan.
-        last = model.objects.order_by("pk").values_list("pk", flat=True).last() or 0
-        bookmark, _ = Bookmark.objects.get_or_create(table=table, defaults={"last": last})
-    column = "action" if model is Revision else "rating"
-    rows = model.objects.filter(pk__gt=bookmark.last).order_by("pk").values_list("pk", "project", "handle", column)
-    handles: dict[int, list[str]] = defaultdict(list)
-    imported = set()
-    count = 0
-    for pk, project_id, handle, action in rows[: 10 * limits.CHUNK]:
-        bookmark.last = pk
-        count += 1
-        if action == Action.MEMORY_IMPORTED:  # A file's people come in any order, and a scan reads each of them once.
-            imported.add(project_id)
-            continue
-        handles[project_id].append(handle)
-        if sum(map(len, handles.values())) == BATCH_SIZE:
-            break
-    for project in Tenant.objects.filter(pk__in={*handles, *imported}, deleted_at=None):
-        if not _examine_changes(project, handles[project.pk]) or project.pk in imported:
-            Scan.request(project)
-    if count:
-        bookmark.save()
-    return count
+def _handle_messages(tenant_id: int, messages: Sequence[OutboxMessage]) -> None:
+    tenant = Tenant.objects.filter(pk=tenant_id, deleted_at=None).first()
+    if not tenant:
+        return
+    # A file's people come in any order, and a scan reads each of them once.
+    needs_scan = any(message.topic == Action.MEMORY_IMPORTED for message in messages)
+    handles = [handle for message in messages if message.topic != Action.MEMORY_IMPORTED for handle in message.refs]
+    if handles and not _examine_changes(tenant.project, handles):
+        needs_scan = True
+    if needs_scan:
+        Scan.request(tenant.project)
 
 
 def _examine_changes(project: Tenant, handles: list[str]) -> bool:
@@ -172,12 +156,14 @@ def start_scan(access: Access, project: Tenant) -> Scan:
 
 def start_due() -> None:
     """Scan each project that never was, that has a new backend, or for which a scan is waiting as a draft."""
-    scans: dict[int, list[Scan]] = {}
-    for scan in Scan.objects.order_by("pk"):
-        scans.setdefault(scan.project_id, []).append(scan)
-    unready = set(PeopleScan.objects.filter(state=Scan.State.RUNNING).values_list("tenant", flat=True))
-    for project in AccessibleTenants(SYSTEM, Permission.READ).projects.values():
-        if not project.deletion_started and project.pk not in unready and _is_due(project, scans.get(project.pk, [])):
+    own_scans = Scan.objects.filter(project=OuterRef("pk"))
+    unscanned = ~Exists(own_scans)
+    unfinished = Exists(own_scans.filter(state__in=[Scan.State.DRAFT, Scan.State.FAILED]))
+    reconnected = Exists(own_scans.filter(created_at__lt=OuterRef("connection__connected_at")))
+    unready = PeopleScan.objects.filter(state=PeopleScan.State.RUNNING).values("tenant")
+    projects = Tenant.objects.filter(parent__isnull=False, parent__parent=None, deleted_at=None).exclude(pk__in=unready)
+    for project in projects.filter(unscanned | unfinished | reconnected):
+        if not project.deletion_started and _is_due(project, list(Scan.objects.filter(project=project).order_by("pk"))):
             start_scan(SYSTEM, project)
 
 
@@ -243,6 +229,7 @@ def _reset(project: Tenant) -> None:
     Scan.objects.filter(project=project).delete()
 
 
+CONSUMER = outbox.register_consumer(outbox.Consumer("review", ("memory.",), _handle_messages))
 connections.RESET_HOOKS.append(_reset)
 # Where agents also call Mem0 directly, only a listing shows what they wrote.
 READER_FACTORIES.append(lambda stores, project: [ReviewReader(stores, project)] if project.connection.direct else [])

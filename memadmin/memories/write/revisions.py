@@ -1,5 +1,6 @@
-"""Records a change, whichever backend took it: its revision, its place in the trash and its audit event."""
+"""Records a change, whichever backend took it: its revision, its place in the trash, its message and its event."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,6 +13,8 @@ from memadmin.backends.contract import Outcome
 from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import to_row
+from memadmin.core import outbox
+from memadmin.core.models import OutboxMessage
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.models import Batch, Feedback, HandleRedirect, Lock, Revision, Trashed
 from memadmin.memories.stores import Stores
@@ -78,6 +81,7 @@ def record_changes(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         return
     memories = [outcome.memory for outcome in done]
     revisions = Revision.objects.bulk_create(_build_revision(stores, act, outcome) for outcome in done)
+    OutboxMessage.objects.bulk_create(_build_messages(stores, act, memories))
     if act.action is Action.MEMORY_DELETED:
         Trashed.objects.bulk_create(_build_trashed(stores, act, memory) for memory in memories)
         hooks.adjust_counts(stores, left=memories, arrived=[])
@@ -127,6 +131,16 @@ def _build_revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:
         partner=act.partner.handle if act.partner else "",
         batch=act.batch,
     )
+
+
+def _build_messages(stores: Stores, act: Act, memories: list[Memory]) -> list[OutboxMessage]:
+    handles_by_tenant = defaultdict(list)
+    for memory in memories:
+        handles_by_tenant[stores.get_tenant_of(memory).pk].append(memory.handle)
+    messages = []
+    for tenant_id, handles in handles_by_tenant.items():
+        messages += outbox.build_messages(act.action, tenant_id, handles)
+    return messages
 
 
 def _build_trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
