@@ -14,6 +14,7 @@ from django.utils import timezone
 
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
+from memadmin.core.db.sql import insert_later
 from memadmin.core.models import OutboxMessage
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ def build_messages(topic: str, tenant_id: int, refs: Iterable[str]) -> list[Outb
 
 def publish(topic: str, tenant_id: int, refs: Iterable[str]) -> None:
     """Store a message for each consumer of the topic. Call it in the transaction of the change itself."""
-    OutboxMessage.objects.bulk_create(build_messages(topic, tenant_id, refs))
+    insert_later(build_messages(topic, tenant_id, refs))
 
 
 def deliver_due(consumer: Consumer) -> int:

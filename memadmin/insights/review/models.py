@@ -66,6 +66,8 @@ class ReviewItem(models.Model):
 class Scan(Job):
     """Looks through what a project has stored, person by person."""
 
+    owner_lookup = "project__path"
+
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     after = models.PositiveBigIntegerField(default=0)  # The key of the last person done.
     cursor = models.CharField(max_length=200, blank=True)  # Within the next one's memories.

@@ -4,7 +4,6 @@ Changes and feedback arrive through the outbox. A scan reads all of a project, s
 """
 
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -36,7 +35,6 @@ from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-TURN_SECONDS = 5  # After this it lets other jobs run.
 FIRST_RETRY = timedelta(hours=1)
 LONGEST_RETRY = timedelta(days=1)
 MOST_KEPT = 20_000  # A project at Mem0 with more memories is read person by person, and not in one listing.
@@ -173,7 +171,6 @@ def run_scan(scan: Scan) -> Iterator[int]:
     if scan.project.deletion_started:
         return
     stores = Stores(SYSTEM.within(scan.project.parts))
-    began = time.monotonic()
     done = scan.position
     if stores.uses_mem0 and not (scan.after or scan.cursor):
         reader = ReviewReader(stores, scan.project)
@@ -203,8 +200,6 @@ def run_scan(scan: Scan) -> Iterator[int]:
             return
         earlier = page.memories if page.more else []
         Scan.objects.filter(pk=scan.pk).update(after=scan.after, cursor=scan.cursor, position=done)
-        if time.monotonic() - began > TURN_SECONDS:
-            scan.requeue()
         yield done
 
 

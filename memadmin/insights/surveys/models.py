@@ -9,6 +9,8 @@ from memadmin.tenants.models import Tenant
 class Survey(Job):
     """A project's latest listing at Mem0. The next one takes its place."""
 
+    owner_lookup = "project__path"
+
     project = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
     failures = models.PositiveIntegerField(default=0)  # How many failed in a row before it.
     pages = models.PositiveIntegerField(default=0)  # How many it listed, each of which took a call.

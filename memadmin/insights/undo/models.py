@@ -25,6 +25,8 @@ UNDOABLE = (UndoVerdict.REMOVE, UndoVerdict.REVERT, UndoVerdict.RESTORE)
 class Rollback(Job):
     """The job that undoes a bad run. It runs twice: to give each memory a verdict, and to carry those out."""
 
+    owner_lookup = "staff__memberships__tenant__path"
+
     staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
     actors = models.JSONField(default=list)  # The keys whose work it undoes. With none, any agent's.
     since = models.DateTimeField()

@@ -14,6 +14,7 @@ from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core import outbox
+from memadmin.core.db.sql import insert_later
 from memadmin.core.models import OutboxMessage
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.models import Batch, Feedback, HandleRedirect, Lock, Revision, Trashed
@@ -80,8 +81,9 @@ def record_changes(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
     if not done:
         return
     memories = [outcome.memory for outcome in done]
-    revisions = Revision.objects.bulk_create(_build_revision(stores, act, outcome) for outcome in done)
-    OutboxMessage.objects.bulk_create(_build_messages(stores, act, memories))
+    revisions = [_build_revision(stores, act, outcome) for outcome in done]
+    insert_later(revisions)
+    insert_later(_build_messages(stores, act, memories))
     if act.action is Action.MEMORY_DELETED:
         Trashed.objects.bulk_create(_build_trashed(stores, act, memory) for memory in memories)
         hooks.adjust_counts(stores, left=memories, arrived=[])

@@ -156,7 +156,6 @@ def test_a_scan_reads_every_page_and_goes_on_where_it_gave_way(any_backend, proj
     for text in (BLUE, AGAIN):
         MemoryFactory(tenant=project, memory=text, user_id=None, agent_id="bot")
     monkeypatch.setattr(scans, "WINDOW", 2)
-    monkeypatch.setattr(scans, "TURN_SECONDS", -1)
     scan(project)
     assert sorted(ReviewItem.objects.values_list("kind", flat=True)) == ["duplicate", *["sensitive"] * 5]
 
