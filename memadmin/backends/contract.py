@@ -240,6 +240,17 @@ class TextMatcher(Protocol):
         """Return whether a term is in any text of this JSON value."""
 
 
+class Hidden(Protocol):
+    """The memories in a store's scopes that no read may return. It is false if there are none."""
+
+    def __bool__(self) -> bool: ...
+
+    def includes(self, memory: Memory) -> bool: ...
+
+    def narrow_filter(self, where: Filter) -> Filter:
+        """Return the filter without the hidden memories of the local store."""
+
+
 class Backend(Protocol):
     """A store, opened on some scopes. Nothing outside them can be read or written through it."""
 

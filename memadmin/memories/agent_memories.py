@@ -136,7 +136,7 @@ def list_changes(
 ) -> tuple[list[tuple[Memory, history.MemoryVersion]], int]:
     """Return a page of revisions, newest first, and their total. Those of records are counted, but left out."""
     stores = Stores(access)
-    revisions = Revision.objects.filter(in_scopes(stores.scopes))
+    revisions = stores.hidden.narrow_rows(Revision.objects.filter(in_scopes(stores.scopes)))
     if app_id:
         revisions = revisions.filter(app_id=app_id)
     handles = dict(revisions.order_by("-pk").values_list("pk", "handle")[offset : offset + limit])

@@ -24,6 +24,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid, NotFound, Unavailable
+from memadmin.memories.hiding import HiddenData
 from memadmin.memories.masking.policy import MaskingPolicy, mask_memory
 from memadmin.memories.models import HandleRedirect, PendingChange
 from memadmin.people import directory, discovery
@@ -60,21 +61,29 @@ class ListingGap:
 
 class Stores(AccessibleTenants):
     def __init__(self, access: Access, permission: Permission = Permission.READ, *, brief: bool = False) -> None:
-        """Pass `brief` for a page, which shows what it can get quickly, and says in `gaps` what is missing."""
+        """Pass `brief` for a page, which shows what it can get quickly, and says in `gaps` what is missing.
+
+        No read returns what an erasure has yet to remove, unless `permission` is that for privacy work.
+        """
         super().__init__(access, permission)
         self.brief = brief
+        self.hidden = HiddenData(self, permission)
         self._faults: dict[int, str] = {}
 
     @cached_property
     def backends(self) -> list[Backend]:
         if self.remotes and not self.local_scopes:
             return [*self.remotes]
-        return [LocalStore(self.local_scopes, brief=self.brief), *self.remotes]
+        return [LocalStore(self.local_scopes, brief=self.brief, hidden=self.hidden), *self.remotes]
 
     @cached_property
     def remotes(self) -> list[RemoteStore]:
         connections = ((self.get_scope(project.pk), project.remote) for project in self.remote_projects)
-        return [RemoteStore(scope, remote.client(), brief=self.brief) for scope, remote in connections if remote]
+        return [
+            RemoteStore(scope, remote.client(), brief=self.brief, hidden=self.hidden)
+            for scope, remote in connections
+            if remote
+        ]
 
     @property
     def uses_mem0(self) -> bool:
@@ -99,12 +108,12 @@ class Stores(AccessibleTenants):
     def narrow_to_project(self, project_id: int) -> "Stores":
         backend = self.get_backend(project_id)
         if not backend.capabilities.remote:
-            backend = LocalStore([self.get_scope(project_id)], brief=self.brief)
+            backend = LocalStore([self.get_scope(project_id)], brief=self.brief, hidden=self.hidden)
         return self._narrow_to(backend)
 
     def narrow_to_local(self) -> "Stores":
         """Read the local store even for a project at Mem0, since connecting leaves its memories there, unseen."""
-        return self._narrow_to(LocalStore(self.scopes, brief=self.brief))
+        return self._narrow_to(LocalStore(self.scopes, brief=self.brief, hidden=self.hidden))
 
     def split_remotes(self) -> list["Stores"]:
         """Return these stores narrowed to each project at Mem0."""
@@ -243,7 +252,15 @@ class Stores(AccessibleTenants):
     def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
         """Yield every match, in the parts that each backend reads. See `Backend.walk`."""
         for backend in self.backends:
-            yield from backend.walk(where, with_states=with_states)
+            yield from self.drop_newly_hidden(backend.walk(where, with_states=with_states))
+
+    def drop_newly_hidden(self, parts: Iterable[list[Memory]]) -> Iterator[list[Memory]]:
+        """Yield the parts of a long read, without those whose erasure has been ordered since it began."""
+        for part in parts:
+            hidden = self.hidden.reload()
+            served = [memory for memory in part if not hidden.includes(memory)]
+            if served:
+                yield served
 
     def scan(self, attributes: Sequence[str], matcher: TextMatcher) -> Iterator[Memory]:
         """Yield each memory with a term in these attributes, and maybe others. It reads everything."""
@@ -267,7 +284,7 @@ class Stores(AccessibleTenants):
 
     def count_local_shares(self, since: datetime) -> Iterator[Share]:
         """Count the local store's memories by class, by category, and by day from `since`."""
-        return LocalStore(self.scopes).shares(since)
+        return LocalStore(self.scopes, hidden=self.hidden).shares(since)
 
     def require_fit_for_mem0(self, memories: Sequence[Memory]) -> None:
         """Refuse memories that Mem0 cannot store. Nothing is sent."""

@@ -107,6 +107,9 @@ class Hold(models.Model):
     released_at = models.DateTimeField(null=True, db_index=True)
 
 
+HIDES_DATA = models.Q(erasing=True) | models.Q(unserved=True)  # The suppressions of erasures that have not ended.
+
+
 class Suppression(models.Model):
     """What may no longer be stored about a person. It is all that is left of one who was erased."""
 
@@ -115,7 +118,10 @@ class Suppression(models.Model):
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     erased_at = models.DateTimeField(null=True)  # Refuses whatever is dated before this.
     erasing = models.BooleanField(default=False)  # Refuses everything for the moment.
+    # The erasure waits for a legal hold, or for Mem0. Writes are accepted, and what is older stays hidden.
+    unserved = models.BooleanField(default=False, db_default=False)
     stopped_at = models.DateTimeField(null=True)  # Refuses everything, because they asked not to be remembered.
 
     class Meta:
         db_table = "people_marker"
+        indexes = [models.Index(fields=["project"], condition=HIDES_DATA, name="unfinished_erasures")]

@@ -10,7 +10,7 @@ from django.db.models.functions import TruncDate
 
 from memadmin.backends import contract
 from memadmin.backends.contract import By, Change, Count, Group, Outcome, Page, Ranking, Scope, Search, Share
-from memadmin.backends.filters import Field, Filter, add_spellings
+from memadmin.backends.filters import EVERYTHING, Field, Filter, add_spellings
 from memadmin.backends.local import writes
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, StoredMemory
@@ -47,19 +47,21 @@ class LocalStore:
     cut_short = False
     key_for = staticmethod(derive_key)
 
-    def __init__(self, scopes: Sequence[Scope], *, brief: bool = False) -> None:
+    def __init__(self, scopes: Sequence[Scope], *, brief: bool = False, hidden: contract.Hidden | None = None) -> None:
         self.scopes = scopes
         self._brief = brief
+        self._hidden = hidden
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         # Scope is checked here and not in SQL, where it would tempt SQLite away from the unique index.
         everything = StoredMemory.objects.defer("vector", "terms")
         rows = (row for chunk in chunks(keys) for row in everything.filter(key__in=chunk))
         found = {row.key: to_memory(row) for row in rows if self._is_in_scope(row)}
-        return [found[key] for key in keys if key in found]
+        memories = [found[key] for key in keys if key in found]
+        return [memory for memory in memories if not (self._hidden and self._hidden.includes(memory))]
 
     def page(self, where: Filter, *, limit: int, cursor: str = "", offset: int = 0, oldest_first: bool = False) -> Page:
-        where = add_spellings(where)
+        where = self._prepare_filter(where)
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
         rows = StoredMemory.objects.filter(compile_filter(where), build_index_condition(where, _MOST_SORTED))
         rows = rows.defer("vector", "terms").order_by(*order)
@@ -100,7 +102,7 @@ class LocalStore:
         return count_up_to(rows) if self._brief else Count(rows.count())
 
     def search(self, where: Filter, search: Search) -> Ranking:
-        return run_search(self.scopes, add_spellings(where), search)
+        return run_search(self.scopes, self._prepare_filter(where), search)
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         rows = self._select_rows(where).exclude(Q((field.value, "")))
@@ -109,7 +111,7 @@ class LocalStore:
         return [Group(project_id, app_id or None, *rest) for project_id, app_id, *rest in totals]
 
     def shares(self, since: datetime) -> Iterator[Share]:
-        rows = StoredMemory.objects.filter(in_scopes(self.scopes))
+        rows = self._select_rows(EVERYTHING)
         days = rows.filter(created_at__gte=since).values_list("app_id", TruncDate("created_at", tzinfo=UTC))
         for app_id, day, count in days.annotate(RowCount("pk")):
             yield Share(app_id or None, By.DAY, day.isoformat(), count)
@@ -146,7 +148,10 @@ class LocalStore:
         return lambda: iter(writes.write_staged(staged))
 
     def _select_rows(self, where: Filter) -> QuerySet[StoredMemory]:
-        return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(add_spellings(where)))
+        return StoredMemory.objects.filter(in_scopes(self.scopes), compile_filter(self._prepare_filter(where)))
+
+    def _prepare_filter(self, where: Filter) -> Filter:
+        return add_spellings(self._hidden.narrow_filter(where) if self._hidden else where)
 
     def _is_in_scope(self, item: StoredMemory | Memory) -> bool:
         return is_in_scopes(self.scopes, item.project_id, item.app_id)

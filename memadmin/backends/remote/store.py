@@ -31,13 +31,16 @@ _get_position = operator.attrgetter("created_at", "key")
 class RemoteStore:
     key_for = staticmethod(wire.derive_key)
 
-    def __init__(self, scope: Scope, client: Mem0Client, *, brief: bool = False) -> None:
+    def __init__(
+        self, scope: Scope, client: Mem0Client, *, brief: bool = False, hidden: contract.Hidden | None = None
+    ) -> None:
         self.scopes: Sequence[Scope] = [scope]
         self.capabilities = client.capabilities
         self.client = client
         self.cut_short = False
         self._scope = scope
         self._brief = brief
+        self._hidden = hidden
         # One request asks several questions about the same memories. A write clears the answers.
         self._listings: dict[str, tuple[list[ListedBatch], Iterator[ListedBatch]]] = {}
         self._states: dict[str, tuple[str | None, str | None]] = {}  # By key: the state, and the replacement.
@@ -45,6 +48,7 @@ class RemoteStore:
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         found = [memory for memory in map(self.client.get, keys) if memory and self._is_in_scope(memory)]
+        found = [memory for memory in found if not self._is_hidden(memory)]
         self._states |= {memory.key: (memory.lifecycle_state, memory.replaced_by) for memory in found}
         return found
 
@@ -86,7 +90,7 @@ class RemoteStore:
         value = 0
         was_cut = self.cut_short
         for batch, matching in self._read_matches(where, COUNTING_CALLS if self._brief else MOST_CALLS):
-            if batch.total and where == EVERYTHING == self._scope.app_filter:
+            if batch.total and where == EVERYTHING == self._scope.app_filter and not self._hidden:
                 return Count(batch.total)
             value += len(matching)
         self.cut_short = was_cut  # A count says for itself when it is only a floor.
@@ -105,7 +109,7 @@ class RemoteStore:
             answers = list(self.client.search(lookups, hints, replace(search, limit=top_k))) if lookups else []
             answers = [[_boost_word_match(hit, search.text) for hit in hits] for hits in answers]
             above_threshold = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
-            hits = list({hit.memory.key: hit for hit in above_threshold if matches(where, hit.memory)}.values())
+            hits = list({hit.memory.key: hit for hit in above_threshold if self._matches(where, hit.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
                 hits.sort(key=get_rank_key)
             unseen = [hit for hit in hits if get_rank_key(hit) > (-last_score, last_tiebreak)]
@@ -170,7 +174,7 @@ class RemoteStore:
         seen: set[str] = set()
         for batch in self._fetch_candidates(where, calls):
             unseen = (memory for memory in batch.memories if memory.key not in seen)
-            matching = {memory.key: memory for memory in unseen if matches(where, memory)}
+            matching = {memory.key: memory for memory in unseen if self._matches(where, memory)}
             seen.update(matching)
             yield batch, list(matching.values())
             if batch.last:
@@ -204,6 +208,12 @@ class RemoteStore:
         if always or not self._brief:
             problem = f"{self.capabilities.title} cannot list all of these memories, so the result would be incomplete."
             raise Unavailable(f"{problem} Narrow it by person, agent and run.", code="incomplete")
+
+    def _matches(self, where: Filter, memory: Memory) -> bool:
+        return matches(where, memory) and not self._is_hidden(memory)
+
+    def _is_hidden(self, memory: Memory) -> bool:
+        return self._hidden is not None and self._hidden.includes(memory)
 
     def _is_in_scope(self, memory: Memory) -> bool:
         return self._scope.contains(memory.project_id, memory.app_id)

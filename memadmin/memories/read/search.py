@@ -78,9 +78,10 @@ def find_memories(access: Access, query: SearchQuery, *, cursor: str = "") -> Se
     people, trashed = [], None
     if query.text and not cursor:
         matcher = directory.find_exact_matches if kind is QueryKind.PERSON else directory.find_by_prefix
-        people = list(matcher(stores, query.text)[:PEOPLE_SHOWN])
+        people = list(stores.hidden.narrow_people(matcher(stores, query.text))[:PEOPLE_SHOWN])
         if kind is QueryKind.UNKNOWN_ADDRESS and not people:
-            people = lookup.find_similar_people(stores, query.text)
+            similar = lookup.find_similar_people(stores, query.text)
+            people = [person for person in similar if not stores.hidden.includes_person(person)]
         trashed = trash.list_trashed(stores).filter(public_id__in=list_id_spellings(query.text)).first()
     audit_events.record(stores, Action.MEMORY_SEARCHED if query.text else Action.MEMORY_LISTED, memories, people)
     return SearchResults(
@@ -154,7 +155,7 @@ def walk_matches(stores: Stores, query: SearchQuery) -> Iterator[list[Memory]]:
     after = None
     batch_size = 100 * PAGE_SIZE
     while hits := _rank_hits(readable, where, query.text, batch_size, after)[0]:
-        yield from chunks(_keep_accessible(stores, hits))
+        yield from stores.drop_newly_hidden(chunks(_keep_accessible(stores, hits)))
         after = hits[-1].score, hits[-1].tiebreak
         if len(hits) < batch_size:
             return

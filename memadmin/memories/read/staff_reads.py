@@ -171,7 +171,7 @@ def count_trash(access: Access, *, text: str = "", person: str = "") -> Count:
 
 def count_people(access: Access, *, text: str = "") -> Count:
     stores = Stores(access)
-    return count_up_to(directory.find_by_prefix(stores, text) if text else directory.select_main_people(stores))
+    return count_up_to(_search_people(stores, text))
 
 
 def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePage:
@@ -180,7 +180,7 @@ def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePag
     people_index.index_newest(stores)
     if text:
         people_index.index_user_id(stores, text)
-    rows = everyone = directory.find_by_prefix(stores, text) if text else directory.select_main_people(stores)
+    rows = everyone = _search_people(stores, text)
     if after:
         last = directory.select_visible_people(stores).filter(digest=after).first()
         if not last:
@@ -199,7 +199,7 @@ def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePag
 
 def get_person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:
     stores = Stores(access)
-    found = directory.get_person(stores, digest)
+    found = _get_shown_person(stores, digest)
     home = stores.home(found.project_id, found.app_id)
     access.require(purpose, home.parts)
     audit_events.record(stores, Action.PERSON_VIEWED, (), [found])
@@ -209,7 +209,7 @@ def get_person(access: Access, digest: str, purpose: Permission = Permission.REA
 def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> PersonDossier:
     """Return all that is remembered about a person. `where` narrows only the timeline."""
     all_stores = Stores(access)
-    person = directory.get_person(all_stores, digest)
+    person = _get_shown_person(all_stores, digest)
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(all_stores.projects[person.project_id].parts), brief=True)
     family = directory.include_aliases([person])
@@ -247,10 +247,23 @@ def preview_link(access: Access, digest: str, user_id: str) -> tuple[list[Person
     """Return the people whom linking this id would join to a person, and their newest memories."""
     stores = Stores(access)
     people_index.index_user_id(stores, user_id)
-    others = aliases.list_people_to_link(directory.get_person(stores, digest), user_id)
+    others = aliases.list_people_to_link(_get_shown_person(stores, digest), user_id)
+    others = [person for person in others if not stores.hidden.includes_person(person)]
     memories = search.read_page(stores, search.build_people_filter(others), "")[0][:LINK_PREVIEW_SIZE]
     audit_events.record(stores, Action.PERSON_VIEWED, memories, others)
     return others, SearchResults(stores.show(memories), stores.count(search.build_people_filter(others)), "")
+
+
+def _search_people(stores: Stores, text: str) -> QuerySet[Person]:
+    people = directory.find_by_prefix(stores, text) if text else directory.select_main_people(stores)
+    return stores.hidden.narrow_people(people)
+
+
+def _get_shown_person(stores: Stores, digest: str) -> Person:
+    person = directory.get_person(stores, digest)
+    if stores.hidden.includes_person(person):
+        raise NotFound("This person is being erased, so nothing about them is shown.")
+    return person
 
 
 def _search_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:

@@ -41,10 +41,28 @@ def block_writes(erasure: Erasure) -> None:
 
 def unblock_writes(erasure: Erasure) -> None:
     """Accept writes for the erasure's people again, except for those whom another erasure is still removing."""
-    others = Erasure.objects.filter(rounds=0).exclude(pk=erasure.pk).exclude(state=Erasure.State.DONE)
     with locked(*list_lock_paths(erasure)):
+        others = _list_other_unfinished(erasure)
         still_erasing = {digest for other in others if not other.waiting for digest in other.people}
         Suppression.objects.filter(digest__in=set(erasure.people) - still_erasing).update(erasing=False)
+
+
+def keep_hidden(erasure: Erasure) -> None:
+    """Go on hiding the older memories of the erasure's people once their writes are accepted again."""
+    with locked(*list_lock_paths(erasure)):
+        Suppression.objects.filter(digest__in=erasure.people).update(unserved=True)
+
+
+def stop_hiding(erasure: Erasure) -> None:
+    """Record that nothing old is left of the erasure's people, except of those for whom another erasure waits."""
+    with locked(*list_lock_paths(erasure)):
+        awaited = {digest for other in _list_other_unfinished(erasure) for digest in other.people}
+        Suppression.objects.filter(digest__in=set(erasure.people) - awaited).update(unserved=False)
+
+
+def _list_other_unfinished(erasure: Erasure) -> list[Erasure]:
+    states = set(Erasure.State) - {Erasure.State.DONE}
+    return list(Erasure.objects.filter(state__in=states, rounds=0).exclude(pk=erasure.pk))
 
 
 def _applies_to(hold: Hold, erasure: Erasure) -> bool:

@@ -61,6 +61,7 @@ def erase_after_restore(erasure: Erasure, stores: Stores, subject: DataSubject, 
     staying = _separate_spared(erasure, subject, spared)
     for source in data_registry.list_data_sources():
         _erase_source(source, subject, spared, staying)
+    hold_waits.stop_hiding(erasure)
     discovery.discover_people(stores, list(spared.memories))
 
 

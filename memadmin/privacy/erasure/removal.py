@@ -15,6 +15,7 @@ from memadmin.core.access import Permission, on_behalf_of
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Problem
 from memadmin.core.jobs import job_handler
+from memadmin.memories.hiding import ARRIVALS
 from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.read import search
 from memadmin.memories.remote import intents
@@ -35,7 +36,6 @@ RECHECK_DELAYS = (timedelta(minutes=5), timedelta(hours=1), timedelta(hours=25))
 # Anyone with its key can write straight to Mem0, and then only the time tells a late write from a new one.
 LATE_WRITES = timedelta(minutes=15)
 IN_FLIGHT = timedelta(minutes=1)  # Mem0 has a write of ours a moment before its revision is here.
-_ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,13 +66,14 @@ def run_erasure(erasure: Erasure) -> Iterator[int]:
     except Conflict as refusal:
         if refusal.code != "held":
             raise
+        hold_waits.keep_hidden(erasure)
         hold_waits.unblock_writes(erasure)
         raise Conflict(WAITING, code="held") from None
 
 
 def find_new_writes(erasure: Erasure) -> tuple[set[str], datetime]:
     """Return the handles that memadmin added since the erasure began, and the time from which some may be missing."""
-    added = Revision.objects.filter(person__in=erasure.people, action__in=_ARRIVALS)
+    added = Revision.objects.filter(person__in=erasure.people, action__in=ARRIVALS)
     if not erasure.rounds:  # Their old revisions are still there.
         reopened_at = hold_waits.get_unblock_time(erasure)
         added = added.filter(at__gte=reopened_at) if reopened_at else added.none()
@@ -257,6 +258,11 @@ def _end_round(erasure: Erasure, places: list[ErasureTarget], *, needs_receipt: 
     remote = any(place.project.remote for place in places)
     recheck_times = (erasure.created_at + wait for wait in RECHECK_DELAYS if remote and not erasure.everyone)
     all_clean = all(found["status"] == CLEAN for found in erasure.findings.values())
+    stores_findings = (found for name, found in erasure.findings.items() if name.endswith((".own", ".mem0")))
+    if all(found["status"] == CLEAN for found in stores_findings):
+        hold_waits.stop_hiding(erasure)
+    else:
+        hold_waits.keep_hidden(erasure)
     again_at = next((at for at in recheck_times if at > now), None) if all_clean else now + RETRY
     # Only Mem0 needs their ids again. They go before the clean-up, so that it leaves not even the ciphertext.
     ids = [[person.user_id for person in place.people if again_at and place.project.remote] for place in places]

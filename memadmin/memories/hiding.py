@@ -1,0 +1,151 @@
+"""Hides what an erasure has yet to remove, from the moment that it is ordered."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, reduce
+from operator import or_
+from typing import TypeVar
+
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet, Subquery
+
+from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, equals_or_absent
+from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
+from memadmin.core.access import Permission
+from memadmin.memories.models import Revision
+from memadmin.memories.traces.erasure import hash_appless_id, match_refs
+from memadmin.memories.traces.models import Trace
+from memadmin.people.models import HIDES_DATA, Person, Suppression, person_digests
+from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import AccessibleTenants
+from memadmin.trail.actions import Action
+
+M = TypeVar("M", bound=Model)
+
+ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
+_NO_ROWS = Q(pk__in=[])
+
+
+@dataclass(frozen=True, repr=False)
+class _HiddenPerson:
+    project_id: int
+    app_id: str
+    digest: str
+    user_id: str | None  # None once they are no longer listed. Only Mem0 can have their memories then.
+    before: datetime | None  # Set once new writes are accepted for them. Until then, everything is hidden.
+
+
+class HiddenData:
+    """The people and tenants whose erasure is under way, looked up once, when a read first needs them."""
+
+    def __init__(self, tenants: AccessibleTenants, permission: Permission) -> None:
+        self._tenants = tenants
+        self._permission = permission
+
+    def __bool__(self) -> bool:
+        return bool(self._people or self._closing)
+
+    def reload(self) -> "HiddenData":
+        return HiddenData(self._tenants, self._permission)
+
+    def includes(self, memory: Memory) -> bool:
+        if any(tenant.scope.contains(memory.project_id, memory.app_id) for tenant in self._closing):
+            return True
+        if not (self._people and memory.subject):
+            return False
+        digests = person_digests(memory.project_id, memory.app_id, memory.subject)
+        people = (self._people[digest] for digest in digests if digest in self._people)
+        return any(not person.before or memory.earliest_time < person.before for person in people)
+
+    def includes_person(self, person: Person) -> bool:
+        return bool(self) and not self.narrow_people(Person.objects.filter(pk=person.pk)).exists()
+
+    def narrow_filter(self, where: Filter) -> Filter:
+        """Return the filter without the hidden memories of the local store."""
+        groups = defaultdict(list)
+        for person in self._people.values():
+            if person.user_id:
+                groups[person.project_id, person.app_id, person.before].append(person.user_id)
+        hidden = [all_of(equals(Field.PROJECT_ID, row.project.pk), row.scope.app_filter) for row in self._closing]
+        for (project_id, app_id, before), user_ids in groups.items():
+            parts = [equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id)]
+            if before:
+                parts.append(
+                    any_of(*(Condition(time, Op.LT, before) for time in (Field.CREATED_AT, Field.OBSERVED_AT)))
+                )
+            hidden.append(all_of(*parts, equals(Field.SUBJECT, *user_ids)))
+        return all_of(where, Not(any_of(*hidden))) if hidden else where
+
+    def narrow_rows(self, rows: QuerySet[M]) -> QuerySet[M]:
+        """Leave out the hidden rows of a table that has a memory's `handle`, `project_id`, `app_id` and `person`."""
+        if not self:
+            return rows
+        arrived = _select_new_arrivals().filter(handle=OuterRef("handle"))
+        return rows.exclude(Q(~Exists(arrived), person__in=list(self._people)) | self._match_closing())
+
+    def narrow_people(self, people: QuerySet[Person]) -> QuerySet[Person]:
+        """Leave out the hidden people, unless something new has been remembered about them."""
+        if not self:
+            return people
+        arrived = _select_new_arrivals().filter(person=OuterRef("digest"))
+        return people.exclude(Q(~Exists(arrived), digest__in=list(self._people)) | self._match_closing())
+
+    def narrow_traces(self, traces: QuerySet[Trace]) -> QuerySet[Trace]:
+        """Leave out the traces in which a hidden person asked, was asked about or was served."""
+        if not self:
+            return traces
+        refs = defaultdict(list)
+        for person in self._people.values():
+            refs[person.before].append(person.digest)
+            if person.user_id:
+                refs[person.before].append(hash_appless_id(person.project_id, person.user_id))
+        hidden = (match_refs(group) & (Q(at__lt=before) if before else Q()) for before, group in refs.items())
+        return traces.exclude(reduce(or_, hidden, self._match_closing()))
+
+    def _match_closing(self) -> Q:
+        return in_scopes([tenant.scope for tenant in self._closing]) if self._closing else _NO_ROWS
+
+    @cached_property
+    def _people(self) -> dict[str, _HiddenPerson]:
+        """Return the hidden people by digest. An erasure, and all that prepares one, sees everybody."""
+        tenants = self._tenants
+        if self._permission is Permission.PRIVACY:
+            return {}
+        if tenants.access.is_key:
+            projects = tenants.projects.values()
+            if not any(getattr(project, "may_have_erasures", True) for project in projects):
+                return {}
+        rows = Suppression.objects.filter(HIDES_DATA, in_scopes(tenants.scopes)).annotate(
+            user_id=Subquery(Person.objects.filter(digest=OuterRef("digest")).values("user_id")),
+            has_returned=Exists(_select_new_arrivals().filter(person=OuterRef("digest"))),
+        )
+        people = {}
+        for row in rows:
+            accepts_writes = row.has_returned or not row.erasing
+            if row.erasing or not self._oversees(row):
+                before = row.erased_at if accepts_writes else None
+                people[row.digest] = _HiddenPerson(row.project_id, row.app_id, row.digest, row.user_id, before)
+        return people
+
+    def _oversees(self, row: Suppression) -> bool:
+        """Return whether the reader is a privacy officer, who may look at what a stalled erasure has left."""
+        access = self._tenants.access
+        if access.is_key or access.previews_key or self._permission is not Permission.READ:
+            return False
+        return access.allows(Permission.PRIVACY, (*self._tenants.projects[row.project_id].parts, row.app_id))
+
+    @cached_property
+    def _closing(self) -> list[Tenant]:
+        """Return the projects and apps that are being deleted. A key's scopes leave them out already."""
+        if self._permission is Permission.PRIVACY or self._tenants.access.is_key:
+            return []
+        closed = Tenant.objects.filter(closed_at__isnull=False, deleted_at=None).values("pk")
+        found = Tenant.objects.filter(Q(pk__in=closed) | Q(parent__in=closed), parent__isnull=False, deleted_at=None)
+        return [tenant for tenant in found if tenant.project.pk in self._tenants.projects]
+
+
+def _select_new_arrivals() -> QuerySet[Revision]:
+    """Return the revisions that added a memory after its person's erasure was ordered."""
+    erased_at = Suppression.objects.filter(digest=OuterRef("person")).values("erased_at")
+    return Revision.objects.filter(action__in=ARRIVALS, at__gte=Subquery(erased_at))
