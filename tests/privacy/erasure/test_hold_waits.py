@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from memadmin.agents.extraction.models import SourceMessage
+from memadmin.backends.filters import EVERYTHING
 from memadmin.backends.local.store import LocalStore
 from memadmin.backends.remote.platform import PlatformClient
 from memadmin.backends.remote.server import ServerClient
@@ -57,6 +58,10 @@ def resumed(erasure):
     return jobs.run_to_receipt(erasure)
 
 
+def kept():
+    return [memory.text for part in Stores(COMMAND).walk(EVERYTHING) for memory in part]
+
+
 def say(bot, text, user_id="alice", **fields):
     return bot.add(text, user_id=user_id, infer=False, **fields)
 
@@ -78,7 +83,7 @@ def test_a_hold_between_the_check_and_the_write_wins(app, store):
     with barrier(store, "stage", hold):
         stopped_by_hold(erasure)
 
-    assert (bot.everything(), Revision.objects.count()) == (["Keeps a quokka"], 1)
+    assert (bot.everything(), kept(), Revision.objects.count()) == ([], ["Keeps a quokka"], 1)
     assert resumed(erasure).verified
     assert (bot.everything(), "quokka" in stored()) == ([], False)
 
@@ -222,7 +227,8 @@ def test_their_writes_are_taken_during_the_hold_and_outlive_the_erasure(app, sto
     jobs.start_due_rounds()
     erasure.refresh_from_db()
     assert erasure.waiting
-    assert "Old quokka" in bot.everything()
+    assert "Old quokka" in kept()
+    assert bot.everything() == ["Before the worker noticed", "Through the alias"]
 
     assert resumed(erasure).verified
     check_again()
