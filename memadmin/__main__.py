@@ -13,6 +13,7 @@ from django.core.management import CommandError, execute_from_command_line, get_
 from django.db import DatabaseError
 
 from memadmin.core import startup
+from memadmin.core.db.timeouts import without_timeouts
 
 
 def main() -> None:
@@ -62,7 +63,7 @@ def migrate() -> None:
     from memadmin.core.cli.base import migration_lock  # Needs Django set up.
 
     try:
-        with migration_lock():
+        with migration_lock(), without_timeouts():
             execute_from_command_line(sys.argv)
     except CommandError as error:
         sys.exit(str(error))

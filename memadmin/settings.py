@@ -10,7 +10,6 @@ from django.core.exceptions import ImproperlyConfigured
 
 from memadmin.core import limits
 from memadmin.core.daily_window import DailyWindow
-from memadmin.core.db import engines
 from memadmin.core.secrets import load_secret, make_private_folder
 from memadmin.core.storage.files import build_storage_settings
 
@@ -170,13 +169,11 @@ if DATABASES["default"]["ENGINE"] == "django.db.backends.sqlite3":
     DATABASES["default"]["ENGINE"] = "memadmin.core.db.engines.sqlite"
     DATABASES["default"]["OPTIONS"] = {
         "transaction_mode": "IMMEDIATE",
-        "timeout": engines.WAIT_SECONDS,
         "cached_statements": 40,  # Every thread keeps its own, at about 20 kB a statement.
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON;",
     }
 elif DATABASES["default"]["ENGINE"] == "django.db.backends.postgresql":
     DATABASES["default"]["ENGINE"] = "memadmin.core.db.engines.postgresql"
-    DATABASES["default"]["OPTIONS"] = {"connect_timeout": 10} | DATABASES["default"].get("OPTIONS", {})
 else:
     raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://.")
 

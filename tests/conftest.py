@@ -17,6 +17,7 @@ from memadmin.backends.local.approximate_index import sqlite
 from memadmin.backends.remote import writes
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND
+from memadmin.core.db.timeouts import Timeouts, use_timeouts
 from memadmin.memories.traces import recorder
 from memadmin.tenants import connections
 from tests.factories import StaffFactory, TenantFactory
@@ -153,3 +154,10 @@ def connect(db):
         return connection
 
     return connect
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _patient_connection():
+    """A test runs inside a transaction, which is idle for as long as the test does something else."""
+    with use_timeouts(Timeouts(idle_transaction=None)):
+        yield

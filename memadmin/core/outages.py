@@ -16,11 +16,12 @@ _MESSAGES = {
 # SQLite's error names and PostgreSQL's states, by how they begin.
 _CAUSES = {
     "disk_full": ("SQLITE_FULL", "SQLITE_IOERR", "53100"),
-    "database_busy": ("SQLITE_BUSY", "55P03", "40P01", "53300"),
+    "database_busy": ("SQLITE_BUSY", "55P03", "40P01", "53300", "25P03"),
     "database_down": ("SQLITE_CANTOPEN", "08", "57P0"),
     "database_read_only": ("SQLITE_READONLY", "25006"),
 }
 _S3_CLIENT = ("boto3", "botocore", "s3transfer")  # By name, since they are installed only for a bucket.
+_CONNECTION_ERRORS = {"psycopg.OperationalError", "psycopg.InterfaceError"}  # By name, since SQLite never loads it.
 RETRY_SECONDS = 5
 
 
@@ -45,5 +46,5 @@ def _find_code(error: BaseException | None) -> str | None:
     if state := getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None):
         return next((code for code, prefixes in _CAUSES.items() if state.startswith(prefixes)), None)
     # With no state, no server answered.
-    is_psycopg = type(cause).__module__ == "psycopg"
-    return "database_down" if is_psycopg and type(cause).__name__ in ("OperationalError", "InterfaceError") else None
+    classes = {f"{kind.__module__}.{kind.__name__}" for kind in type(cause).__mro__}
+    return "database_down" if classes & _CONNECTION_ERRORS else None

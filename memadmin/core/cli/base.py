@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.progress import track
 
 from memadmin.core.db.locks import exclusive_lock
+from memadmin.core.db.timeouts import without_timeouts
 from memadmin.core.errors import Problem
 from memadmin.core.models import require_nothing_to_move, require_same_secrets
 from memadmin.core.outages import detect_outage
@@ -65,7 +66,8 @@ def migrate(*, claim: bool = True) -> None:
     with migration_lock():
         connection.prepare_database()
         if not is_migrated():
-            call_command("migrate", verbosity=0, interactive=False)
+            with without_timeouts():
+                call_command("migrate", verbosity=0, interactive=False)
         if claim:
             require_nothing_to_move()
             require_same_secrets()

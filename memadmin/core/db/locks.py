@@ -1,5 +1,6 @@
 """Locks that are shared by every process on one database, and are released when their owner ends."""
 
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
@@ -7,7 +8,10 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from filelock import FileLock, Timeout
 
+from memadmin.core.db.sql import fetch_rows
+
 _KEY = "hashtext('memadmin'), hashtext(%s)"  # With two parts, it never meets one of `core.db.locking`.
+_POLL_SECONDS = 0.1
 
 
 def exclusive_lock(name: str, *, wait: bool = True) -> AbstractContextManager[bool]:
@@ -28,9 +32,12 @@ def _file_lock(name: str, wait: bool) -> Iterator[bool]:
 
 @contextmanager
 def _advisory_lock(name: str, wait: bool) -> Iterator[bool]:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {'pg_advisory_lock' if wait else 'pg_try_advisory_lock'}({_KEY})", [name])
-        is_taken = wait or cursor.fetchone()[0]
+    # A statement that waited would time out, and its snapshot would hold up an index that the owner is building.
+    while True:
+        [(is_taken,)] = fetch_rows(f"SELECT pg_try_advisory_lock({_KEY})", [name])
+        if is_taken or not wait:
+            break
+        time.sleep(_POLL_SECONDS)
     session = connection.connection
     try:
         yield is_taken

@@ -1,3 +1,1 @@
 """Django's database engines, with the few changes that memadmin needs."""
-
-WAIT_SECONDS = 30

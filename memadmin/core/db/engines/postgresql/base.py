@@ -1,16 +1,22 @@
 """Keeps text and JSON on PostgreSQL as SQLite keeps them, so that both databases give the same answers."""
 
 import json
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+import psycopg
 from django.core.management import CommandError
 from django.db import DatabaseError
 from django.db.backends.postgresql import base, compiler, operations, schema  # type: ignore[attr-defined]
 from django.db.backends.utils import CursorWrapper
 from django.db.models import JSONField, Lookup, Model, Transform
 from django.db.models.expressions import Col
+
+from memadmin.core.db.engines.postgresql.connection import WatchedConnection
+from memadmin.core.db.timeouts import Timeouts
 
 MIN_PGVECTOR = (0, 8)  # The first with iterative index scans.
 _COLLATIONS = ["pg_c_utf8", "C.utf8", "C.UTF-8", "C"]  # All but the last know the letter case of more than ASCII.
@@ -20,6 +26,10 @@ _COLUMNS_WITH_DEFAULT_COLLATION = """
     JOIN pg_class ON pg_class.oid = attrelid
     JOIN pg_collation ON pg_collation.oid = attcollation
     WHERE relname = ANY(%s) AND pg_table_is_visible(attrelid) AND NOT attisdropped AND collname = 'default'"""
+
+# Either end drops a connection whose other end has vanished, and the server then frees that session's locks.
+_KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
+_CONNECT_SECONDS = 10
 
 
 class DatabaseSchemaEditor(schema.DatabaseSchemaEditor):
@@ -62,10 +72,46 @@ class DatabaseWrapper(base.DatabaseWrapper):
     data_types = base.DatabaseWrapper.data_types | {"JSONField": "text"}
     ops_class = DatabaseOperations
     SchemaEditorClass = DatabaseSchemaEditor
+    timeouts = Timeouts()
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.execute_wrappers.append(_replace_nuls)
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> WatchedConnection:
+        connect_seconds = math.ceil(min(_CONNECT_SECONDS, self.timeouts.answer or _CONNECT_SECONDS))
+        params: dict[str, Any] = {"connect_timeout": connect_seconds, **_KEEPALIVES, **conn_params}
+        connection = WatchedConnection.connect(**params)
+        connection.answer_seconds = self.timeouts.answer
+        return connection
+
+    def init_connection_state(self) -> None:
+        super().init_connection_state()
+        with self.wrap_database_errors:
+            self._send_timeouts()
+
+    def set_timeouts(self, timeouts: Timeouts) -> None:
+        self.timeouts = timeouts
+        if self.connection:
+            self.connection.answer_seconds = timeouts.answer
+            # A lost connection gets them when it is made again, and a failed transaction undoes the earlier change.
+            with suppress(psycopg.Error):
+                self._send_timeouts()
+
+    def _send_timeouts(self) -> None:
+        """Set them in a statement, since a pooler may refuse them as options of the connection."""
+        idle_ms = round((self.timeouts.idle_transaction or 0) * 1000)
+        values = {
+            "lock_timeout": round((self.timeouts.lock or 0) * 1000),
+            "idle_in_transaction_session_timeout": idle_ms,
+            "tcp_user_timeout": idle_ms,  # A client that freezes in the middle of a long answer is not idle.
+            **{f"tcp_{name}": value for name, value in _KEEPALIVES.items()},
+        }
+        self.connection.execute("; ".join(f"SET {name} = {value}" for name, value in values.items()))
+
+    def is_usable(self) -> bool:
+        """Spare each request's health check its round trip, unless there is a sign of trouble."""
+        return bool(self.connection and self.connection.is_quiet) or super().is_usable()
 
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
