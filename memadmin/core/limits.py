@@ -18,5 +18,8 @@ BULK_MEMORIES = 100_000
 
 # Rows to a transaction in long work, so that SQLite's one writer is never busy for long.
 CHUNK = 200
+# These many memories keep a transaction open for about 20 ms. On SQLite, every other writer waits for it.
+WRITE_CHUNK = 40
+PURGE_CHUNK = 10
 REMOTE_CHUNK = 10  # At Mem0, each takes a few calls.
 DEFAULT_TOP_K = 10  # The hits of a search that does not say how many.

@@ -58,6 +58,8 @@ class Batch(Job):
     held = models.PositiveIntegerField(default=0)  # Left alone, because of a legal hold.
     undoes = models.OneToOneField("self", models.CASCADE, null=True, related_name="undo")
 
+    owner_lookup = "staff__memberships__tenant__path"
+
     @cached_property
     def pending(self) -> int:
         """Return how many of its changes Mem0 has yet to confirm."""
@@ -83,6 +85,8 @@ class PeopleScan(Job):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     clears = models.BooleanField(default=True)  # Whether what was found before no longer counts.
 
+    one_at_a_time = True  # An older scan must not write details that a newer one has cleared.
+
 
 class Copy(Job):
     """A copy from one tenant to another, or its dry run."""
@@ -95,6 +99,8 @@ class Copy(Job):
     copied = models.PositiveIntegerField(default=0)  # In all of its runs.
     tally = models.JSONField(default=list)  # Labels and counts.
     comparison = models.JSONField(default=list)
+
+    owner_lookup = "target__path"
 
     @property
     def stopped(self) -> bool:

@@ -17,6 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
@@ -24,6 +25,7 @@ from memadmin.memories import audit_events
 from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.models import PeopleScan, Redaction, Revision
 from memadmin.memories.stores import Stores
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.people import data_registry, directory, discovery, legal_holds
 from memadmin.people.models import Person, Suppression
 from memadmin.tenants import connections, tree
@@ -55,7 +57,7 @@ def rescan(project: Tenant) -> None:
     with locked():
         scans = PeopleScan.objects.filter(tenant=project)
         if not scans.filter(state=PeopleScan.State.RUNNING).exists():
-            scans.exclude(state=PeopleScan.State.RUNNING).delete()
+            delete_unlocked(scans.exclude(state=PeopleScan.State.RUNNING))
             PeopleScan.objects.create(tenant=project, clears=False).start()
 
 
@@ -162,11 +164,12 @@ def drop_people_without_data(digests: Iterable[str]) -> None:
 
 def _drop_absent(stores: Stores, digests: list[str], unseen: set[str]) -> None:
     """Unlist people who have no memory in the backend, as after a change of it, if nothing else is kept of them."""
-    with locked(*stores.list_lock_paths(Person.objects.filter(digest__in=digests))):
-        for person in Person.objects.filter(_NOTHING_LEFT, digest__in=digests):
-            spellings = [person, *person.spellings.all()]
-            if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
-                person.delete()
+    for people in chunk_by_app(Person.objects.filter(_NOTHING_LEFT, digest__in=digests)):
+        with locked(*stores.list_lock_paths(people)):
+            for person in Person.objects.filter(_NOTHING_LEFT, pk__in=[listed.pk for listed in people]):
+                spellings = [person, *person.spellings.all()]
+                if all(spelling.digest in unseen for spelling in spellings) and not _is_kept(spellings):
+                    person.delete()
 
 
 def _is_kept(spellings: list[Person]) -> bool:
@@ -184,12 +187,23 @@ def _is_kept(spellings: list[Person]) -> bool:
 
 def _index_people(stores: Stores, memories: list[Memory], read_at: datetime) -> None:
     """List these memories' people, but skip any memory that was redacted or destroyed after `read_at`."""
-    with locked(*stores.list_lock_paths(memories)):
-        since = Redaction.objects.filter(handle__in=[memory.handle for memory in memories], at__gte=read_at)
-        outdated = set(since.values_list("handle", flat=True))
-        changed = discovery.discover_people(stores, [memory for memory in memories if memory.handle not in outdated])
-        if changed:
-            audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
+    for chunk in chunk_by_app(memories):
+        with locked(*stores.list_lock_paths(chunk)):
+            changed = discovery.discover_people(stores, _drop_outdated(stores, chunk, read_at))
+            if changed:
+                audit_events.record(stores, Action.PERSON_UPDATED, (), changed)
+
+
+def _drop_outdated(stores: Stores, memories: list[Memory], read_at: datetime) -> list[Memory]:
+    """Leave out what has been redacted since it was read. A redaction is dated after Mem0 has been changed.
+
+    In the local store it is dated before it commits, so there the redacted memories are read again.
+    """
+    redactions = Redaction.objects.filter(handle__in=[memory.handle for memory in memories])
+    is_local = stores.is_local(memories)
+    outdated = set((redactions if is_local else redactions.filter(at__gte=read_at)).values_list("handle", flat=True))
+    reread = stores.get_many(outdated) if is_local else []
+    return [memory for memory in memories if memory.handle not in outdated] + reread
 
 
 def _reindex_at_mem0(project: Tenant, people: list[Person]) -> None:
@@ -211,9 +225,9 @@ def _build_person_filter(person: Person) -> Filter:
 def _clear_found_details(stores: Stores) -> None:
     """Clear the names and addresses that an earlier metadata key found, unless a legal hold keeps them."""
     described = directory.select_visible_people(stores).exclude(found_name="", found_email="")
-    for keys in chunks(list(described.values_list("pk", flat=True))):
-        with locked(*stores.list_lock_paths(Person.objects.filter(pk__in=keys))):
-            people = list(Person.objects.filter(pk__in=keys))
+    for listed in chunk_by_app(described.only("project", "app_id")):
+        with locked(*stores.list_lock_paths(listed)):
+            people = list(Person.objects.filter(pk__in=[person.pk for person in listed]))
             held = legal_holds.find_holds(people)
             people = [person for person in people if person.digest not in held]
             for person in people:

@@ -14,6 +14,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
+from memadmin.core.db.locking import require_locked
 from memadmin.core.db.sql import fetch_rows, make_placeholders
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.core.unicode import compose, list_spellings
@@ -128,7 +129,8 @@ def _link_people(access: Access, home: Tenant, person: Person, others: list[Pers
 
 
 def unlink_exactly(access: Access, home: Tenant, person: Person, aliases: list[Person]) -> None:
-    """Unlink exactly these aliases. Call it inside a transaction, once the act is authorised."""
+    """Unlink exactly these aliases. Call it under the lock of their app, once the act is authorised."""
+    require_locked(home.get_app_lock_path(person.app_id))
     aliases = [alias for alias in aliases if not alias.spelling_of_id]
     if not aliases:
         return

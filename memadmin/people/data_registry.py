@@ -64,7 +64,7 @@ class DataSource:
     unlink: Callable[[Sequence[str]], None] | None = None  # After an unlink, it gets every digest the person had.
     # For rows that several people share, these replace `export` and `erase`. They are told whose part is meant.
     export_part: Callable[[DataSubject], RowExporter] | None = None
-    erase_part: Callable[[DataSubject], None] | None = None
+    erase_part: Callable[[DataSubject, QuerySet[Any]], None] | None = None
 
     def get_exporter(self, subject: DataSubject) -> RowExporter | None:
         """Return what turns a row into what these people may see of it, or None if the rows are not for them."""
@@ -73,7 +73,7 @@ class DataSource:
     def remove(self, subject: DataSubject) -> None:
         """Erase these people's data. Call it inside a transaction."""
         if self.erase_part:
-            self.erase_part(subject)
+            self.erase_part(subject, self.find(subject))
         else:
             self.erase(self.find(subject))
 

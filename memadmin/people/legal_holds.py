@@ -13,6 +13,7 @@ from memadmin.core.errors import Conflict, Forbidden, NotFound
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Person, Suppression, id_digest, person_digest
+from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants, select_accessible_tenants
 from memadmin.trail import chains
@@ -66,6 +67,12 @@ def exclude_held(memories: Sequence[Memory]) -> list[Memory]:
 
 
 def require_no_hold(memories: Sequence[Memory]) -> None:
+    """Guard an act that destroys these memories. No hold can then be placed on them until its transaction ends."""
+    refuse_if_held(memories)
+
+
+def refuse_if_held(memories: Sequence[Memory]) -> None:
+    """Refuse early, outside a transaction. A hold may still be placed just afterwards."""
     if len(exclude_held(memories)) < len(memories):
         raise Conflict(HELD, code="held")
 
@@ -171,6 +178,7 @@ def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], 
     # The same hold from a lower role does not stand in for this one, since that role could release it.
     hold = select_active_holds().filter(**fields, placed_depth__lte=depth).first()
     if not hold:
+        lock_shared_traces([tenant.project.pk] if tenant.parent else [])  # Other apps' acts on them read this hold.
         hold = Hold.objects.create(**fields, people=people, placed_by=access.actor.ref, placed_depth=depth)
         _record_event(access, hold, Action.HOLD_PLACED)
     return hold

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from memadmin.core import limits
 from memadmin.core.db.locking import LockPath, locked
 
+LONG_WAIT = 1.0  # Seconds. It outlasts a busy app's queue of writes, which would otherwise be passed by every time.
 _LOCK_NOT_AVAILABLE = "55P03"
 
 
@@ -18,13 +19,13 @@ class LockBusy(Exception):
 
 
 @contextmanager
-def locked_if_free(*paths: LockPath) -> Iterator[None]:
+def locked_if_free(*paths: LockPath, seconds: float = 0.1) -> Iterator[None]:
     """Run a block as `locked` does, but raise `LockBusy` where a path or a row stays locked for more than a moment."""
     try:
         with locked():
             if connection.vendor == "postgresql":
                 with connection.cursor() as cursor:
-                    cursor.execute("SET LOCAL lock_timeout = '100ms'")
+                    cursor.execute("SELECT set_config('lock_timeout', %s, true)", [f"{seconds}s"])
             with locked(*paths):
                 yield
     except OperationalError as error:

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
+from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.validation import REFERENCE
@@ -55,7 +56,7 @@ def mask_person(access: Access, digest: str) -> None:
 
 
 def delete_expired_unmaskings() -> None:
-    Unmasking.objects.filter(lapses_at__lte=timezone.now()).delete()
+    delete_unlocked(Unmasking.objects.filter(lapses_at__lte=timezone.now()))
 
 
 def _unmask(stores: Stores, memories: list[Memory], people: list[Person], reason: str, ticket: str) -> None:

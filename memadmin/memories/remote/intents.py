@@ -166,7 +166,7 @@ def end_adds(adds: Sequence[RemoteAdd], problem: Problem | None = None, *, event
     if event:
         RemoteAdd.objects.filter(these_adds).update(event=event, until=timezone.now() + QUEUED_TIMEOUT)
     else:
-        RemoteAdd.objects.filter(these_adds | Q(until__lt=timezone.now())).delete()
+        RemoteAdd.objects.filter(these_adds).delete()
 
 
 def wait_for_adds(stores: Stores) -> Unavailable | None:

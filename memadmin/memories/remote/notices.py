@@ -8,8 +8,10 @@ from django.utils import timezone
 
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.locking import locked
 from memadmin.memories.models import PendingChange
 from memadmin.memories.traces import erasure
+from memadmin.memories.write.app_chunks import group_by_app
 from memadmin.memories.write.reasons import ReasonCode
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
@@ -106,7 +108,9 @@ def dismiss_notices(access: Access, *, until: datetime, pk: int | None = None, p
     rows = _list_undismissed(access, Permission.WRITE, person).filter(notice_at__lte=until)
     if pk:
         rows = rows.filter(pk=pk)
-    rows.update(notice_at=None)
+    for group in group_by_app(rows.only("project", "app_id")):
+        with locked(group[0].project.get_app_lock_path(group[0].app_id)):
+            rows.filter(project=group[0].project_id, app_id=group[0].app_id).update(notice_at=None)
 
 
 def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[PendingChange]:

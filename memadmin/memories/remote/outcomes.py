@@ -80,7 +80,7 @@ def record_landed_changes(memories: Sequence[Memory]) -> None:
             continue
         for memory in memories:
             outcome = intents.match_outcome(row, memory)
-            if outcome:
+            if outcome and row.app_id == (memory.app_id or ""):  # The caller may have locked only this app.
                 record_late(intents.open_stores(row), row, outcome)
                 break
 

@@ -15,6 +15,7 @@ from memadmin.backends.remote import writes
 from memadmin.backends.remote.client import AddReceipt, Messages
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.memories import audit_events
@@ -25,6 +26,7 @@ from memadmin.memories.write import checks
 from memadmin.memories.write.revisions import Act, build_row_fields, record_changes
 from memadmin.people import aliases, legal_holds, suppression
 from memadmin.tenants import suspension, tree
+from memadmin.tenants.models import RemoteAdd
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
@@ -116,7 +118,9 @@ def find_pending_restores(handles: Iterable[str]) -> set[str]:
 
 
 def prune_ended(lifetime: timedelta) -> None:
-    PendingChange.objects.filter(at__lt=timezone.now() - lifetime, notice_at=None).exclude(state=State.PENDING).delete()
+    now = timezone.now()
+    delete_unlocked(PendingChange.objects.filter(at__lt=now - lifetime, notice_at=None).exclude(state=State.PENDING))
+    delete_unlocked(RemoteAdd.objects.filter(until__lt=now))
 
 
 def confirm_deletes(deleted: list[Outcome]) -> list[Outcome]:

@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
 from memadmin.backends.contract import Outcome, Remove, Status
 from memadmin.core import limits
 from memadmin.core.access import Permission
+from memadmin.core.db.contention import LONG_WAIT, LockBusy, locked_if_free
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound, Problem
 from memadmin.memories.models import PendingChange, Revision
@@ -35,13 +36,17 @@ def reconcile_due() -> int:
     """Reconcile a few changes and return how many. Each wait is as long as all before it, so a row costs few calls."""
     now = timezone.now()
     failing = set()
+    busy = set()
     waiting = PendingChange.objects.filter(state=State.PENDING)
     due = list(waiting.filter(check_at__lte=now).order_by("check_at")[: limits.REMOTE_CHUNK])
     for row in due:
         wait = max(row.age, FIRST_WAIT)
         if row.project_id in failing:  # The worker must not wait for it row after row. These go first next time.
-            waiting.filter(pk=row.pk).update(check_at=now + wait / 2)
-        elif waiting.filter(pk=row.pk).update(check_at=now + wait):
+            _postpone(row, now + wait / 2)
+        elif (row.project_id, row.app_id) in busy or not _is_app_free(row):
+            busy.add((row.project_id, row.app_id))
+            _postpone(row, now + FIRST_WAIT)
+        elif _postpone(row, now + wait):
             try:
                 reconcile(row, resend=True)
             except Problem:
@@ -49,6 +54,22 @@ def reconcile_due() -> int:
                 if row.age > OUTAGE_TIMEOUT:
                     _give_up(intents.open_stores(row), row, "unreadable")
     return len(due)
+
+
+def _is_app_free(row: PendingChange) -> bool:
+    try:
+        with locked_if_free(row.project.get_app_lock_path(row.app_id), seconds=LONG_WAIT):
+            return True
+    except LockBusy:
+        return False
+
+
+def _postpone(row: PendingChange, check_at: datetime) -> bool:
+    """Set when to check the row next, unless another transaction has it or has done so. Return whether this did."""
+    with locked():
+        unclaimed = PendingChange.objects.filter(pk=row.pk, state=State.PENDING, check_at=row.check_at)
+        is_free = unclaimed.select_for_update(skip_locked=True).exists()
+        return is_free and bool(unclaimed.update(check_at=check_at))
 
 
 def reconcile(row: PendingChange, *, resend: bool = False) -> None:

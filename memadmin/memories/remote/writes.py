@@ -66,7 +66,8 @@ def _commit_chunk(stores: Stores, act: Act, backend: Backend, changes: list[Chan
         problem = problem or next(iter(erased.values()))
     if orphans:
         outcomes.remove_orphans(stores, orphans)
-        stores.require_writable(orphans)
+        with locked(*stores.list_lock_paths(orphans)):
+            stores.require_writable(orphans)
     if problem:
         problem.changed = _count_changed(written) - len(erased)
         raise problem

@@ -1,17 +1,18 @@
 """Finds a person's traces, erases them, and deletes the traces that are past their retention."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Min, Q, QuerySet
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.locking import locked
+from memadmin.core.db.contention import LONG_WAIT, LockBusy, locked_if_free
 from memadmin.core.secrets import keyed_hash
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.terms import REDACTED
@@ -19,6 +20,7 @@ from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.people.data_registry import DataSubject, Rewrite
 from memadmin.people.models import Person
+from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
 
 
@@ -68,13 +70,14 @@ def delete_traces(traces: QuerySet[Trace]) -> None:
         Trace.objects.filter(pk__in=chunk).only("pk").delete()
 
 
-def erase_people(subject: DataSubject) -> None:
-    """Delete these people's own traces, and take them out of the traces that are someone else's."""
+def erase_people(subject: DataSubject, found: QuerySet[Trace]) -> None:
+    """Of the traces that were found, delete these people's own, and take them out of those that are someone else's."""
+    _lock_shared(found)
     if subject.scopes:
-        delete_traces(Trace.objects.filter(in_scopes(subject.scopes)))
+        delete_traces(found.filter(in_scopes(subject.scopes)))
     digests = participants.find_digests(subject)
     refs = set(list_person_refs(subject.people))
-    for chunk in chunks(list(find_traces(subject).values_list("pk", flat=True))):
+    for chunk in chunks(list(found.values_list("pk", flat=True))):
         traces = list(Trace.objects.filter(pk__in=chunk))
         held = participants.find_held(traces)
         emptied = []
@@ -120,16 +123,28 @@ def replace_handle(former: str, handle: str) -> None:
 
 def delete_expired() -> int:
     """Delete the traces that are past their tenant's retention, unless someone in them is under a legal hold."""
-    tenants = list(Tenant.objects.filter(parent__isnull=False, deleted_at=None))
+    oldest = list(Trace.objects.values_list("project", "app_id").annotate(Min("at")))
+    project_ids = {project_id for project_id, _, _ in oldest}
+    tenants = Tenant.objects.filter(Q(pk__in=project_ids) | Q(parent__in=project_ids), deleted_at=None)
+    homes = {(tenant.project.pk, tenant.app_id or ""): tenant for tenant in tenants}
     now = timezone.now()
     deleted = 0
-    for tenant in tenants:
-        due = Trace.objects.filter(in_scopes([tenant.scope]), at__lte=now - timedelta(days=tenant.days_of_traces))
-        due = due.exclude(app_id__in=[app.slug for app in tenants if app.parent_id == tenant.pk])
-        for app_id in set(due.values_list("app_id", flat=True).distinct()):
-            for pks in chunks(list(due.filter(app_id=app_id).values_list("pk", flat=True))):
-                with locked(tenant.get_app_lock_path(app_id)):
-                    deleted += _delete_unheld(pks)
+    for project_id, app_id, first_at in oldest:
+        home = homes.get((project_id, app_id)) or homes.get((project_id, ""))
+        if home and first_at <= now - timedelta(days=home.days_of_traces):
+            deleted += _delete_until(home, app_id, now - timedelta(days=home.days_of_traces))
+    return deleted
+
+
+def _delete_until(home: Tenant, app_id: str, cutoff: datetime) -> int:
+    """Delete one app's old traces, and return how many. If it is locked, the rest is left for the next run."""
+    due = Trace.objects.filter(project=home.project, app_id=app_id, at__lte=cutoff)
+    deleted = 0
+    with suppress(LockBusy):
+        for pks in chunks(list(due.values_list("pk", flat=True))):
+            with locked_if_free(home.get_app_lock_path(app_id), seconds=LONG_WAIT):
+                lock_shared_traces([] if app_id else [home.project.pk])
+                deleted += _delete_unheld(pks)
     return deleted
 
 
@@ -157,7 +172,13 @@ def _find_by_refs(refs: set[str]) -> Iterator[Trace]:
     trace_ids = TraceRef.objects.values_list("trace", flat=True)
     pks = {pk for chunk in chunks(refs) for pk in trace_ids.filter(ref__in=chunk)}
     for chunk in chunks(pks):
+        _lock_shared(Trace.objects.filter(pk__in=chunk))
         yield from Trace.objects.filter(pk__in=chunk).only("project", "people", "askers", "served", "question")
+
+
+def _lock_shared(traces: QuerySet[Trace]) -> None:
+    """Keep other apps from changing these traces too. Call it before they are read."""
+    lock_shared_traces(traces.filter(app_id="").values_list("project", flat=True))
 
 
 def _save_if_changed(trace: Trace, served: list[Any], question: dict[str, Any]) -> None:

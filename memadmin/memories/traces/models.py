@@ -39,7 +39,7 @@ class Trace(models.Model):
 
 
 class TraceRef(models.Model):
-    """Leads to a trace from a person's digest, or from the handle of a memory that is nobody's.
+    """Leads to a trace from a person's digest, from the handle of a memory that is nobody's, or from a run.
 
     A person's memory is found through its person, so that a search adds two rows and not one for each hit.
     """

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, iter_conditions
 from memadmin.core.db.chunks import chunks
+from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.terms import REDACTED
 from memadmin.memories.traces.models import Trace
@@ -24,6 +25,30 @@ def find_named_ids(where: Filter, *, with_excluded: bool = True) -> set[str]:
         if _names_people(condition) and (with_excluded or not negated)
         for user_id in condition.value
     }
+
+
+def find_named_runs(where: Filter) -> set[str]:
+    """Return the ids of the runs that a filter asks for, composed."""
+    return {
+        compose(run_id)
+        for condition, negated in iter_conditions(where)
+        if condition.field is Field.RUN_ID and condition.op is Op.IN and not negated
+        for run_id in condition.value
+    }
+
+
+def make_run_ref(project_id: int, run_id: str) -> str:
+    """Return the ref that leads from a run, by its composed id, to the traces whose asker is not known."""
+    return f"{get_run_ref_prefix(project_id)}{keyed_hash('run', project_id, run_id)}"
+
+
+def get_run_ref_prefix(project_id: int) -> str:
+    return f"run.{project_id}."
+
+
+def list_run_refs(trace: Trace) -> set[str]:
+    run_ids = () if trace.askers else find_named_runs(Question.load(trace.question).where)
+    return {make_run_ref(trace.project_id, run_id) for run_id in run_ids}
 
 
 def find_digests(subject: DataSubject) -> set[str]:

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from memadmin.backends.filters import Field, Op, all_of, equals, equals_or_absent, iter_conditions
+from memadmin.backends.filters import Field, all_of, equals, equals_or_absent
+from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.models import Trashed
 from memadmin.memories.read import search
 from memadmin.memories.stores import Stores
-from memadmin.memories.traces import storage
+from memadmin.memories.traces import participants, storage
 from memadmin.memories.traces.models import Trace, TraceRef
-from memadmin.memories.traces.queries import Question
 from memadmin.people import directory
 from memadmin.people.models import Person
+from memadmin.people.shared_traces import lock_shared_traces
 
 
 def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
@@ -24,38 +25,31 @@ def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
     """
     if not family:
         return
-    storage.flush()
     project_id = family[0].project_id
     app_id = family[0].app_id
-    traces = _group_traces_by_run(project_id, app_id)
-    if not traces:
+    storage.flush(wait_for={stores.get_lock_path(project_id, app_id), stores.get_lock_path(project_id, None)})
+    refs = TraceRef.objects.filter(trace__app_id__in={app_id, ""})
+    prefix = participants.get_run_ref_prefix(project_id)
+    if not refs.filter(ref__range=(prefix, f"{prefix}~")).exists():  # That saves a listing, which may be Mem0's.
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
     own_trash = trashed.filter(person__in=[person.digest for person in family])
     own_live = chain.from_iterable(stores.walk(search.build_people_filter(list(family))))
     own_memories = chain(own_live, (row.memory for row in own_trash))
     in_app = all_of(equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id))
-    for run_id in {compose(memory.run_id) for memory in own_memories if memory.run_id} & set(traces):
+    for run_id in {compose(memory.run_id) for memory in own_memories if memory.run_id}:
+        traces = list(refs.filter(ref=participants.make_run_ref(project_id, run_id)).values_list("trace", flat=True))
+        if not traces:
+            continue
         run_memories = chain.from_iterable(stores.walk(all_of(in_app, equals(Field.RUN_ID, run_id))))
         digests = set(filter(None, map(directory.get_subject_digest, run_memories)))
         for spelling in list_spellings(run_id):
             in_run = trashed.filter(snapshot__run_id=spelling)
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
-        for chunk in chunks(traces[run_id]):
+        for chunk in chunks(traces, limits.WRITE_CHUNK):
             with locked(stores.get_lock_path(project_id, app_id)):
+                lock_shared_traces([project_id])
                 _add_people(chunk, digests, app_id)
-
-
-def _group_traces_by_run(project_id: int, app_id: str) -> dict[str, list[int]]:
-    """Return the keys of the traces whose asker is not known, by each run that they name."""
-    unclaimed = Trace.objects.filter(project=project_id, app_id__in={app_id, ""}, askers=[])
-    found: dict[str, list[int]] = {}
-    for pk, stored in unclaimed.filter(question__icontains='"run_id"').values_list("pk", "question").iterator():
-        for condition, negated in iter_conditions(Question.load(stored).where):
-            if condition.field is Field.RUN_ID and condition.op is Op.IN and not negated:
-                for run_id in condition.value:
-                    found.setdefault(compose(run_id), []).append(pk)
-    return found
 
 
 def _add_people(pks: Sequence[int], digests: set[str], app_id: str) -> None:

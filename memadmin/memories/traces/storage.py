@@ -1,16 +1,18 @@
-"""Stores buffered traces in one transaction, which also checks that nothing has since ruled one out."""
+"""Stores buffered traces app by app, in transactions that also check that nothing has since ruled one out."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from django.db import OperationalError
 from django.db.models import F, Min
 
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.locking import locked
+from memadmin.core.db.contention import LONG_WAIT, LockBusy, locked_if_free
+from memadmin.core.db.locking import LockPath, locked
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.terms import HashedTerms, Terms
 from memadmin.memories.traces import participants, recorder
@@ -20,26 +22,95 @@ from memadmin.memories.traces.queries import list_free_text
 from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
 from memadmin.memories.write import checks, loose_text
 from memadmin.people.models import Person, Suppression, fold_text, person_digest
+from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.suspension import DeletedApps
 
 TraceDraft = tuple[Trace, set[str]]  # With its refs.
 
+_TRACES_AT_ONCE = 50  # They keep a transaction open for some 20 ms.
+_FIRST_WAIT = 0.01  # Seconds. The apps that are free come first, and the others then share one long wait.
 
-def flush() -> None:
-    """Store what this process has buffered. If the database is unavailable, that waits for the next flush."""
+
+@dataclass
+class _AppBatch:
+    """Holds what one app has yet to store. Each of its parts takes a transaction."""
+
+    project_id: int
+    lock_path: LockPath
+    parts: deque[TraceBatch]
+
+
+def flush(*, wait_for: Collection[LockPath] = ()) -> None:
+    """Store what this process has buffered. What cannot be stored now waits for the next flush.
+
+    That is everything if the database is unavailable, and the traces of an app that is locked and not in `wait_for`.
+    """
     batch = recorder.buffer.drain()
     if not batch.asked:
         return
     try:
-        traces = list(_apply_censors(batch))  # First, so that no writer waits for it.
-        with locked(*(tenant.lock_path for tenant in _BatchTenants(batch).of_keys.values())):
-            tenants = _BatchTenants(batch)
-            _add_daily_counts(batch, tenants)
-            _insert(list(_TraceDrafter(traces, tenants).build_allowed()))
-    except OperationalError:  # Any other error would come again, and block all later traces.
+        apps = _split_by_app(batch)
+    except OperationalError:
         recorder.put_back(batch)
         raise
+    try:
+        for app in apps:
+            _store_app(app, partial(locked_if_free, seconds=_FIRST_WAIT))
+        busy = [app for app in apps if app.parts]
+        for app in busy:
+            patiently = partial(locked_if_free, seconds=max(LONG_WAIT / len(busy), _FIRST_WAIT))
+            _store_app(app, locked if app.lock_path in wait_for else patiently)
+    finally:
+        for app in apps:
+            for part in reversed(app.parts):
+                recorder.put_back(part)
+
+
+def _split_by_app(batch: TraceBatch) -> list[_AppBatch]:
+    """Split a batch by the app that was asked. The counts go with an app's first part."""
+    tenants = Tenant.objects.in_bulk({asker.tenant_id for asker in batch.asked})
+    apps: dict[tuple[int, str], _AppBatch] = {}
+    parts_of: dict[recorder.AgentDay, deque[TraceBatch]] = {}
+    for asker in (asker for asker in batch.asked if asker.tenant_id in tenants):
+        project = tenants[asker.tenant_id].project
+        empty = _AppBatch(project.pk, project.get_app_lock_path(asker.app_id), deque([TraceBatch()]))
+        parts = parts_of[asker] = apps.setdefault((project.pk, asker.app_id), empty).parts
+        parts[0].asked[asker] = batch.asked[asker]
+        parts[0].empty[asker] = batch.empty[asker]
+    for pending in (pending for pending in batch.traces if pending.asker in parts_of):
+        parts = parts_of[pending.asker]
+        if len(parts[-1].traces) == _TRACES_AT_ONCE:
+            parts.append(TraceBatch())
+        parts[-1].asked[pending.asker] += 0  # A part that is put back must still name who asked.
+        parts[-1].add([pending])
+    return list(apps.values())
+
+
+def _store_app(app: _AppBatch, lock: Callable[[LockPath], AbstractContextManager[None]]) -> None:
+    """Store an app's parts in order, and leave those that a lock or an outage has stopped."""
+    while app.parts:
+        part = app.parts.popleft()
+        try:
+            traces = list(_apply_censors(part))  # First, so that no writer waits for it.
+            with lock(app.lock_path):
+                _store_part(app.project_id, part, traces)
+        except LockBusy:
+            app.parts.appendleft(part)
+            return
+        except OperationalError:  # Any other error would come again, and block all later traces.
+            app.parts.appendleft(part)
+            raise
+
+
+def _store_part(project_id: int, part: TraceBatch, traces: list[PendingTrace]) -> None:
+    tenants = _BatchTenants(part)
+    drafter = _TraceDrafter(traces, tenants)
+    if any(map(drafter.may_be_shared, drafter.traces)):
+        lock_shared_traces([project_id])
+        drafter = _TraceDrafter(traces, _BatchTenants(part))  # An app may have been deleted during the wait.
+    _insert(list(drafter.build_allowed()))
+    _add_daily_counts(part, tenants)
 
 
 class _BatchTenants:
@@ -91,7 +162,7 @@ class _TraceDrafter:
             removed = suppressed | (in_doubt - held)
             if removed.isdisjoint(trace.people) or participants.remove_people(trace, removed, held):
                 refs = {ref for digest, ref in unplaced.items() if digest in trace.people}
-                yield trace, refs.union(trace.people, pending.ownerless)
+                yield trace, refs.union(trace.people, pending.ownerless, participants.list_run_refs(trace))
 
     def _draft(self, pending: PendingTrace) -> tuple[Trace, dict[str, str], dict[str, set[str]]]:
         """Return the trace, the extra ref of each id in it that is nobody's yet, and whom else its ids could mean.
@@ -133,6 +204,10 @@ class _TraceDrafter:
         )
         return trace, unplaced, namesakes
 
+    def may_be_shared(self, pending: PendingTrace) -> bool:
+        """Say whether the trace may turn out to keep to no one app."""
+        return not pending.asker.app_id or self._spans_apps(pending)
+
     def _spans_apps(self, pending: PendingTrace) -> bool:
         """Say whether neither the key nor the question kept to one app. A recall of records always does."""
         key_app = self.tenants.of_keys[pending.asker.tenant_id].app_id
@@ -141,7 +216,7 @@ class _TraceDrafter:
     @cached_property
     def _apps_by_user_id(self) -> dict[tuple[int, str], list[str]]:
         """Return, by project and id, the apps in which each id that was named without an app is known."""
-        unplaced = (pending for pending in self.traces if not pending.asker.app_id or self._spans_apps(pending))
+        unplaced = filter(self.may_be_shared, self.traces)
         ids = {user_id for pending in unplaced for user_id in pending.named}
         found = defaultdict(list)
         for chunk in chunks(ids):
@@ -199,9 +274,9 @@ def _redact_late(drafts: list[TraceDraft]) -> None:
 
 
 def _add_daily_counts(batch: TraceBatch, tenants: _BatchTenants) -> None:
-    for asker, count in batch.asked.items():
-        if asker.tenant_id in tenants.of_keys:
+    """Add to the counts in one order, since the apps that are not registered share their project's rows."""
+    for asker, count in sorted(batch.asked.items(), key=lambda item: (item[0].day, item[0].agent)):
+        if count and asker.tenant_id in tenants.of_keys:
             names = {"tenant": tenants.get_home(asker.tenant_id, asker.app_id), "day": asker.day, "agent": asker.agent}
-            empty = batch.empty[asker]
-            if not DailyRecall.objects.filter(**names).update(count=F("count") + count, empty=F("empty") + empty):
-                DailyRecall.objects.create(**names, count=count, empty=empty)
+            DailyRecall.objects.bulk_create([DailyRecall(**names)], ignore_conflicts=True)
+            DailyRecall.objects.filter(**names).update(count=F("count") + count, empty=F("empty") + batch.empty[asker])

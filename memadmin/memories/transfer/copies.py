@@ -12,6 +12,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.validation import clean_id
 from memadmin.memories import audit_events
@@ -19,6 +20,7 @@ from memadmin.memories.models import HandleRedirect
 from memadmin.memories.read import replacements
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.people import suppression
@@ -128,7 +130,8 @@ def copy_memories(route: CopyRoute, counts: CopyCounts, *, dry_run: bool = False
         counts.already_there += sum(isinstance(counterpart, Memory) for counterpart in found)
         if missing and not dry_run:
             audit_events.record(route.source, Action.MEMORY_EXPORTED, [memory for memory, _ in missing])
-        _add_memories(route.target, [replace(adapted, origin=None) for _, adapted in missing], counts, dry_run)
+        for memories in chunk_by_app(replace(adapted, origin=None) for _, adapted in missing):
+            _add_memories(route.target, memories, counts, dry_run)
         yield len(chunk)
 
 
@@ -141,8 +144,9 @@ def _add_memories(target: Stores, memories: list[Memory], counts: CopyCounts, dr
         return
     try:
         if dry_run:
-            target.require_writable(memories)
-            suppression.require_storable(memories)
+            with locked(*target.list_lock_paths(memories)):
+                target.require_writable(memories)
+                suppression.require_storable(memories)
             target.require_fit_for_mem0(memories)
             statuses = [Status.DONE] * len(changes)
         else:

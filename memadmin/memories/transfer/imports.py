@@ -7,6 +7,7 @@ from itertools import islice
 from memadmin.backends.contract import Add, Status
 from memadmin.backends.memory import Memory
 from memadmin.backends.serialization import to_row
+from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.errors import Conflict, Invalid, Problem
@@ -128,7 +129,7 @@ def store_rows(
     counts = counts or ImportCounts()
     require_not_deleted(tenant)  # Only now, since `stores` went by its path, which a new tenant may have taken.
     # At Mem0 each row is written on its own, so that a failure leaves none uncounted.
-    for chunk in chunks(lines, 1 if stores.remotes else stores.chunk):
+    for chunk in chunks(lines, 1 if stores.remotes else limits.WRITE_CHUNK):
         allowed, suppressed = _split_suppressed(chunk)
         counts.bad += len(chunk) - len(allowed) - len(suppressed)
         if suppressed:

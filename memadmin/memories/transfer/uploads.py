@@ -17,6 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, Problem, TooLarge
 from memadmin.core.jobs import job_handler
@@ -168,7 +169,7 @@ def delete_abandoned_uploads() -> None:
     """Clear what was uploaded over a day ago and is not running, and any file that has lost its row."""
     storage = upload_storage()
     cutoff = timezone.now() - LIFETIME
-    Upload.objects.filter(created_at__lt=cutoff).exclude(state=State.RUNNING).delete()
+    delete_unlocked(Upload.objects.filter(created_at__lt=cutoff).exclude(state=State.RUNNING))
     kept = {name for names in Upload.objects.values_list("file", "report") for name in names}
     for name in list_file_names(storage):
         if name not in kept and storage.get_modified_time(name) < timezone.now() - timedelta(minutes=10):
@@ -257,7 +258,7 @@ def _run_again(upload: Upload, **fields: object) -> None:
 
 def _launch(upload: Upload) -> None:
     if upload.confirmed:
-        quick = upload.total <= _get_step_size(upload)
+        quick = upload.total <= (1 if upload.tenant.project.remote else limits.CHUNK)
     else:
         quick = _get_import_file(upload).measure_unpacked_size() <= _CHECKED_AT_ONCE
     upload.start()
@@ -268,7 +269,7 @@ def _launch(upload: Upload) -> None:
 
 def _get_step_size(upload: Upload) -> int:
     """Return how many rows to store at once. At Mem0 it is one, so that an outage leaves no row uncounted."""
-    return 1 if upload.tenant.project.remote else limits.CHUNK
+    return 1 if upload.tenant.project.remote else limits.WRITE_CHUNK
 
 
 def _get_import_file(upload: Upload) -> ImportFile:

@@ -11,6 +11,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, TooLarge
 from memadmin.core.jobs import job_handler
@@ -19,6 +20,7 @@ from memadmin.memories.models import Batch
 from memadmin.memories.read import search
 from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import edits, trash
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.memories.write.revisions import Act
 from memadmin.people import legal_holds
@@ -31,6 +33,7 @@ Selection = Sequence[str] | search.SearchQuery
 
 SAMPLE_SIZE = 5
 DRAFT_LIFETIME = timedelta(days=1)
+_COMMIT_DELAY = timedelta(minutes=1)  # A hold is dated before it commits, so a later count may have missed it.
 
 _ACTIONS: dict[str, Action] = {
     Kind.DELETE: Action.MEMORY_DELETED,
@@ -132,19 +135,21 @@ def run_batch(batch: Batch) -> Iterator[int]:
         # Permissions are read again for each chunk, so that taking a role away stops the work too.
         stores = Stores(get_access(Staff.objects.get(pk=batch.staff_id)), _get_permission(batch.kind))
         if batch.kind == Kind.DELETE:
-            held = trash.trash_memories(stores, act, stores.get_many(handles)).held
+            parts = chunk_by_app(stores.get_many(handles))
+            held = sum(trash.trash_memories(stores, act, memories).held for memories in parts)
             Batch.objects.filter(pk=batch.pk).update(held=F("held") + held)
         elif batch.kind == Kind.RESTORE:
-            rows = trash.list_trashed(stores).filter(handle__in=handles, batch=batch.undoes_id)
-            trash.restore_rows(stores, act, rows)
+            for rows in chunk_by_app(trash.list_trashed(stores).filter(handle__in=handles, batch=batch.undoes_id)):
+                trash.restore_rows(stores, act, rows)
         else:
-            edits.apply_edit(stores, act, stores.get_many(handles), lambda memory: _retag(memory, batch))
+            for memories in chunk_by_app(stores.get_many(handles)):
+                edits.apply_edit(stores, act, memories, lambda memory: _retag(memory, batch))
         position += len(handles)
         yield position
 
 
 def drop_old_drafts() -> None:
-    Batch.objects.filter(state=Batch.State.DRAFT, created_at__lt=timezone.now() - DRAFT_LIFETIME).delete()
+    delete_unlocked(Batch.objects.filter(state=Batch.State.DRAFT, created_at__lt=timezone.now() - DRAFT_LIFETIME))
 
 
 def _select_taggable(stores: Stores, selection: Selection) -> list[str]:
@@ -177,7 +182,7 @@ def _select_deletable(stores: Stores, selection: Selection) -> tuple[list[str], 
 
 def _exclude_held(access: Access, batch: Batch) -> None:
     """Remove from a draft the memories that were put on hold after it was counted. A release puts none back."""
-    new_holds = legal_holds.select_active_holds().filter(placed_at__gte=batch.created_at)
+    new_holds = legal_holds.select_active_holds().filter(placed_at__gte=batch.created_at - _COMMIT_DELAY)
     if batch.kind != Kind.DELETE or not new_holds.exists():
         return
     handles, newly_held = _select_deletable(Stores(access, Permission.DELETE), batch.handles)

@@ -9,7 +9,7 @@ from django.utils import timezone
 from memadmin.backends.contract import Add, Outcome, Replace, Status
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
 from memadmin.backends.serialization import ATTRIBUTES, clean_fields, from_row, validate_memory
-from memadmin.core import validation
+from memadmin.core import outbox, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db import locking
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
@@ -140,6 +140,7 @@ def rate_memory(access: Access, memory: Memory, *, rating: str | None, reason: s
             raise Conflict("This memory's feedback has to be kept, so it cannot be changed or withdrawn.", code="held")
         Feedback.objects.filter(handle=memory.handle).delete()
         audit_events.record(stores, Action.MEMORY_RATED, [memory], rating=rating)
+        outbox.publish(Action.MEMORY_RATED, stores.get_tenant_of(memory).pk, [memory.handle])
         fields = build_row_fields(stores, memory)
         return Feedback.objects.create(**fields, rating=rating, reason=note) if rating else None
 
@@ -153,6 +154,8 @@ def set_locked(access: Access, handle: str, *, locked: bool) -> None:
     stores.masking_policy.require_unmasked(memory)
     with locking.locked(*stores.list_lock_paths([memory])):
         require_not_deleted(stores.get_tenant_of(memory))
+        if not stores.get_tenant_of(memory).remote:
+            stores.get(memory.handle)  # Were it deleted for good meanwhile, nothing would ever remove its lock.
         if locked:
             _, changed = Lock.objects.get_or_create(handle=memory.handle, defaults=build_row_fields(stores, memory))
         else:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from datetime import datetime
 
 from django.utils import timezone
@@ -13,11 +14,13 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.contention import LONG_WAIT, LockBusy, locked_if_free
 from memadmin.core.errors import Problem
 from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.models import HandleRedirect
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.tenants.models import Tenant
@@ -70,21 +73,27 @@ def _build_expired_filter() -> Filter:
 
 def _trash_expired(stores: Stores, handles: list[str]) -> None:
     for chunk in chunks(handles):
-        records = [memory for memory in stores.get_many(chunk) if _is_expired(memory)]
-        with stores.atomic_if_local(records):
-            removals = [Remove(record) for record in trash.filter_deletable(stores, records)]
-            outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), removals)
-        # An agent may have written one again, with a later expiry, since it was read.
-        removed = [outcome.memory for outcome in outcomes if outcome.status is Status.DONE]
-        renewed = [record.handle for record in removed if not _is_expired(record)]
-        trash.restore_rows(stores, Act(Action.MEMORY_RESTORED), trash.list_trashed(stores).filter(handle__in=renewed))
+        for records in chunk_by_app(filter(_is_expired, stores.get_many(chunk))):
+            with suppress(LockBusy):  # The next run finds them again.
+                _trash_records(stores, records)
+
+
+def _trash_records(stores: Stores, records: list[Memory]) -> None:
+    paths = stores.list_lock_paths(records)
+    with locked_if_free(*paths, seconds=LONG_WAIT) if stores.is_local(records) else nullcontext():
+        removals = [Remove(record) for record in trash.filter_deletable(stores, records)]
+        outcomes = commit(stores, Act(Action.MEMORY_DELETED, wholesale=True), removals)
+    # An agent may have written one again, with a later expiry, since it was read.
+    removed = [outcome.memory for outcome in outcomes if outcome.status is Status.DONE]
+    renewed = [record.handle for record in removed if not _is_expired(record)]
+    trash.restore_rows(stores, Act(Action.MEMORY_RESTORED), trash.list_trashed(stores).filter(handle__in=renewed))
 
 
 def _purge_expired(stores: Stores) -> int:
     """Purge the expired records that pruning trashed. What staff or an agent deleted keeps its undo window."""
     pruned = trash.list_trashed(stores).filter(actor=SYSTEM.actor.ref)
     pages = (pruned.filter(pk__in=chunk) for chunk in chunks(list(pruned.values_list("pk", flat=True))))
-    return sum(trash.purge_rows(stores, [row for row in rows if _is_expired(row.memory)]) for rows in pages)
+    return sum(trash.purge_unless_locked(stores, [row for row in rows if _is_expired(row.memory)]) for rows in pages)
 
 
 def _is_expired(memory: Memory) -> bool:

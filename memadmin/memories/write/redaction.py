@@ -1,7 +1,7 @@
 """Takes terms out of a memory, and out of every copy that is kept of them for its person. There is no undo."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,7 @@ from memadmin.memories.write.revisions import Act
 from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
+from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -64,7 +65,7 @@ def redact_memory(
     terms = Terms(words)
     memory, trashed = trash.get_live_or_trashed(stores, handle)
     stores.require(Permission.PURGE, [memory])
-    legal_holds.require_no_hold([memory])
+    legal_holds.refuse_if_held([memory])
     targets = _find_targets(stores, memory, terms, is_trashed=bool(trashed), copies=copies)
     return _redact_targets(stores, targets, terms, reason, copies=copies)
 
@@ -224,8 +225,13 @@ def _list_stale_handles(outcomes: list[Outcome]) -> list[str]:
     return [outcome.memory.handle for outcome in outcomes if outcome.status is Status.STALE]
 
 
-def _lock_targets(stores: Stores, targets: _Targets) -> AbstractContextManager[None]:
-    return locked(*stores.list_lock_paths([*targets.memories, *targets.family]))
+@contextmanager
+def _lock_targets(stores: Stores, targets: _Targets) -> Iterator[None]:
+    """Lock the targets' app, and the traces that it shares with others, which may have the terms too."""
+    things: list[Memory | Person] = [*targets.memories, *targets.family]
+    with locked(*stores.list_lock_paths(things)):
+        lock_shared_traces(thing.project_id for thing in things)
+        yield
 
 
 def _redact_related_data(

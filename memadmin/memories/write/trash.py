@@ -1,8 +1,9 @@
 """Deletes memories, restores them, and deletes them for good."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -14,6 +15,7 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.contention import LONG_WAIT, LockBusy, locked_if_free
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, NotFound, Problem, Unavailable
 from memadmin.memories import audit_events, hooks, people_index
@@ -22,6 +24,7 @@ from memadmin.memories.read import scopes
 from memadmin.memories.remote import pending
 from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.write import merges
+from memadmin.memories.write.app_chunks import chunk_by_app, group_by_app
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.memories.write.revisions import Act
@@ -72,7 +75,7 @@ def trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> 
     act = Act(Action.MEMORY_DELETED, wholesale=wholesale, forgets=names_person)
     hooks.drop_matching_writes(stores, where)
     try:
-        for memories in walk_until_empty(stores, where):
+        for memories in chain.from_iterable(map(chunk_by_app, walk_until_empty(stores, where))):
             counts = trash_memories(stores, act, memories)
             deleted.count += counts.count
             deleted.pending += counts.pending
@@ -153,7 +156,7 @@ def purge_due() -> int:
     last_pk = 0
     rows = Trashed.objects.filter(purge_at__lte=timezone.now()).order_by("pk")
     while due := list(rows.filter(pk__gt=last_pk)[: limits.CHUNK]):
-        purged += purge_rows(Stores(SYSTEM), due)
+        purged += purge_unless_locked(Stores(SYSTEM), due)
         last_pk = due[-1].pk
     return purged
 
@@ -189,16 +192,20 @@ def purge_related_data(handles: Sequence[str]) -> None:
             source.purge(handles)
 
 
+def purge_unless_locked(stores: Stores, trashed: list[Trashed]) -> int:
+    """Purge for a periodic task, and return how many went. An app that is locked is left for the task's next run."""
+    purged = 0
+    for rows in group_by_app(trashed):
+        with suppress(LockBusy):
+            for chunk in chunks(rows, limits.PURGE_CHUNK):
+                with locked_if_free(*stores.list_lock_paths(chunk), seconds=LONG_WAIT):
+                    count = purge_rows(stores, chunk)
+                purged += count
+    return purged
+
+
 def purge_rows(stores: Stores, trashed: list[Trashed]) -> int:
-    """Delete rows of the trash for good, and return how many went. Each app has transactions of its own."""
     stores.require(Permission.PURGE, (row.memory for row in trashed))
-    rows_by_app = defaultdict(list)
-    for row in trashed:
-        rows_by_app[row.project_id, row.app_id].append(row)
-    return sum(_purge_chunk(stores, chunk) for rows in rows_by_app.values() for chunk in chunks(rows))
-
-
-def _purge_chunk(stores: Stores, trashed: list[Trashed]) -> int:
     with locked(*stores.list_lock_paths(trashed)):
         # Read again under the lock: one that was restored meanwhile must keep its revisions.
         memories = [row.memory for row in Trashed.objects.filter(pk__in=[row.pk for row in trashed])]

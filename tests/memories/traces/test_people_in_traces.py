@@ -228,3 +228,15 @@ def test_a_redaction_leaves_a_held_persons_question(app, app_api, settle, rememb
     redaction.redact_memory(COMMAND, memory.handle, ["Zurich"])
 
     assert queries() == ["Pat lives in [redacted]", "Who lives in Zurich?"]
+
+
+def test_a_stored_trace_that_names_only_a_run_is_still_erased_with_its_person_after_an_upgrade(app):
+    MemoryFactory(tenant=app, user_id="lena", run_id="r1", memory="Likes tea")
+    Caller(app).found("Where is my parcel?", {"AND": [{"run_id": "r1"}, {"agent_id": "nobody"}]})
+    storage.flush()
+    refs = list(TraceRef.objects.values_list("ref", flat=True))
+    TraceRef.objects.all().delete()
+    run_data_migration("memories", "0017_run_refs", "add_run_refs")
+    assert [TraceRef.objects.get().ref] == refs
+    erase(app, "lena")
+    assert queries() == []

@@ -85,7 +85,7 @@ def test_a_killed_import_goes_on_and_counts_each_row_once(admin):
     _, page = send(admin, LONG)
     admin.post(page, {"act": "confirm"})
     next(Upload.objects.get().steps())
-    assert "200 of 401 done" in admin.get(page, headers=htmx("progress")).text
+    assert "40 of 401 done" in admin.get(page, headers=htmx("progress")).text
     Upload.objects.get().run()
     counts = admin.get(page).context["counts"]
     assert (counts.added, counts.left_out, Upload.objects.get().state) == (401, {}, "done")

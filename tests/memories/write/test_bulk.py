@@ -7,6 +7,7 @@ from memadmin.memories.read import search
 from memadmin.memories.write import bulk, trash
 from memadmin.tenants.permissions import get_access
 from memadmin.tenants.team import members
+from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import add_many, correct, stored
 
@@ -115,3 +116,11 @@ def test_a_batch_is_its_own_staff_members_alone(app, started):
     MemoryFactory(tenant=app)
     with pytest.raises(NotFound):
         bulk.get_batch(StaffFactory(), started("delete").pk)
+
+
+def test_each_transaction_of_a_bulk_delete_is_short_and_keeps_to_one_app(app, other_app):
+    memories = add_many(app, limits.WRITE_CHUNK + 1) + add_many(other_app, 2)
+    staff = StaffFactory(role="support", tenant=app.project)
+    access = get_access(staff)
+    bulk.start_batch(access, bulk.create_draft(access, staff, "delete", [memory.handle for memory in memories]))
+    assert sorted(len(event.memories) for event in Event.objects.filter(action="memory.deleted")) == [1, 2, 40]
