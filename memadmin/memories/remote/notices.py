@@ -10,10 +10,10 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.locking import locked
 from memadmin.memories.models import PendingChange
+from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure
 from memadmin.memories.write.app_chunks import group_by_app
 from memadmin.memories.write.reasons import ReasonCode
-from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 MAX_SHOWN = 3
@@ -114,6 +114,6 @@ def dismiss_notices(access: Access, *, until: datetime, pk: int | None = None, p
 
 
 def _list_undismissed(access: Access, permission: Permission, person: str) -> QuerySet[PendingChange]:
-    scopes = AccessibleTenants(access, permission).scopes
-    rows = PendingChange.objects.filter(in_scopes(scopes), notice_at__isnull=False)
+    stores = Stores(access, permission)
+    rows = stores.hidden.narrow_rows(PendingChange.objects.filter(in_scopes(stores.scopes), notice_at__isnull=False))
     return rows.filter(person__in=erasure.list_alias_digests(person)) if person else rows

@@ -141,7 +141,7 @@ def list_entries(stores: Stores, pks: Sequence[int]) -> list[TraceEntry]:
 
 
 def _filter_visible(stores: Stores) -> QuerySet[Trace]:
-    return Trace.objects.filter(in_scopes(stores.scopes))
+    return stores.hidden.narrow_traces(Trace.objects.filter(in_scopes(stores.scopes)))
 
 
 def _find_newest(stores: Stores, refs: list[str]) -> tuple[QuerySet[Trace], bool]:

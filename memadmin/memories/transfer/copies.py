@@ -66,7 +66,7 @@ class CopyRoute:
     def read_chunks(self) -> Iterator[list[Memory]]:
         size = min(self.source.chunk, self.target.chunk)
         for memories in self.source.walk(EVERYTHING):
-            for chunk in chunks(memories, size):
+            for chunk in self.source.drop_newly_hidden(chunks(memories, size)):
                 self._require_both_ends()
                 yield replacements.update_links(self.source, chunk)
         self._require_both_ends()

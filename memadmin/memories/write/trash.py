@@ -162,7 +162,7 @@ def purge_due() -> int:
 
 
 def list_trashed(stores: Stores) -> QuerySet[Trashed]:
-    return Trashed.objects.filter(in_scopes(stores.scopes))
+    return stores.hidden.narrow_rows(Trashed.objects.filter(in_scopes(stores.scopes)))
 
 
 def get_trashed(stores: Stores, handle: str) -> Trashed:
