@@ -14,7 +14,7 @@ class ChainCheck(models.Model):
     head = models.CharField(max_length=64, default=GENESIS)  # The last of them.
     fault = models.CharField(max_length=200, blank=True)  # Kept until a pass reaches the end.
     stopped = models.BooleanField(default=False)  # This pass has met it.
-    begun_at = models.DateTimeField(default=timezone.now)
+    begun_at = models.DateTimeField(default=timezone.now, db_index=True)
     checked_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

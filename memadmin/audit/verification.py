@@ -1,21 +1,25 @@
-"""Checks the chains a little at a time: new events as they come, and all of them again each day."""
+"""Checks the chains a little at a time: new events as they come, and old ones again at a steady pace."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet
+from django.db.models import F, OuterRef, Subquery
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from memadmin.audit.log import AuditLog
 from memadmin.audit.models import ChainCheck
-from memadmin.core.access import SYSTEM, Access
+from memadmin.core.access import Access
 from memadmin.core.db.locking import locked
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.querysets import annotate_chain_names
 from memadmin.trail import chains
 from memadmin.trail.format import GENESIS
 from memadmin.trail.models import Chain
 
 AGAIN_AFTER = timedelta(days=1)
+REWINDS_A_MINUTE = 10  # However many chains there are. That takes 14,400 through a pass each day.
 EVENTS_AT_ONCE = 5_000
 
 
@@ -66,14 +70,20 @@ def get_overview(access: Access) -> ChainOverview:
 
 def restart_verification(access: Access) -> None:
     """Check the reader's chains from their first events. What one request has no time for, the worker does."""
-    _rewind(ChainCheck.objects.filter(chain__in=AuditLog(access).chains))
-    _verify_next_events(access)
+    names = AuditLog(access).chains
+    _rewind(names)
+    _verify_next_events([name for name in _list_due_chains() if name in names])
 
 
 def verify_due_chains() -> int:
     """Verify the next events that are due, and return how many."""
-    _rewind(ChainCheck.objects.filter(begun_at__lt=timezone.now() - AGAIN_AFTER))
-    return _verify_next_events(SYSTEM)
+    now = timezone.now()
+    just_begun = ChainCheck.objects.filter(begun_at__range=(now - timedelta(minutes=1), now)).count()
+    oldest = ChainCheck.objects.filter(begun_at__lt=now - AGAIN_AFTER).order_by("begun_at")
+    names = list(oldest.values_list("chain", flat=True)[: max(REWINDS_A_MINUTE - just_begun, 0)])
+    if names:
+        _rewind(names)
+    return _verify_next_events(_list_due_chains())
 
 
 def save_verdict(verdict: chains.ChainVerdict, *, from_the_start: bool = False) -> None:
@@ -86,22 +96,39 @@ def save_verdict(verdict: chains.ChainVerdict, *, from_the_start: bool = False) 
     ChainCheck.objects.update_or_create(chain=verdict.chain, defaults=fields)
 
 
-def _rewind(checks: QuerySet[ChainCheck]) -> None:
+@locked()
+def _rewind(names: Iterable[str]) -> None:
+    """Start these chains' passes over. Their rows are locked in one order, so that two callers cannot deadlock."""
+    checks = ChainCheck.objects.filter(chain__in=list(names))
+    list(checks.order_by("chain").select_for_update().values_list("chain"))
     checks.update(whole=0, head=GENESIS, stopped=False, begun_at=timezone.now())
 
 
-def _verify_next_events(access: Access) -> int:
+def _list_due_chains() -> list[str]:
+    """Return the chains whose pass has not reached their end, with those that have least to do first.
+
+    One long chain then keeps no other waiting. A chain that should exist and does not is listed too.
+    """
+    checked = ChainCheck.objects.values("chain")
+    to_do = dict(Chain.objects.exclude(name__in=checked).values_list("name", "length"))
+    tenants = annotate_chain_names(Tenant.objects.order_by()).exclude(chain_name__in=checked)
+    for name in tenants.values_list("chain_name", flat=True):
+        to_do.setdefault(name, 0)
+    if not checked.filter(chain=chains.INSTALLATION).exists():
+        to_do.setdefault(chains.INSTALLATION, 0)
+    length = Subquery(Chain.objects.filter(name=OuterRef("chain")).values("length"))
+    passes = ChainCheck.objects.filter(stopped=False).annotate(left=Coalesce(length, 0) - F("whole"))
+    to_do.update(passes.exclude(left=0, whole__gt=0).values_list("chain", "left"))
+    return sorted(to_do, key=to_do.__getitem__)
+
+
+def _verify_next_events(names: list[str]) -> int:
     done = 0
-    # Those with least to do come first, so that one long chain keeps no other waiting.
-    for state in sorted(get_overview(access).states, key=lambda state: state.unchecked):
-        if state.whole and state.whole == state.length:
-            continue
-        last = ChainCheck.objects.filter(chain=state.chain).first() or ChainCheck()
-        if last.stopped:
-            continue
-        verdict = chains.verify_chain(state.chain, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
+    for name in names:
+        last = ChainCheck.objects.filter(chain=name).first() or ChainCheck()
+        verdict = chains.verify_chain(name, after=last.whole, prev=last.head, most=EVENTS_AT_ONCE - done)
         with locked():
-            current = ChainCheck.objects.select_for_update().filter(chain=state.chain).first()
+            current = ChainCheck.objects.select_for_update().filter(chain=name).first()
             if current is None or current.whole == last.whole:  # Else someone has started it over in the meantime.
                 save_verdict(verdict)
         done += max(verdict.whole - last.whole, 0)

@@ -1,12 +1,13 @@
 """Counts each project in the background, so that no page waits for a store.
 
-The local store is counted on a schedule. A project at Mem0 is counted by its surveys, and between them from
-memadmin's own writes.
+A project in the local store is counted again when its audit chains have grown, so an idle one is left alone. A project
+at Mem0 is counted by its surveys, and between them from memadmin's own writes. Whoever changes a project's stored
+counts first locks its row.
 """
 
 from abc import ABC, abstractmethod
 from datetime import timedelta
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from django.db.models import F, Q
 from django.utils import timezone
@@ -19,6 +20,7 @@ from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.querysets import annotate_event_counts, select_projects
 from memadmin.tenants.row_locks import lock_project_rows
 
 LONG_INTERVAL = timedelta(minutes=15)
@@ -27,22 +29,25 @@ LONG_INTERVAL = timedelta(minutes=15)
 class ProjectCounter(hooks.ListingReader, ABC):
     """Counts one project once. A subclass says what is counted, and how it is stored."""
 
-    model: ClassVar[Any]  # Has a one-to-one `project`, `counted_at`, `due_at` and `fault`.
-    interval: ClassVar[timedelta]
+    model: ClassVar[Any]  # Has a one-to-one `project`, `counted_at`, `due_at`, `events` and `fault`.
+    interval: ClassVar[timedelta]  # The least time between two counts.
     large: ClassVar[int]  # A project with more memories than this waits `LONG_INTERVAL` instead.
     scheduled: ClassVar[Q] = Q()  # The projects that `count_due` takes.
 
+    def begin(self) -> None:
+        """Note whatever must be known from before the first memory is read."""
+
     @abstractmethod
     def count_local(self) -> int:
-        """Count the local store, and return how many memories it has."""
+        """Count the local store outside any transaction, and return how many memories it has."""
 
     @abstractmethod
     def save(self, *, whole: bool) -> None:
-        """Store what was counted, inside a transaction."""
+        """Store what was counted, while the project's row is locked."""
 
     @abstractmethod
     def adjust(self, row: Any, left: list[Memory], arrived: list[Memory]) -> None:
-        """Change the stored counts by one write to Mem0."""
+        """Change the stored counts by one write to Mem0, while the project's row is locked."""
 
     def refresh_remote(self) -> None:
         """Update what can be counted of a project at Mem0 without a call."""
@@ -59,17 +64,19 @@ class ProjectCounter(hooks.ListingReader, ABC):
     @classmethod
     def register(cls) -> None:
         """Register this counter for surveys, writes to Mem0 and changes of backend."""
-        hooks.READER_FACTORIES.append(lambda stores, project: [cls(stores, project)])
+        hooks.READER_FACTORIES.append(lambda stores, project: [cls._open(stores, project)])
         hooks.COUNT_HOOKS.append(cls._adjust_projects)
-        connections.RESET_HOOKS.append(lambda project: cls.model.objects.filter(project=project).delete())
+        connections.RESET_HOOKS.append(cls._reset)
 
     @classmethod
     def count_due(cls) -> int:
-        """Count the project that has waited longest, and return 1, or 0 if none is due."""
-        projects = Tenant.objects.filter(cls.scheduled, parent__isnull=False, parent__parent=None, deleted_at=None)
-        projects = projects.alias(due_at=F(f"{cls.model._meta.model_name}__due_at"))
-        due = projects.filter(Q(due_at=None) | Q(due_at__lte=timezone.now()))
-        project = due.order_by(F("due_at").asc(nulls_first=True)).first()
+        """Count the changed project that has waited longest, and return 1, or 0 if none is due."""
+        name = cls.model._meta.model_name
+        projects = annotate_event_counts(select_projects().filter(cls.scheduled))
+        projects = projects.alias(due_at=F(f"{name}__due_at"), counted_events=F(f"{name}__events"))
+        is_due = Q(due_at=None) | Q(due_at__lte=timezone.now())
+        has_changed = Q(counted_events=None) | ~Q(counted_events=F("event_count"))
+        project = projects.filter(is_due, has_changed).order_by(F("due_at").asc(nulls_first=True)).first()
         if project:
             cls.count(project)
         return int(project is not None)
@@ -80,7 +87,9 @@ class ProjectCounter(hooks.ListingReader, ABC):
         postponed_to = timezone.now() + LONG_INTERVAL
         stored, _ = cls.model.objects.update_or_create(project=project, defaults={"due_at": postponed_to})
         row = cls.model.objects.filter(pk=stored.pk)
-        counter = cls(Stores(SYSTEM.within(project.parts)), project)
+        # It is read before the count, so that a change which the count misses brings another.
+        [events] = annotate_event_counts(Tenant.objects.filter(pk=project.pk)).values_list("event_count", flat=True)
+        counter = cls._open(Stores(SYSTEM.within(project.parts)), project)
         interval = cls.interval
         if counter.stores.uses_mem0:
             counter.refresh_remote()
@@ -92,7 +101,18 @@ class ProjectCounter(hooks.ListingReader, ABC):
                 if row.exists():  # A change of backend deletes it, so a count of the former one is not stored.
                     counter.save(whole=True)
         # The filter keeps the due time if someone has asked again meanwhile.
-        row.filter(due_at=postponed_to).update(due_at=timezone.now() + interval)
+        row.filter(due_at=postponed_to).update(due_at=timezone.now() + interval, events=events)
+
+    @classmethod
+    def _open(cls, stores: Stores, project: Tenant) -> Self:
+        counter = cls(stores, project)
+        counter.begin()
+        return counter
+
+    @classmethod
+    def _reset(cls, project: Tenant) -> None:
+        lock_project_rows([project.pk])
+        cls.model.objects.filter(project=project).delete()
 
     @classmethod
     def _adjust_projects(cls, stores: Stores, left: list[Memory], arrived: list[Memory]) -> None:

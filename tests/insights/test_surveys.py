@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import pairwise
 
@@ -8,12 +9,16 @@ from django.utils import timezone
 from memadmin.agents.keys.rate_limits import OverQuota
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
+from memadmin.core.db.locking import locked
 from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.insights.review import scans
 from memadmin.insights.review.models import ReviewItem
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.models import Survey
+from memadmin.memories import hooks
+from memadmin.memories.models import Redaction
+from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
@@ -27,6 +32,7 @@ from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import tree
 from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from tests.api.caller import Caller
+from tests.barriers import elsewhere, would_wait
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
 from tests.pages import htmx, url
@@ -311,3 +317,40 @@ def test_a_survey_stores_nothing_of_what_is_destroyed_while_it_runs(app, project
 
     kept = (Person.objects.all(), ReviewItem.objects.all(), Figure.objects.filter(value="diabetes"))
     assert (platform.texts(), [rows.count() for rows in kept]) == ([], [0, 0, 0])
+
+
+@pytest.mark.postgresql
+@pytest.mark.django_db(transaction=True)
+def test_two_apps_adjust_their_projects_counts_without_waiting_or_losing_one(
+    app, other_app, platform, connect, operator
+):
+    memories = {tenant: MemoryFactory(tenant=tenant) for tenant in (app, other_app)}
+    connect(app.project, platform)
+    survey()
+
+    def adjust(tenant):
+        with locked(tenant.lock_path):
+            hooks.adjust_counts(Stores(COMMAND), left=[], arrived=[memories[tenant]])
+
+    with locked(app.lock_path):
+        adjust(app)
+        assert not would_wait(lambda: adjust(other_app))
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda tenant: elsewhere(lambda: [adjust(tenant) for _ in range(10)]), memories))
+    assert counts(operator) == (22, 22)
+
+
+def test_a_redaction_that_commits_during_a_count_takes_its_category_whatever_its_time(app, monkeypatch):
+    memory = MemoryFactory(tenant=app, categories=["divorce"])
+    shares = LocalStore.shares
+
+    def overtaken(*args):
+        yield from list(shares(*args))
+        Redaction.objects.create(handle=memory.handle, at=timezone.now() - timedelta(seconds=30))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalStore, "shares", overtaken)
+        FigureCounter.count(app.project)
+    assert not Figure.objects.filter(value="divorce").exists()
+    FigureCounter.count(app.project)
+    assert Figure.objects.filter(value="divorce").exists()

@@ -12,7 +12,8 @@ class OverviewCount(models.Model):
 
     project = models.OneToOneField(Tenant, models.CASCADE)
     counted_at = models.DateTimeField(null=True)
-    due_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(default=timezone.now)  # It is not counted again before this.
+    events = models.PositiveBigIntegerField(null=True)  # How many audit events it had then. None asks for a recount.
     whole = models.BooleanField(default=True)  # False where Mem0's listing was cut short.
     fault = models.TextField(blank=True)  # Why the last try failed. The counts are then those from before it.
 

@@ -10,6 +10,8 @@ from django.utils import timezone
 from memadmin.backends.contract import By, Share
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
+from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import write_last
 from memadmin.core.web.forms import day_start
 from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.surveys.models import Survey
@@ -22,9 +24,11 @@ from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Suppression
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 
 DAYS = 13 * 7
 CATEGORIES_KEPT = 25  # The commonest of the project, and of each app.
+LONGEST_COMMIT = timedelta(hours=1)  # No row is committed later than this after the time that it carries.
 
 
 class FigureCounter(ProjectCounter):
@@ -39,6 +43,11 @@ class FigureCounter(ProjectCounter):
         super().__init__(stores, project)
         self.started = timezone.now()
         self.figures: dict[tuple[str, By, str], Figure] = {}
+        self.earlier_redactions: set[int] = set()
+
+    def begin(self) -> None:
+        # Neither its time nor its key tells whether a redaction was committed before the count began.
+        self.earlier_redactions = set(self._select_recent_redactions().values_list("pk", flat=True))
 
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         self._add(_list_shares(memories))
@@ -53,7 +62,7 @@ class FigureCounter(ProjectCounter):
         kept = [figure for figure in figures if figure.by != By.CATEGORY or figure.value in common]
         Figure.objects.filter(project=self.project).delete()
         Figure.objects.bulk_create(kept, batch_size=limits.CHUNK)
-        _drop_outdated(self.project, self.started)
+        self._drop_outdated()
         self.update_row(counted_at=self.started, whole=whole, fault="")
 
     def adjust(self, row: OverviewCount, left: list[Memory], arrived: list[Memory]) -> None:
@@ -62,6 +71,17 @@ class FigureCounter(ProjectCounter):
         for change in self.figures.values():
             if change.count:
                 _apply_change(change)
+
+    def _select_recent_redactions(self) -> QuerySet[Redaction]:
+        return Redaction.objects.filter(handle__startswith=f"{self.project.pk}.", at__gte=self.started - LONGEST_COMMIT)
+
+    def _drop_outdated(self) -> None:
+        """Drop the figures of what was erased or redacted while the count ran."""
+        erasures = Suppression.objects.filter(Q(erasing=True) | Q(erased_at__gte=self.started), project=self.project)
+        redactions = self._select_recent_redactions().values_list("pk", "handle")
+        redacted = {handle for pk, handle in redactions if pk not in self.earlier_redactions}
+        is_outdated = Q(person__in=erasures.values("digest")) | Q(handle__in=redacted)
+        _drop(Figure.objects.filter(is_outdated, project=self.project))
 
     def _add(self, shares: Iterable[Share]) -> None:
         for share in shares:
@@ -111,6 +131,7 @@ def _estimate_count(tenant: Tenant) -> int | None:
 
 
 def _reset(project: Tenant) -> None:
+    lock_project_rows([project.pk])
     for model in (Figure, Survey):
         model.objects.filter(project=project).delete()
 
@@ -123,21 +144,22 @@ def _find_commonest(categories: list[Figure]) -> set[str]:
     return {name for counter in counts.values() for name, _ in counter.most_common(CATEGORIES_KEPT)}
 
 
-def _drop_outdated(project: Tenant, started: datetime) -> None:
-    """Drop the figures of what was erased or redacted while the count ran."""
-    erased = Suppression.objects.filter(Q(erasing=True) | Q(erased_at__gte=started), project=project).values("digest")
-    redacted = Redaction.objects.filter(at__gte=started).values("handle")
-    _drop(Figure.objects.filter(Q(person__in=erased) | Q(handle__in=redacted), project=project))
-
-
 def _purge(handles: Sequence[str]) -> None:
-    _drop(Figure.objects.filter(handle__in=handles))
+    write_last(_purge_now, handles)
+
+
+def _purge_now(handles: list[str]) -> None:
+    # The rows are locked even if no figure is found, since a count may be about to commit one.
+    lock_project_rows({int(handle.partition(".")[0]) for handle in handles})
+    for chunk in chunks(handles):
+        _drop(Figure.objects.filter(handle__in=chunk))
 
 
 def _drop(figures: QuerySet[Figure]) -> None:
     """Delete figures, and mark their surveys outdated: only a new count finds other memories with these categories."""
     projects = set(figures.values_list("project", flat=True))
     if projects:
+        lock_project_rows(projects)
         Survey.objects.filter(project__in=projects).update(outdated=True)
         figures.delete()
 
@@ -152,6 +174,7 @@ DATA_SOURCE = DataSource(
     (Figure,),
     lambda subject: subject.rows(Figure),
     None,
+    erase=_drop,
     purge=_purge,
     redact=lambda handle, rewrite: _purge([handle]),
 )

@@ -31,6 +31,7 @@ from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.querysets import select_projects
 from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -159,7 +160,7 @@ def start_due() -> None:
     unfinished = Exists(own_scans.filter(state__in=[Scan.State.DRAFT, Scan.State.FAILED]))
     reconnected = Exists(own_scans.filter(created_at__lt=OuterRef("connection__connected_at")))
     unready = PeopleScan.objects.filter(state=PeopleScan.State.RUNNING).values("tenant")
-    projects = Tenant.objects.filter(parent__isnull=False, parent__parent=None, deleted_at=None).exclude(pk__in=unready)
+    projects = select_projects().exclude(pk__in=unready)
     for project in projects.filter(unscanned | unfinished | reconnected):
         if not project.deletion_started and _is_due(project, list(Scan.objects.filter(project=project).order_by("pk"))):
             start_scan(SYSTEM, project)

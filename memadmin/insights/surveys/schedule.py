@@ -6,6 +6,7 @@ A project is surveyed at most once a day, unless someone asks or the last survey
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q
 from django.utils import timezone
 
 from memadmin.backends.filters import EVERYTHING
@@ -16,11 +17,12 @@ from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories.hooks import READER_FACTORIES
+from memadmin.memories.models import HandleRedirect
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import expiry
 from memadmin.privacy.retention import rules
-from memadmin.tenants.models import Connection, Tenant
+from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
+from memadmin.tenants.querysets import select_projects
 from memadmin.tenants.row_locks import lock_project_rows
 
 DAILY = timedelta(days=1)
@@ -30,11 +32,21 @@ FIRST_RETRY = timedelta(minutes=15)  # It doubles with each failure, up to a day
 
 
 def start_due() -> None:
-    surveys = {survey.project_id: survey for survey in Survey.objects.all()}
-    for connection in Connection.objects.select_related("project__parent"):
-        last = surveys.get(connection.project_id)
-        if not connection.project.deletion_started and (last is None or _is_due(connection, last)):
-            _start(connection.project)
+    """Survey each project at Mem0 that is due. The database passes over the others."""
+    now = timezone.now()
+    projects = select_projects().exclude(connection=None)
+    surveys = Survey.objects.filter(project=OuterRef("pk"))
+    # Only a listing can tell what agents wrote directly, what is too old, and which records have expired.
+    own_rules = rules.get_active_rules().filter(Q(tenant=OuterRef("project")) | Q(tenant__parent=OuterRef("project")))
+    may_have_records = Exists(HandleRedirect.objects.filter(project=OuterRef("project")))
+    is_daily = Q(outdated=True) | Q(project__connection__direct=True) | Exists(own_rules) | may_have_records
+    candidates = Survey.objects.annotate(is_daily=ExpressionWrapper(is_daily, BooleanField())).filter(
+        Q(state=Survey.State.FAILED) | Q(created_at__lte=now - WEEKLY) | Q(is_daily=True, created_at__lte=now - DAILY)
+    )
+    due = [last.project_id for last in candidates if _is_due(last, is_daily=last.is_daily)]
+    for project in projects.filter(~Exists(surveys) | Q(pk__in=due)):
+        if not project.deletion_started:
+            _start(project)
 
 
 def start_now(access: Access) -> None:
@@ -65,18 +77,11 @@ def _start(project: Tenant) -> None:
     survey.start()
 
 
-def _is_due(connection: Connection, last: Survey) -> bool:
+def _is_due(last: Survey, *, is_daily: bool) -> bool:
     age = timezone.now() - last.created_at
     if last.state == Survey.State.FAILED:
         return age >= DAILY or age // FIRST_RETRY >= 2**last.failures
-    if age >= max(WEEKLY, last.pages * WAIT_PER_PAGE):
-        return True
-    if age < DAILY:
-        return False
-    # Only a listing can tell what agents wrote directly, what is too old, and which records have expired.
-    if last.outdated or connection.direct:
-        return True
-    return rules.get_project_rules(connection.project).exists() or expiry.may_have_records(connection.project)
+    return age >= (DAILY if is_daily else max(WEEKLY, last.pages * WAIT_PER_PAGE))
 
 
 @job_handler(Survey)

@@ -1,6 +1,6 @@
 """Counts each project's memories and people, app by app, for the Tenants view."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -67,12 +67,16 @@ class ProjectCounts:
         apps = {app_id: replace(self.apps.get(app_id, AppCounts()), exact=self.total.exact) for app_id in kept}
         return {"total": asdict(self.total), "apps": {app_id: asdict(counts) for app_id, counts in apps.items()}}
 
-    def count_people(self, project: Tenant) -> None:
-        mains = Person.objects.filter(project=project, alias_of=None)
-        people = dict(mains.values_list("app_id").annotate(Count("pk")).order_by())
+    def set_people(self, people: dict[str, int]) -> None:
         self.total = replace(self.total, people=sum(people.values()))
         for app_id in filter(None, {*self.apps, *people}):
             self.apps[app_id] = replace(self.apps.get(app_id, AppCounts()), people=people.get(app_id, 0))
+
+
+def _count_people(project: Tenant) -> dict[str, int]:
+    """Return the number of people for each `app_id`."""
+    mains = Person.objects.filter(project=project, alias_of=None)
+    return dict(mains.values_list("app_id").annotate(Count("pk")).order_by())
 
 
 class TenantCounter(ProjectCounter):
@@ -87,16 +91,16 @@ class TenantCounter(ProjectCounter):
     def read(self, memories: list[Memory], read_at: datetime) -> None:
         self.counts.add(memories)
 
-    def finish(self, *, whole: bool) -> None:
-        self.counts.count_people(self.project)
-        self.save(whole=whole)
+    def work(self) -> Iterator[object]:
+        self.counts.set_people(_count_people(self.project))
+        yield self.counts
 
     def count_local(self) -> int:
         groups = self.stores.groups(EVERYTHING, Field.APP_ID)
         apps = {group.value: AppCounts(group.count, written=group.last.timestamp()) for group in groups}
         written = max((group.last.timestamp() for group in groups), default=None)
         self.counts = ProjectCounts(AppCounts(self.stores.count(EVERYTHING).value, written=written), apps)
-        self.counts.count_people(self.project)
+        self.counts.set_people(_count_people(self.project))
         return self.counts.total.memories
 
     def save(self, *, whole: bool) -> None:
@@ -109,20 +113,23 @@ class TenantCounter(ProjectCounter):
         counts.add(left, -1)
         TenantCount.objects.filter(pk=row.pk).update(**counts.to_fields(self.project))
 
-    @locked()
     def refresh_remote(self) -> None:
-        lock_project_rows([self.project.pk])
-        stored_count = TenantCount.objects.filter(project=self.project).exclude(counted_at=None).first()
-        if stored_count:
-            counts = ProjectCounts.load(stored_count)
-            counts.count_people(self.project)
-            self.update_row(**counts.to_fields(self.project))
+        people = _count_people(self.project)
+        with locked():
+            lock_project_rows([self.project.pk])
+            stored_count = TenantCount.objects.filter(project=self.project).exclude(counted_at=None).first()
+            if stored_count:
+                counts = ProjectCounts.load(stored_count)
+                counts.set_people(people)
+                self.update_row(**counts.to_fields(self.project))
 
 
 def request_recount(access: Access) -> None:
     """Have the accessible projects counted at the worker's next turn."""
     projects = AccessibleTenants(access, Permission.MANAGE).projects
-    TenantCount.objects.filter(project__in=projects).update(due_at=timezone.now())
+    with locked():
+        lock_project_rows(projects)
+        TenantCount.objects.filter(project__in=projects).update(due_at=timezone.now(), events=None)
     schedule.start_now(access)
 
 

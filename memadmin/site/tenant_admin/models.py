@@ -13,7 +13,8 @@ class TenantCount(models.Model):
     total = models.JSONField(default=dict)  # A `counts.AppCounts`.
     apps = models.JSONField(default=dict)  # One for each `app_id`, registered or not.
     counted_at = models.DateTimeField(null=True)
-    due_at = models.DateTimeField(default=timezone.now)
+    due_at = models.DateTimeField(default=timezone.now)  # It is not counted again before this.
+    events = models.PositiveBigIntegerField(null=True)  # How many audit events it had then. None asks for a recount.
     fault = models.TextField(blank=True)  # Why the last try failed. The counts are then those from before it.
 
     class Meta:

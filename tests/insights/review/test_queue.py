@@ -150,7 +150,7 @@ def test_the_rules_page_turns_a_detector_off_and_on(api, project, sign_in):
     assert len(waiting()) == 1
 
 
-def test_a_scan_reads_every_page_and_goes_on_where_it_gave_way(any_backend, project, monkeypatch):
+def test_a_scan_reads_every_page(any_backend, project, monkeypatch):
     for number in range(5):
         MemoryFactory(tenant=project, memory=f"Card {number} is {CARD}")
     for text in (BLUE, AGAIN):
