@@ -64,7 +64,7 @@ class OverviewFigures:
         self.agents = [AgentRecalls(*row) for row in recalls.values_list("agent").annotate(Sum("count"), Sum("empty"))]
         self.agents.sort(key=lambda row: (-row.share, -row.count, row.agent))
 
-        figures = Figure.objects.filter(in_scopes(stores.scopes))
+        figures = stores.hidden.narrow_rows(Figure.objects.filter(in_scopes(stores.scopes)))
         counts = {by: Counter[str]() for by in By}
         for project_id, app_id, by, value, count in figures.values_list("project", "app_id", "by", "value", "count"):
             if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.masking_policy.masked_tenants:

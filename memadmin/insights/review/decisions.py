@@ -84,7 +84,7 @@ def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> 
     with _open_for_decision(access, pk, Kind.DUPLICATE, Kind.CONFLICT) as (stores, loaded):
         chosen = plan_resolution(loaded, newer=newer)
         stores.require(Permission.DELETE, [chosen.other])
-        legal_holds.require_no_hold(loaded.memories)
+        legal_holds.refuse_if_held(loaded.memories)
         if chosen.obstacle:
             raise Conflict(f"Nothing was done to the {'older' if newer else 'newer'} memory. {chosen.obstacle}")
         if loaded.item.kind == Kind.DUPLICATE:

@@ -22,7 +22,6 @@ from memadmin.memories.models import Feedback
 from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
-from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
 
 Kind = ReviewItem.Kind
@@ -73,12 +72,12 @@ class QueuePage:
         return Count(sum(count.value for _, count in self.counts), all(count.exact for _, count in self.counts))
 
 
-def get_open_items(tenants: AccessibleTenants) -> QuerySet[ReviewItem]:
-    return ReviewItem.objects.filter(in_scopes(tenants.scopes), dismissed=False)
+def get_open_items(stores: Stores) -> QuerySet[ReviewItem]:
+    return stores.hidden.narrow_rows(ReviewItem.objects.filter(in_scopes(stores.scopes), dismissed=False))
 
 
 def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
-    rows = _filter_by_person(get_open_items(AccessibleTenants(access, Permission.READ)), person)
+    rows = _filter_by_person(get_open_items(Stores(access)), person)
     return count_up_to(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
 
 

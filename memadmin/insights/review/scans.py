@@ -67,7 +67,8 @@ def _examine_changes(project: Tenant, handles: list[str]) -> bool:
     """Examine changed memories. Return False if the backend failed, which must not delay other projects."""
     stores = Stores(SYSTEM.within(project.parts))
     touched = Q(handle__in=handles) | Q(other__in=handles)
-    items = list(ReviewItem.objects.filter(touched, dismissed=False).exclude(kind=ReviewItem.Kind.RELEARNED))
+    rows = ReviewItem.objects.filter(touched, dismissed=False).exclude(kind=ReviewItem.Kind.RELEARNED)
+    items = list(stores.hidden.narrow_rows(rows))
     try:
         # A memory that has lost its partner may have another.
         memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])

@@ -52,6 +52,11 @@ def match_bad_revisions(rollback: Rollback) -> Q:
     return match_keys(rollback) & Q(at__gte=rollback.since, at__lt=rollback.before)
 
 
+def select_revisions(stores: Stores) -> QuerySet[Revision]:
+    """Return the accessible revisions. Those of one app are written under its lock, so their keys give their order."""
+    return stores.hidden.narrow_rows(Revision.objects.filter(in_scopes(stores.scopes))).order_by("pk")
+
+
 def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[RollbackEntry]) -> dict[str, UndoPlan]:
     """Return the plans by their entries' handles. A memory that is gone, or not accessible, has none."""
     handles = [entry.handle for entry in entries]
@@ -154,7 +159,7 @@ def find_locked_and_held(stores: Stores, memories: list[Memory]) -> tuple[set[st
 
 def attribute_changes(stores: Stores, rollback: Rollback, in_run: Collection[str]) -> list[RollbackEntry]:
     """Return an unsaved entry for each memory outside `in_run` that the run may have changed in the rollback's time."""
-    revisions = Revision.objects.filter(in_scopes(stores.scopes), match_keys(rollback)).order_by("pk")
+    revisions = select_revisions(stores).filter(match_keys(rollback))
     adds = revisions.filter(action=Action.MEMORY_ADDED)
     own_adds = [row for handles in chunks(in_run) for row in _read_rows(adds.filter(handle__in=handles))]
     if not own_adds:

@@ -1,6 +1,5 @@
 """Drafts a rollback, shows what it would do, and carries out no more than it showed."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -13,11 +12,10 @@ from memadmin.agents.models import Key
 from memadmin.backends.contract import Add, Replace, Status
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.memory import EDITABLE_FIELDS, Memory
-from memadmin.backends.querysets import in_scopes
 from memadmin.backends.serialization import to_row
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
-from memadmin.core.db.locking import LockPath, locked
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
@@ -29,6 +27,7 @@ from memadmin.memories.models import HandleRedirect, PendingChange, Revision, Tr
 from memadmin.memories.read import search
 from memadmin.memories.stores import DisplayedMemory, Stores
 from memadmin.memories.write import edits, trash
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
@@ -188,7 +187,7 @@ def drop_old() -> None:
 
 def _build_entries(stores: Stores, rollback: Rollback, run_id: str) -> list[RollbackEntry]:
     """Return an unsaved entry for each memory that the rollback has something to say about."""
-    revisions = Revision.objects.filter(in_scopes(stores.scopes), plans.match_bad_revisions(rollback)).order_by("pk")
+    revisions = plans.select_revisions(stores).filter(plans.match_bad_revisions(rollback))
     in_run = _find_run_handles(stores, run_id) if run_id else None
     handles: dict[str, None] = {}
     for handle in revisions.values_list("handle", flat=True).iterator():
@@ -234,6 +233,15 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[RollbackEntry])
             wanted[entry] = plan
         elif plan.verdict is not UndoVerdict.UNCHANGED:
             skipped[entry] = UndoVerdict.OVERTAKEN if plan.verdict in UNDOABLE else plan.verdict
+    _save_verdicts(skipped)
+    entries_by_handle = {plan.memory.handle: entry for entry, plan in wanted.items()}
+    for memories in chunk_by_app([plan.memory for plan in wanted.values()]):
+        app_entries = [entries_by_handle[memory.handle] for memory in memories]
+        _undo_in_app(stores, rollback, {entry: wanted[entry] for entry in app_entries})
+
+
+def _undo_in_app(stores: Stores, rollback: Rollback, wanted: dict[RollbackEntry, plans.UndoPlan]) -> None:
+    skipped: dict[RollbackEntry, UndoVerdict] = {}
     reason = Reason(ReasonCode.OTHER, rollback.ticket, NOTE, retract=rollback.retract)
     memories = {entry: plan.memory for entry, plan in wanted.items()}
     for act in (Act(Action.MEMORY_RESTORED, replace(reason, retract=False)), Act(Action.MEMORY_REVERTED, reason)):
@@ -249,13 +257,10 @@ def _carry_out(stores: Stores, rollback: Rollback, entries: list[RollbackEntry])
                 skipped[entry] = UndoVerdict.OVERTAKEN
                 del memories[entry]
     _save_verdicts(skipped)
-    removals: dict[LockPath, dict[RollbackEntry, Memory]] = defaultdict(dict)
-    for entry, memory in memories.items():
-        if wanted[entry].verdict is UndoVerdict.REMOVE:
-            removals[stores.get_lock_path(memory.project_id, memory.app_id)][entry] = memory
-    for in_app in removals.values():
-        with stores.atomic_if_local(in_app.values()):
-            _remove(stores, in_app, reason)
+    removals = {entry: memory for entry, memory in memories.items() if wanted[entry].verdict is UndoVerdict.REMOVE}
+    if removals:
+        with stores.atomic_if_local(removals.values()):
+            _remove(stores, removals, reason)
 
 
 def _remove(stores: Stores, removals: dict[RollbackEntry, Memory], reason: Reason) -> None:
