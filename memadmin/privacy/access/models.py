@@ -28,6 +28,8 @@ class AccessExport(Job, Placed):
     handles = models.JSONField(default=list)  # Of the memories in it.
     stem = models.UUIDField(default=uuid.uuid4)  # Known before a file is written, so that none is ever without a row.
 
+    owner_lookup = "request__tenant__path"
+
     @property
     def expires_at(self) -> datetime:
         return self.created_at + LIFETIME

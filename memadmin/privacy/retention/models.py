@@ -57,6 +57,8 @@ class RetentionRun(Job):
     flag = models.CharField(max_length=10, choices=Flag, blank=True)
     finished_at = models.DateTimeField(null=True)
 
+    owner_lookup = "rule__tenant__path"
+
     @property
     def result(self) -> str:
         if self.flag:

@@ -113,7 +113,7 @@ def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatc
     now = timezone.now()
     monkeypatch.setattr(activity, "READS_KEPT", 3)
 
-    def note_more_and_fail(counts):
+    def note_more_and_fail(counter_key, count):
         number = next(numbers)
         activity.count_read(
             key, now, [daily_reads.identify_person(project.pk, None, name) for name in ("alice", str(number))]
@@ -122,6 +122,8 @@ def test_the_buffer_stays_bounded_while_the_database_is_away(project, monkeypatc
         raise OperationalError("database is locked")
 
     numbers = iter(range(30))
+    service = ExternalService("Mem0", "http://mem0.test", (), project_id=project.pk)
+    activity.count_backend_call(service, httpx.Request("POST", "http://mem0.test/memories"))
     monkeypatch.setattr(monthly_usage, "add_mem0_calls", note_more_and_fail)
     for _ in range(30):
         with pytest.raises(OperationalError):

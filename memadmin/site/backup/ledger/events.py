@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import groupby
 
+from django.db.models import Q, QuerySet
+
 from memadmin.core import signatures
 from memadmin.core.access import SYSTEM, Access
 from memadmin.core.db.chunks import chunks
@@ -40,10 +42,23 @@ def append_events(lines: Iterable[str]) -> int:
     return kept
 
 
+def select_unseen_events(ledger: Ledger) -> QuerySet[Event]:
+    """Return the events that came too late for the ledger.
+
+    Time alone does not tell: one that was stamped before the ledger was made may have been committed after.
+    """
+    lengths = {tip["name"]: tip["length"] for tip in ledger["heads"]}
+    committed_late: list[int] = []
+    for name, length in Chain.objects.values_list("name", "length"):
+        if length > lengths.get(name, 0):
+            past_head = Event.objects.filter(chain=name, seq__gt=lengths.get(name, 0))
+            committed_late += past_head.filter(at__lte=ledger["made_at"]).values_list("pk", flat=True)
+    return Event.objects.filter(Q(at__gt=ledger["made_at"]) | Q(pk__in=committed_late))
+
+
 def has_activity_after(ledger: Ledger) -> bool:
     """Say whether anyone has acted on this database since the ledger was made, other than to restore it."""
-    later = Event.objects.filter(at__gt=ledger["made_at"])
-    return later.exclude(actor=SYSTEM.actor.ref).exclude(action=Action.BACKUP_RESTORED).exists()
+    return select_unseen_events(ledger).exclude(actor=SYSTEM.actor.ref).exclude(action=Action.BACKUP_RESTORED).exists()
 
 
 def record_lost_heads(access: Access, ledger: Ledger) -> int:

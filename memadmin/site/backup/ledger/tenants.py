@@ -8,6 +8,7 @@ from memadmin.privacy.requests.models import ApprovalRule
 from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import erasures, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
+from memadmin.site.backup.ledger.events import select_unseen_events
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants.models import BRAND_FIELDS, Tenant
@@ -43,6 +44,8 @@ def delete_tenants(replay: Replay) -> None:
 def keep_suspensions(replay: Replay) -> None:
     """Suspend and resume tenants. The ledger may be older than the backup, so whichever was decided last wins."""
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
+    unseen = select_unseen_events(replay.ledger).filter(action=Action.TENANT_SUSPENDED)
+    suspended_since = set(unseen.values_list("chain", flat=True))
     entries = {entry["id"]: entry for entry in replay.ledger["tenants"] if "suspended_at" in entry}
     for tenant in Tenant.objects.filter(pk__in=entries, deleted_at=None):
         suspended_at = entries[tenant.pk]["suspended_at"]
@@ -50,7 +53,12 @@ def keep_suspensions(replay: Replay) -> None:
         if suspended_at and not tenant.suspended_at and not resumed.filter(at__gt=suspended_at).exists():
             Tenant.objects.filter(pk=tenant.pk).update(suspended_at=suspended_at)
             replay.record(tenant.chain, "suspension")
-        elif not suspended_at and tenant.suspended_at and tenant.suspended_at < made_at:
+        elif (
+            not suspended_at
+            and tenant.suspended_at
+            and tenant.suspended_at < made_at
+            and tenant.chain not in suspended_since
+        ):
             Tenant.objects.filter(pk=tenant.pk).update(suspended_at=None)
             replay.record(tenant.chain, "reopening")
 

@@ -9,6 +9,7 @@ from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Conflict
 from memadmin.people import aliases
 from memadmin.people.models import Person
+from memadmin.site.backup.ledger.events import select_unseen_events
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
@@ -18,7 +19,9 @@ from memadmin.trail.models import Mention
 def keep_unlinks(replay: Replay) -> None:
     """Unlink each alias that the ledger has under another person, unless it was linked after the ledger was made."""
     main_digests: dict[str, str] = replay.ledger.get("unlinked", {})
-    later_links = Mention.objects.filter(event__action=Action.PERSON_LINKED, event__at__gt=replay.ledger["made_at"])
+    later_links = Mention.objects.filter(
+        event__in=select_unseen_events(replay.ledger).filter(action=Action.PERSON_LINKED)
+    )
     # Aliases leave in the groups that they ended in, since one may have been unlinked from another afterwards.
     leaving: dict[tuple[Person, str], list[Person]] = defaultdict(list)
     for digests in chunks(main_digests):
