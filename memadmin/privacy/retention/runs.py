@@ -166,7 +166,7 @@ class RetentionReader(ListingReader):
         if not _is_active(self.rule):
             return
         if self.deletable - self.active or not whole:
-            start_run(SYSTEM, self.rule.pk)
+            start_run(SYSTEM.within(self.rule.tenant.parts), self.rule.pk)
             return
         hooks.drop_matching_writes(self.stores, self.where, self._drop_active)
         held = sum(count for run, count in self.held.items() if run not in self.active)

@@ -30,6 +30,7 @@ from memadmin.tenants import connections, tree
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.tenants.team import members
 from memadmin.tenants.team.locks import get_roles_lock_path
 from memadmin.tenants.team.models import Invitation
@@ -132,6 +133,7 @@ def purge_tenant(access: Access, tenant: Tenant) -> None:
     tenant_access = access.within(tenant.parts)
     accessible = AccessibleTenants(tenant_access, Permission.MANAGE)
     within = accessible.tenants
+    lock_project_rows(accessible.projects)  # A project's counts are shared with the apps that stay.
     members.remove_memberships(access, list(members.list_memberships(tenant_access)), force=True)
     Staff.objects.filter(home__in=within).update(is_active=False)
     Invitation.objects.filter(tenant__in=within).delete()
