@@ -35,7 +35,7 @@ def list_warnings(access: Access, project: Tenant, connection: Connection | None
             f"This Mem0 account is also connected to {', '.join(sorted(names))}. "
             "They see the same memories, and a change in one shows in the other."
         )
-    hidden = Stores(SYSTEM.within(project.parts)).narrow_to_local().count(EVERYTHING).value
+    hidden = Stores(SYSTEM.within(project.parts), Permission.PRIVACY).narrow_to_local().count(EVERYTHING).value
     if hidden:
         yield (
             f"The project has memories in the built-in store: {hidden:,}. "

@@ -20,6 +20,7 @@ from memadmin.backends.memory import derive_key
 from memadmin.core.access import Access, Permission
 from memadmin.core.cli.base import is_from_newer_release
 from memadmin.core.db.locking import EVERYTHING, locked
+from memadmin.core.db.timeouts import without_timeouts
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.models import require_same_secrets
 from memadmin.core.storage.files import list_file_names
@@ -49,7 +50,7 @@ def move_database(access: Access, file: Path, say: Say) -> int:
     all_models = apps.get_models(include_auto_created=True)
     stored_models = [model for model in all_models if model._meta.managed and not model._meta.proxy]
     tables = [connection.ops.quote_name(model._meta.db_table) for model in stored_models]
-    with _open_exclusively(file) as source, locked(EVERYTHING), connection.cursor() as cursor:
+    with _open_exclusively(file) as source, without_timeouts(), locked(EVERYTHING), connection.cursor() as cursor:
         _require_movable(source, file)
         cursor.execute(f"TRUNCATE {', '.join(tables)}")  # Migrating made content types and permissions.
         indexes = cursor.execute(_INDEXES, [tables]).fetchall()

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
 from memadmin.core.db.locking import locked, require_locked
+from memadmin.core.db.timeouts import Timeouts, without_timeouts
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.storage.files import list_file_names
@@ -33,8 +34,7 @@ def start_export(access: Access, request: PrivacyRequest) -> None:
     """Start an export, which replaces the request's earlier one. Call it inside a transaction."""
     access.require(Permission.EXPORT, request.tenant.parts)
     require_locked(request.tenant.lock_path)
-    if Suppression.objects.filter(digest__in=request.people, erasing=True).exists():
-        raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
+    _require_not_erasing(request.people)
     _delete(request.exports.all())
     actor = {"actor": access.actor.ref, "actor_label": access.actor.label}
     AccessExport.objects.create(request=request, people=_get_chosen_digests(request), **actor).start()
@@ -46,7 +46,7 @@ def write_export(export: AccessExport) -> Iterator[int]:
     request = export.request
     row = AccessExport.objects.filter(pk=export.pk)
     access = on_behalf_of(export.actor, export.actor_label).within(request.tenant.parts)
-    stores = Stores(access, Permission.EXPORT)
+    stores = Stores(access, Permission.PRIVACY)  # This also sees what a legal hold keeps from an erasure.
     people = list(directory.select_visible_people(stores).filter(digest__in=_get_chosen_digests(request)))
     handles = list(DataSubject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
@@ -67,9 +67,10 @@ def write_export(export: AccessExport) -> Iterator[int]:
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)
         files = draft.render(document, brand=appearance.get_shared_brand(list(homes)))
-        with locked():
+        with without_timeouts(lock_seconds=Timeouts.lock), locked():  # Storing the files may take long.
             # With the row locked, an erasure either finds the files, or has deleted the row and none are written.
             if row.select_for_update().first():
+                _require_not_erasing(export.people)
                 details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
                 audit_events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
                 _delete_files(export)
@@ -85,6 +86,7 @@ def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
     export = request.exports.first()
     if not (format in FORMATS and export and export.ready and export_storage().exists(export.file(format))):
         raise NotFound(f"There is no such export. One is kept for {LIFETIME.days} days, or until an erasure.")
+    _require_not_erasing(export.people)
     details: dict[str, Any] = {"reference": request.reference, "format": format}
     chains.append_event(request.tenant.chain, access.actor, Action.PERSON_DOWNLOADED, people=export.people, **details)
     return export_storage().open(export.file(format))
@@ -124,6 +126,11 @@ def delete_expired() -> None:
     kept = {export.file(format) for export in AccessExport.objects.only("stem") for format in FORMATS}
     for name in set(names) - kept:
         export_storage().delete(name)
+
+
+def _require_not_erasing(digests: Sequence[str]) -> None:
+    if Suppression.objects.filter(digest__in=digests, erasing=True).exists():
+        raise Conflict("This person is being erased. Try again when that has ended.", code="erasing")
 
 
 def _get_chosen_digests(request: PrivacyRequest) -> list[str]:

@@ -23,6 +23,7 @@ from memadmin.memories import hooks
 from memadmin.memories.hooks import READER_FACTORIES, ListingReader
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.privacy.erasure.targets import open_stores
@@ -100,14 +101,15 @@ def _sweep(run: RetentionRun, stores: Stores) -> Iterator[int]:
     if _is_active(rule):
         hooks.drop_matching_writes(stores, where, select_due)
     for found in trash.walk_until_empty(stores, where):
-        # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
-        with nullcontext() if stores.uses_mem0 else locked(*stores.list_lock_paths(found)):
-            if not _is_active(rule):
-                return
-            counts = trash.trash_memories(stores, act, select_due(_reload_matching(stores, found, where)))
-            run.deleted += counts.count
-            run.held += counts.held
-            run.save(update_fields=["deleted", "held"])
+        for chunk in [found] if stores.uses_mem0 else chunk_by_app(found):
+            # In the local store, no write or hold slips in between the check and the delete, and the counts are exact.
+            with nullcontext() if stores.uses_mem0 else locked(*stores.list_lock_paths(chunk)):
+                if not _is_active(rule):
+                    return
+                counts = trash.trash_memories(stores, act, select_due(_reload_matching(stores, chunk, where)))
+                run.deleted += counts.count
+                run.held += counts.held
+                run.save(update_fields=["deleted", "held"])
         position += len(found)
         yield position
 

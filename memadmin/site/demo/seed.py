@@ -10,6 +10,7 @@ from django.db import connection
 from memadmin.backends.memory import Memory
 from memadmin.core.access import COMMAND, Access
 from memadmin.core.db.locking import EVERYTHING, locked
+from memadmin.core.db.timeouts import without_timeouts
 from memadmin.core.errors import Conflict
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.memories.masking import unmask
@@ -67,11 +68,14 @@ def ensure_operator() -> Staff:
     return grant_role(COMMAND, OPERATOR, role=Role.OPERATOR, tenant=None)
 
 
-# One transaction, so that a start that is killed leaves nothing half made. No server waits for the database yet.
-@locked(EVERYTHING)
 def seed_demo() -> None:
-    if is_seeded():
-        return
+    # One transaction, so that a start that is killed leaves nothing half made. No server waits for the database yet.
+    with without_timeouts(), locked(EVERYTHING):
+        if not is_seeded():
+            _fill_installation()
+
+
+def _fill_installation() -> None:
     plan = content.load_file("installation")
     access = get_access(ensure_operator())
     for path, values in plan["tenants"].items():

@@ -66,7 +66,7 @@ def create_partner(
 def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:
     if not (parent and parent.level == "project") or parent.children.filter(path=f"{parent.path}/{slug}").exists():
         return
-    stores = Stores(access.within(parent.parts), Permission.MANAGE)
+    stores = Stores(access.within(parent.parts), Permission.PRIVACY)  # Also those that an erasure has yet to remove.
     try:
         found = stores.page(equals(Field.APP_ID, slug), limit=1).memories
     except Unavailable as failure:

@@ -1,17 +1,21 @@
 import io
 import json
 
+import pytest
 from django.db.models import F
 
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
+from memadmin.core.errors import Conflict
 from memadmin.memories.transfer import imports
 from memadmin.memories.transfer.formats import ImportFile
 from memadmin.memories.write import redaction, trash
 from memadmin.people import aliases
 from memadmin.people.directory import get_subject_digest
+from memadmin.people.models import Person
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import LIFETIME, AccessExport
+from memadmin.privacy.erasure import jobs
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory
 from tests.pages import person_url, url
@@ -112,3 +116,18 @@ def test_a_store_that_cannot_be_read_fails_it(officer, app, connect, platform):
     assert download(officer, request) is None
     assert "The export failed" in officer.get(url("request", request.pk)).text
     assert "yet to be carried out" in act(officer, request, "close")
+
+
+def test_an_export_is_not_handed_out_once_an_erasure_is_ordered(app, alice):
+    request = exported(app)
+    jobs.erase_people(COMMAND, app, [Person.objects.get()])
+    with pytest.raises(Conflict, match="being erased"):
+        exports.open_file(COMMAND, request.pk, "json")
+
+
+def test_an_export_writes_no_file_once_an_erasure_is_ordered(app, alice, exports_folder):
+    export = started(app, "access").exports.get()
+    jobs.erase_people(COMMAND, app, [Person.objects.get()])
+    export.run()
+    export.refresh_from_db()
+    assert (export.state, list(exports_folder.iterdir())) == (export.State.FAILED, [])

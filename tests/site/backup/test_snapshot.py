@@ -12,7 +12,7 @@ from tests.factories import TenantFactory
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_write_goes_on_while_a_ledger_is_made_and_is_wholly_left_out(project, monkeypatch):
+def test_a_write_goes_on_while_a_ledger_is_made_and_is_wholly_left_out(app, monkeypatch):
     read_decisions = decisions.read_decisions
 
     def read_and_let_another_write():
@@ -24,7 +24,7 @@ def test_a_write_goes_on_while_a_ledger_is_made_and_is_wholly_left_out(project, 
     ledger = document.build_ledger(COMMAND)
 
     late = Tenant.objects.get(path="late")
-    assert [entry["path"] for entry in ledger["tenants"]] == [project.org.path, project.path]
+    assert [entry["path"] for entry in ledger["tenants"]] == [tenant.path for tenant in app.lineage]
     assert late.chain not in [tip["name"] for tip in ledger["heads"]]
 
 

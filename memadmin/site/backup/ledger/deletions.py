@@ -12,6 +12,7 @@ from django.utils import timezone
 from memadmin.agents.extraction import backlog
 from memadmin.agents.extraction.models import Extraction
 from memadmin.backends.memory import Memory
+from memadmin.core.access import Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem
@@ -27,7 +28,7 @@ from memadmin.trail.actions import Action
 
 
 def purge_again(replay: Replay, period: ReplayPeriod) -> None:
-    stores = Stores(replay.access)
+    stores = Stores(replay.access, Permission.PRIVACY)
     purged = replay.get_decision_times(DecisionKind.PURGED)
     for handles in chunks(handle for handle, at in purged.items() if at in period):
         with locked(EVERYTHING):
@@ -36,7 +37,7 @@ def purge_again(replay: Replay, period: ReplayPeriod) -> None:
 
 def trash_again(replay: Replay) -> None:
     """Trash what a delete-all removed, unless staff have restored it since. A hold allows this, as it did then."""
-    stores = Stores(replay.access)
+    stores = Stores(replay.access, Permission.PRIVACY)
     deleted = replay.get_decision_times(DecisionKind.FORGOTTEN)
     restored = {name: at for (kind, name), at in replay.latest.items() if kind == DecisionKind.RESTORED}
     unrestored = (handle for handle, at in deleted.items() if restored.get(handle, at) <= at)
@@ -52,7 +53,7 @@ def drop_writes(replay: Replay) -> None:
     """Drop the backup's withheld writes that a delete-all or staff have dropped since."""
     if "waiting_writes" not in replay.ledger:
         return
-    stores = Stores(replay.access)
+    stores = Stores(replay.access, Permission.PRIVACY)
     waiting = set(replay.ledger["waiting_writes"])
     writes = ReviewItem.objects.filter(HAS_WRITE, dismissed=False, at__lte=replay.ledger["made_at"]).defer("snapshot")
     for item in [item for item in writes if item.key not in waiting]:

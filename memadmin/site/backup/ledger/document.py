@@ -19,6 +19,7 @@ from memadmin.core import signatures
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.snapshots import read_snapshot
+from memadmin.core.db.timeouts import without_timeouts
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.secrets import get_ledger_cipher
 from memadmin.core.times import to_iso
@@ -57,7 +58,7 @@ def build_ledger(access: Access, *, hash_secret: str = "") -> Ledger:
     """Return a ledger of all time, so the latest serves any backup. `hash_secret` stands in for a lost one."""
     access.require(Permission.MANAGE, ())
     made_at = timezone.now()  # Before the snapshot, so that it claims to know nothing that came after.
-    with read_snapshot():
+    with without_timeouts(), read_snapshot():
         decided = decisions.read_decisions()
         waiting_writes = ReviewItem.objects.filter(HAS_WRITE, dismissed=False)
         body = {

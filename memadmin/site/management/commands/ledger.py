@@ -7,6 +7,7 @@ from django_typer.management import command, initialize
 
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
+from memadmin.core.db.timeouts import without_timeouts
 from memadmin.site.backup import report
 from memadmin.site.backup.ledger import application, document
 
@@ -24,7 +25,8 @@ class Command(BaseCommand):
         """Apply a ledger to a database that other tools have restored. Do it before serving."""
         ledger = document.read_ledger(file)
         document.require_own_ledger(ledger)
-        counts = application.apply_ledgers(COMMAND, [ledger])
+        with without_timeouts():
+            counts = application.apply_ledgers(COMMAND, [ledger])
         lines = [*report.describe_changes(counts), *report.describe_ledger_limits([ledger])]
         if counts["lost"]:  # Otherwise the database was not behind the ledger, and nothing has been undone.
             lines += [*report.describe_undone_by_ledgers([ledger]), *report.list_cautions()]

@@ -5,7 +5,7 @@ import typer
 from django_typer.management import command
 
 from memadmin.backends.filters import EVERYTHING
-from memadmin.core.access import COMMAND
+from memadmin.core.access import COMMAND, Permission
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.cli.field_options import parse_assignments
 from memadmin.core.db.locking import locked
@@ -105,7 +105,7 @@ class Command(BaseCommand):
 
 def _describe_contents(tenant: Tenant) -> str:
     """List the tenants that a deletion would take, and count their memories."""
-    stores = Stores(COMMAND.within(tenant.parts), brief=True)
+    stores = Stores(COMMAND.within(tenant.parts), Permission.PRIVACY, brief=True)
     count = stores.count(EVERYTHING)
     lines = [f"{place.path}\t{place.name}" for place in stores.tenants]
     lines.append(f"Memories and records: {'' if count.exact else 'at least '}{count.value:,}")
