@@ -1,7 +1,7 @@
 """Deletes a tenant: deactivates it, erases all its data and, once there is a receipt, leaves a tombstone."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from memadmin.agents.models import Call, DailyRead, Key
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
 from memadmin.core.db.contention import delete_unlocked
-from memadmin.core.db.locking import locked, require_locked
+from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.surveys.models import Survey
@@ -104,7 +104,7 @@ def finish_deletion(access: Access, tenant: Tenant) -> None:
     # These can be many, so they go in short transactions. The last one is left only what has come since.
     for rows in _select_rows_by_app_id(AccessibleTenants(system.within(closed.parts), Permission.MANAGE)):
         delete_unlocked(rows)
-    with locked(closed.lock_path, get_roles_lock_path(closed)):
+    with _lock_for_purge(closed):
         if closed := _find_finishable(access, tenant.pk):
             purge_tenant(system, closed)
 
@@ -132,7 +132,16 @@ def _select_rows_by_app_id(accessible: AccessibleTenants) -> list[QuerySet[Any]]
 def purge_tenant(access: Access, tenant: Tenant) -> None:
     """Drop what an emptied tenant still has, but for its evidence and its usage."""
     access.require(Permission.MANAGE, ())
-    require_locked(tenant.lock_path, get_roles_lock_path(tenant))
+    with _lock_for_purge(tenant):
+        _drop_remains(access, tenant)
+        tree.leave_tombstones(access, tenant)
+
+
+def _lock_for_purge(tenant: Tenant) -> AbstractContextManager[None]:
+    return locked(tenant.lock_path, get_roles_lock_path(tenant))
+
+
+def _drop_remains(access: Access, tenant: Tenant) -> None:
     tenant_access = access.within(tenant.parts)
     accessible = AccessibleTenants(tenant_access, Permission.MANAGE)
     within = accessible.tenants
@@ -161,7 +170,6 @@ def purge_tenant(access: Access, tenant: Tenant) -> None:
     # The product name, accent and logo stay, since its receipts carry them.
     BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
     Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")
-    tree.leave_tombstones(access, tenant)
 
 
 def _find_reason_to_wait(access: Access, tenant: Tenant) -> str:
