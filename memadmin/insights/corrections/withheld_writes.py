@@ -4,7 +4,6 @@ It is dropped when it would have ended had it been stored. A legal hold keeps it
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -28,6 +27,7 @@ from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories import audit_events, hooks, records
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, edits, repeats
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.revisions import Act
 from memadmin.people import directory, legal_holds, suppression
@@ -165,11 +165,8 @@ def _load_in_chunks(rows: QuerySet[ReviewItem]) -> Iterator[list[ReviewItem]]:
 
 
 def _drop(stores: Stores, items: list[ReviewItem], decision: str) -> None:
-    items_by_path = defaultdict(list)
-    for item in items:
-        items_by_path[stores.get_lock_path(item.project_id, item.app_id)].append(item)
-    for path, app_items in items_by_path.items():
-        with locked(path):
+    for app_items in chunk_by_app(items):
+        with locked(*stores.list_lock_paths(app_items)):
             _drop_in_app(stores, app_items, decision)
 
 

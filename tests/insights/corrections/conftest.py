@@ -1,1 +1,1 @@
-from tests.insights.review.conftest import _bookmarks, any_backend, api  # noqa: F401
+from tests.api.conftest import any_backend, api  # noqa: F401
