@@ -115,7 +115,7 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
         if not job.extend_lease(len(_split_into_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
             return
         key = _get_unrevoked_key(job)
-        suspension.require_writable(get_key_access(key), (key.agent.tenant, window[0].app_id))
+        suspension.require_active(get_key_access(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
             _require_not_opted_out(job, key, window[0])
         guidance = sources.get_guidance(job)
