@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from django.db.models import Model
-
 from memadmin.backends import local_tables
 from memadmin.backends.embedder import get_embedder
 from memadmin.core import limits
 from memadmin.core.db.locking import locked
 from memadmin.tenants.models import Tenant
+
+LOCAL_MODELS = local_tables.MODELS
 
 
 def prepare_search() -> None:
@@ -30,7 +30,6 @@ def fill_vectors(limit: int = limits.CHUNK) -> int:
     return len(vectors)
 
 
-def prepare_scrub() -> tuple[type[Model], ...]:
-    """Drop deleted memories from the text index, and return the models whose tables must then be scrubbed."""
+def compact_text_index() -> None:
+    """Drop deleted memories from the text index. A rewrite of the files would otherwise copy them."""
     local_tables.compact_text_index()
-    return local_tables.MODELS

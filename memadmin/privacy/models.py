@@ -1,7 +1,7 @@
 """Django looks for models only here. Each lives with its feature."""
 
 from memadmin.privacy.access.models import AccessExport
-from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
+from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Rewrite
 from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
@@ -14,4 +14,5 @@ __all__ = [
     "Receipt",
     "RetentionRule",
     "RetentionRun",
+    "Rewrite",
 ]

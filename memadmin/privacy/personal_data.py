@@ -5,7 +5,7 @@ from typing import Any
 from memadmin.people.data_registry import DataSource
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import AccessExport
-from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt
+from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Rewrite
 from memadmin.privacy.requests import anonymization, subjects
 from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
@@ -41,7 +41,7 @@ DATA_SOURCES = [
         unlink=subjects.follow_unlink,
     ),
 ]
-_ERASURE_MODELS = (Erasure, CleanUp, Receipt)
+_ERASURE_MODELS = (Erasure, CleanUp, Rewrite, Receipt)
 EXEMPT_STORES = {
     "It is a setting of an org.": (ApprovalRule,),
     "They hold conditions and counts, and name nobody.": (RetentionRule, RetentionRun),

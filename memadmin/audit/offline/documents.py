@@ -17,6 +17,7 @@ MAX_LENGTH = 32 * 2**20  # Characters in one event or document.
 
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # Windows PowerShell's `>` writes it.
 CHECKPOINT_KIND = "checkpoint"
+_VERSIONS = {"receipt": [1, 2]}  # Every other kind has only version 1.
 
 
 def decode_file(file: IO[bytes]) -> IO[str]:
@@ -49,7 +50,7 @@ def read_object(file: IO[bytes]) -> dict[str, Any] | None:
 
 def verify_document(kind: str, document: object) -> dict[str, Any]:
     verified = signatures.verify(kind, document)
-    if verified.get("v") != 1:
+    if verified.get("v") not in _VERSIONS.get(kind, [1]):
         raise Invalid(f"The {kind} is in a format that this release cannot read. Upgrade memadmin.")
     return verified
 

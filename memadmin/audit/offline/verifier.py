@@ -117,6 +117,12 @@ def _report_on_pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[s
     ]
     if unverified:
         report.append(f"Receipts that say the erasure could not be fully verified: {unverified:,}.")
+    replaced = {str(receipt.get("replaces")) for receipt in pack.receipts}
+    awaiting = sum(
+        bool(_get_rewrite_time(receipt)) for receipt in pack.receipts if str(receipt.get("id")) not in replaced
+    )
+    if awaiting:
+        report.append(f"Erasures whose last receipt here says the files were not yet rewritten: {awaiting:,}.")
     unmatched = sum(receipt.get("nobody_held") is True for receipt in pack.receipts)
     if unmatched:
         report.append(f"Receipts that say nobody was held under the id: {unmatched:,}.")
@@ -132,6 +138,11 @@ def _report_on_pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[s
     return report, [*keys, earlier.public_key]
 
 
+def _get_rewrite_time(receipt: dict[str, Any]) -> object:
+    files = receipt.get("files")
+    return files.get("due_at") if isinstance(files, dict) else None
+
+
 def _report_on_document(document: dict[str, Any], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
     kind = make_printable(document["kind"])
     signatures.verify(kind, document)
@@ -139,6 +150,9 @@ def _report_on_document(document: dict[str, Any], checkpoint: Checkpoint | None)
     if kind == "receipt":
         result = "was verified" if document.get("verified") is True else "could NOT be fully verified"
         report.append(make_printable(f"It says that the erasure in {document.get('tenant')} {result}."))
+        due_at = _get_rewrite_time(document)
+        if due_at:
+            report.append(make_printable(f"The database's files were NOT yet rewritten. That was due at {due_at}."))
         if document.get("nobody_held") is True:
             report.append("It also says that nobody was held there under that id, so no memory was erased.")
         report.append(f"Its SHA-256, as the audit log records it: {signatures.hash_document(document)}")

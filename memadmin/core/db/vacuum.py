@@ -1,42 +1,76 @@
 """Upkeep that leaves deleted rows nowhere in the database's files."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
 
-from django.db import OperationalError, connection
+from django.db import connection
 
-_CHECKPOINT_WAIT_MS = 1000
-SCRUB_SECONDS = 20
+from memadmin.core.db import repack, waits
+from memadmin.core.db.sql import fetch_rows
 
-_LOCK_NOT_AVAILABLE = "55P03"
+# Either database rewrites this much in about a second, and PostgreSQL a table of this size in a fifth of one.
+SMALL_DATABASE_BYTES = 32 * 2**20
+SMALL_TABLE_BYTES = 4 * 2**20
+
+_CHECKPOINT_WAIT_MS = 50
+_CHECKPOINT_SECONDS = 1
+_SIZE_SQL = "SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(%s::text[]) AS name"
 _FILE_NODE_SQL = "SELECT pg_relation_filenode(%s::regclass)"
-# Even VACUUM FULL keeps a deleted row while a transaction, a reader or a standby from before the delete is there.
-_NO_OLDER_READERS_SQL = """SELECT pg_snapshot_xmin(pg_current_snapshot()) > %(now)s::xid8 AND NOT EXISTS (
-    SELECT FROM (
-        SELECT backend_xmin FROM pg_stat_activity WHERE coalesce(datname = current_database(), true)
-        UNION ALL SELECT xmin FROM pg_replication_slots
-    ) AS readers WHERE age(backend_xmin) >= age(%(now)s::xid8::xid))"""
+_IS_OWNER_SQL = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = %s::regclass"
+_INDEXES_SQL = """SELECT indexrelid::regclass::text, amname = 'hnsw', indisvalid
+    FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid JOIN pg_am ON pg_am.oid = relam
+    WHERE indrelid = %s::regclass"""
 
 
 class TablesNotRewritten(Exception):
-    """PostgreSQL skipped some tables. It does so, with only a warning, for a role that may not vacuum them."""
+    """PostgreSQL's role may not rewrite some tables, or they have something attached that a rewrite would lose."""
 
     def __init__(self, tables: list[str]) -> None:
         super().__init__(", ".join(tables))
         self.tables = tables
 
 
-def empty_write_ahead_log() -> bool:
-    """Empty SQLite's log, and return whether that worked.
+def is_quick_to_rewrite(tables: Collection[str]) -> bool:
+    """Return whether `rewrite_tables` would be over in a second or two. It reads sizes, and no rows."""
+    if connection.vendor == "postgresql":
+        return _measure(tables) <= SMALL_DATABASE_BYTES
+    [(size,)] = fetch_rows("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size", [])
+    return size <= SMALL_DATABASE_BYTES
+
+
+def empty_write_ahead_log() -> None:
+    """Empty SQLite's log, or leave it for the next call if it is in use.
 
     Secure delete blanks a row's page only in the log. Until this runs, the old page stays there or in the database.
     """
-    if connection.vendor != "sqlite":
+    if connection.vendor == "sqlite":
+        with suppress(waits.DatabaseInUse):
+            waits.wait_until(_truncate_log, _CHECKPOINT_SECONDS)
+
+
+def rewrite_tables(tables: Collection[str], patience: float) -> bool:
+    """Rewrite the files from the live rows. On SQLite that is every table, and writers wait until it ends.
+
+    Return False if another connection was in the way of a step for `patience` seconds, and so kept the old files.
+    """
+    try:
+        if connection.vendor == "postgresql":
+            _rewrite_postgresql(tables, patience)
+        else:
+            with connection.cursor() as cursor:
+                cursor.execute("VACUUM")  # Secure delete misses the copies left when rows moved between pages.
+            waits.wait_until(_truncate_log, patience)
+    except waits.DatabaseInUse:
         return False
+    return True
+
+
+def _truncate_log() -> bool:
     with connection.cursor() as cursor:
+        cursor.execute("PRAGMA wal_checkpoint(PASSIVE)")  # This copies the pages, and holds up no writer.
         [usual_timeout] = cursor.execute("PRAGMA busy_timeout").fetchone()
-        # Writers wait while this waits for a reader, so it gives up early, and leaves the log for its next run.
-        cursor.execute(f"PRAGMA busy_timeout={_CHECKPOINT_WAIT_MS}")
+        cursor.execute(f"PRAGMA busy_timeout={_CHECKPOINT_WAIT_MS}")  # Writers wait while the next waits for a reader.
         try:
             busy, _, _ = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         finally:
@@ -44,56 +78,58 @@ def empty_write_ahead_log() -> bool:
     return not busy
 
 
-def rewrite_tables(tables: Iterable[str]) -> bool:
-    """Rewrite the files from the live rows while writers wait. Return False if a long reader kept the old files."""
-    if connection.vendor == "postgresql":
-        return _scrub_postgresql(tables)
-    with connection.cursor() as cursor:
-        cursor.execute("VACUUM")  # Secure delete misses the copies left when rows moved between pages.
-    return _wait_until(empty_write_ahead_log)
+def _rewrite_postgresql(tables: Collection[str], patience: float) -> None:
+    """Rewrite the tables and the planner's statistics, which hold samples of their values."""
+    with waits.override_setting("statement_timeout", "0"), waits.override_setting("lock_timeout", f"{patience}s"):
+        repack.drop_scratch(patience)
+        waits.wait_for_older_readers(patience)  # Even VACUUM FULL keeps a deleted row that one of them can see.
+        skipped = [table for table in tables if not _rewrite_table(table, patience)]
+        waits.wait_for_older_readers(patience)
+        if not _vacuum_full("pg_statistic", patience):
+            skipped.append("pg_statistic")
+    if skipped:
+        raise TablesNotRewritten(skipped)
 
 
-def _scrub_postgresql(tables: Iterable[str]) -> bool:
-    """Rewrite the tables and the planner's statistics. A plain VACUUM would leave words in both, and in indexes."""
-    skipped: list[str] = []
-    with connection.cursor() as cursor:
-
-        def wait_for_readers() -> bool:
-            [now] = cursor.execute("SELECT pg_current_xact_id()::text").fetchone()
-            return _wait_until(lambda: cursor.execute(_NO_OLDER_READERS_SQL, {"now": now}).fetchone()[0])
-
-        def rewrite(table: str, options: str) -> None:
-            name = connection.ops.quote_name(table)
-            before = cursor.execute(_FILE_NODE_SQL, [name]).fetchone()
-            cursor.execute(f"VACUUM ({options}) {name}")
-            if cursor.execute(_FILE_NODE_SQL, [name]).fetchone() == before:
-                skipped.append(table)
-
-        if not wait_for_readers():
-            return False
-        # Every query waits behind this one's lock, so it must not wait long itself.
-        cursor.execute(f"SET lock_timeout = '{SCRUB_SECONDS}s'")
-        try:
-            for table in tables:
-                rewrite(table, "FULL, ANALYZE")
-            readers_ended = wait_for_readers()
-            if readers_ended:
-                rewrite("pg_statistic", "FULL")
-            if skipped:
-                raise TablesNotRewritten(skipped)
-            return readers_ended
-        except OperationalError as error:
-            if getattr(error.__cause__, "sqlstate", "") != _LOCK_NOT_AVAILABLE:
-                raise
-            return False
-        finally:
-            cursor.execute("RESET lock_timeout")
-
-
-def _wait_until(is_done: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + SCRUB_SECONDS
-    while not is_done():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.2)
+def _rewrite_table(table: str, patience: float) -> bool:
+    """Rewrite a table in the way that suits it, and return whether that was allowed."""
+    if any(is_vector_index for _, is_vector_index, _ in fetch_rows(_INDEXES_SQL, [table])):
+        [(is_owner,)] = fetch_rows(_IS_OWNER_SQL, [table])
+        if is_owner:
+            waits.retry_while_locked(partial(_vacuum_in_place, table), patience)
+        return is_owner
+    if _measure([table]) <= SMALL_TABLE_BYTES:
+        return _vacuum_full(table, patience)
+    try:
+        repack.repack_table(table, patience)
+    except repack.CannotRepack:
+        return False
     return True
+
+
+def _vacuum_full(table: str, patience: float) -> bool:
+    """Return whether the table got a new file. For a role that may not vacuum it, PostgreSQL gives only a warning."""
+    name = connection.ops.quote_name(table)
+    before = fetch_rows(_FILE_NODE_SQL, [name])
+    waits.execute_exclusively(f"VACUUM (FULL) {name}", patience)
+    with connection.cursor() as cursor:
+        cursor.execute(f"ANALYZE {name}")
+    return fetch_rows(_FILE_NODE_SQL, [name]) != before
+
+
+def _vacuum_in_place(table: str) -> None:
+    """Clean a table and keep its file, since a new one would need its vector index built again, which takes hours.
+
+    VACUUM blanks the deleted vectors in that index. The other indexes are rebuilt.
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(f"VACUUM (ANALYZE, INDEX_CLEANUP ON, TRUNCATE OFF) {connection.ops.quote_name(table)}")
+        for index, is_vector_index, is_valid in fetch_rows(_INDEXES_SQL, [table]):
+            if not is_valid:  # A rebuild that was interrupted left it.
+                cursor.execute(f"DROP INDEX CONCURRENTLY {index}")
+            elif not is_vector_index:
+                cursor.execute(f"REINDEX INDEX CONCURRENTLY {index}")
+
+
+def _measure(tables: Collection[str]) -> int:
+    return fetch_rows(_SIZE_SQL, [list(tables)])[0][0]

@@ -17,7 +17,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
 from memadmin.people import directory, legal_holds, suppression
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import hold_waits, targets
+from memadmin.privacy.erasure import hold_waits, rewrites, targets
 from memadmin.privacy.erasure.models import WAITING, CleanUp, Erasure, ErasureSecrets, Receipt
 from memadmin.tenants.models import Tenant
 
@@ -118,7 +118,7 @@ def has_legal_hold(access: Access, tenant: Tenant) -> bool:
 
 
 def run_to_receipt(erasure: Erasure) -> Receipt:
-    """Do the work here, or wait while a worker does, and return the receipt."""
+    """Do the work here, or wait while a worker does, and return the receipt. It waits for no window."""
     while erasure.working:
         job = erasure if erasure.state == State.RUNNING else erasure.clean_up
         (job or erasure).run()
@@ -137,7 +137,7 @@ def run_to_receipt(erasure: Erasure) -> Receipt:
 
 
 def start_due_rounds() -> None:
-    """Start each round that is due, and go on with what failed: an erasure, once begun, must end."""
+    """Start each round and rewrite that is due, and go on with what failed: an erasure, once begun, must end."""
     due = Erasure.objects.filter(state=State.DONE, clean_up=None, again_at__lte=timezone.now())
     for erasure in due:
         with locked():
@@ -148,6 +148,7 @@ def start_due_rounds() -> None:
             erasure.start()
     for clean_up in CleanUp.objects.filter(state__in=[State.DRAFT, State.FAILED]):
         clean_up.start()
+    rewrites.start_due_rewrite()
 
 
 def _create_erasure(access: Access, tenant: Tenant, reference: str, **fields: object) -> Erasure:

@@ -1,4 +1,4 @@
-"""An erasure, the clean-up that follows it, and its receipts."""
+"""An erasure, the clean-up and rewrite that follow it, and its receipts."""
 
 import json
 import uuid
@@ -19,6 +19,7 @@ CLEAN = "clean"
 NOT_CLEAN = "not_clean"
 UNCHECKED = "unchecked"
 HELD = "held"  # A legal hold keeps something there.
+SCHEDULED = "scheduled"  # The database's files wait for their rewrite.
 # Keys of an erasure's counts and findings.
 DELETED = "mentions.deleted"
 REDACTED = "mentions.redacted"
@@ -42,13 +43,29 @@ class ErasureSecrets:
 
 
 class CleanUp(Job):
-    """Writes the database's files anew. All the erasures that end before it begins share it."""
+    """Issues receipts, after rewriting the files if that is quick. The erasures that end before it begins share it."""
 
+    lane = Job.Lane.ERASURE
+    owner_lookup = None
+
+    begun_at = models.DateTimeField(null=True)
+
+
+class Rewrite(Job):
+    """Rewrites a large database's files, for all the erasures that end before it begins. It is a draft until due."""
+
+    lane = Job.Lane.REWRITE
+    owner_lookup = None
+    one_at_a_time = True
+
+    due_at = models.DateTimeField()
     begun_at = models.DateTimeField(null=True)
 
 
 class Erasure(Job):
     """Runs once in full and then, where Mem0 is involved or a check failed, again later."""
+
+    lane = Job.Lane.ERASURE
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
     actor = models.CharField(max_length=40)
@@ -67,6 +84,7 @@ class Erasure(Job):
     rounds = models.PositiveSmallIntegerField(default=0)  # How many have ended.
     again_at = models.DateTimeField(null=True, db_index=True)
     clean_up = models.ForeignKey(CleanUp, models.SET_NULL, null=True, related_name="erasures")  # Until its receipt.
+    rewrite = models.ForeignKey(Rewrite, models.SET_NULL, null=True, related_name="erasures")  # Until its final one.
 
     # A restore loses the revisions that tell a new memory at Mem0 from a late write. Its ledger gives these instead.
     new_handles = models.JSONField(default=list)
@@ -124,6 +142,16 @@ class Receipt(models.Model):
         return datetime.fromisoformat(at) if at else None
 
     @property
+    def rewrite_due_at(self) -> datetime | None:
+        """Return when the files will be rewritten, if they wait for that. Version 1 lacks the field."""
+        at = self.document["files"].get("due_at")
+        return datetime.fromisoformat(at) if at else None
+
+    @property
+    def clean_up_failed(self) -> bool:
+        return any(part["status"] not in (CLEAN, SCHEDULED) for part in self.clean_ups)
+
+    @property
     def clean_ups(self) -> list[dict[str, str]]:
         """Return what became of the database's files, and of the bucket if there is one."""
         return [self.document[name] for name in ("files", "bucket") if self.document.get(name)]
@@ -134,4 +162,4 @@ class Receipt(models.Model):
         parts = [*self.document["stores"], self.document["mentions"], *self.clean_ups]
         statuses = {part["status"] for part in parts}
         statuses.update(row.get("status", NOT_CLEAN) for row in self.document["other_data"] if row["still_found"])
-        return statuses - {CLEAN} == {HELD}
+        return statuses - {CLEAN, SCHEDULED} == {HELD}

@@ -15,7 +15,18 @@ from memadmin.core.errors import NotFound
 from memadmin.core.times import to_iso
 from memadmin.people.models import Suppression
 from memadmin.privacy.erasure import entities
-from memadmin.privacy.erasure.models import CLEAN, DELETED, ELSEWHERE, HELD, NOT_CLEAN, REDACTED, Erasure, Receipt
+from memadmin.privacy.erasure.models import (
+    CLEAN,
+    DELETED,
+    ELSEWHERE,
+    HELD,
+    NOT_CLEAN,
+    REDACTED,
+    SCHEDULED,
+    Erasure,
+    Receipt,
+    Rewrite,
+)
 from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.tenants.permissions import select_accessible_tenants
@@ -24,13 +35,20 @@ from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 KIND = "receipt"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _VARYING_FIELDS = {"id", "replaces", "issued_at", "next_check_at"}  # The fields in which any two receipts differ.
 _METHODS = {
     "sqlite": "The database was written anew with VACUUM, and its write-ahead log was truncated.",
-    "postgresql": "The tables, their indexes and their statistics were written anew with VACUUM FULL.",
+    "postgresql": "The tables, their indexes and their statistics were written anew. The table of search sketches was "
+    "vacuumed in place.",
 }
+_SIGNING_FIELDS = {"kind", "public_key", "signature"}
+_OLD_FILES = "database_files"
+_OLD_FILES_TEXT = (
+    "Deleted rows in the database's files, until those are rewritten. No query returns them, but someone who has the "
+    "files could recover them."
+)
 NOT_REACHED = {
     "backups": "Backups, and files exported earlier. Restoring a backup with this service applies this erasure again.",
     "no_subject": "Memories with no known subject, and others' memories that mention the person, unless listed here.",
@@ -38,6 +56,8 @@ NOT_REACHED = {
     "staff say that it is theirs, or when the namesake is erased too.",
     "disk": "Blocks that the file system has freed and not yet overwritten.",
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
+    "search_sketches": "Free space in PostgreSQL's table of search sketches and in its vector index, until it is "
+    "reused. A sketch holds short hashes of words and ids, and one bit for each number of a vector, but no text.",
     "bucket_versions": "Old versions of deleted uploads and access exports, which the bucket still keeps.",
     "legal_hold": "What a legal hold keeps. It must not be destroyed while the hold stands.",
     "held_questions": "Questions in traces that may be their words, or those of someone under a legal hold. Their id "
@@ -59,28 +79,25 @@ NOT_REACHED = {
 
 
 def issue_receipt(
-    erasure: Erasure, files: dict[str, str], again_at: datetime | None, bucket: dict[str, str] | None
+    erasure: Erasure,
+    files: dict[str, str],
+    again_at: datetime | None,
+    bucket: dict[str, str] | None,
+    rewrite: Rewrite | None = None,
 ) -> Receipt:
-    """Sign a new receipt, unless a retry has ended just as the last receipt says."""
-    receipt_id = uuid.uuid4()
-    now = timezone.now()
-    former = erasure.receipt
+    """Sign a receipt for the round that has just ended. `rewrite` is the one that the files wait for, if any."""
     projects = Tenant.objects.in_bulk([project_id for project_id, _ in erasure.places])
     mentions = _describe_mentions(erasure)
     limits = _list_not_reached(erasure, projects, bucket, again_at)
-    parts = [*erasure.findings.values(), mentions, files, *([bucket] if bucket else [])]
+    parts = [*erasure.findings.values(), mentions, *([bucket] if bucket else [])]
     stores = list(_describe_stores(erasure, projects))
     entity_counts = {"deleted": erasure.removed.get(entities.KEY, 0), "left": len(entities.get_remaining(erasure))}
     body = {
-        "v": FORMAT_VERSION,
-        "id": str(receipt_id),
-        "replaces": str(former.pk) if former else None,
         "tenant": erasure.tenant.path,
         "reference": erasure.reference or None,
         "ordered_by": erasure.actor,
         "started_at": to_iso(erasure.created_at),
-        "issued_at": to_iso(now),
-        "verified": all(part["status"] == CLEAN for part in parts),
+        "removal_verified": all(part["status"] == CLEAN for part in parts),
         "nobody_held": erasure.unknown and all(store["status"] == CLEAN and not store["removed"] for store in stores),
         "whole_tenant": erasure.everyone,
         "people": erasure.people,
@@ -89,20 +106,30 @@ def issue_receipt(
         "mem0_entities": entity_counts if entities.KEY in erasure.findings else None,
         "other_data": list(_describe_other_data(erasure)),
         "mentions": mentions,
-        "files": {"method": _METHODS[connection.vendor], **files},
         "bucket": bucket,
         "not_reached": [{"code": code, "what": NOT_REACHED[code]} for code in limits],
-        "next_check_at": to_iso(again_at) if again_at else None,
     }
-    compared = body.keys() - _VARYING_FIELDS
-    if former and not former.verified and all(former.document.get(name) == body[name] for name in compared):
-        return former
-    document = signatures.sign(KIND, body)
-    outcome = Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED
-    details: dict[str, Any] = {"receipt": str(receipt_id), "sha256": signatures.hash_document(document)}
-    chain = erasure.tenant.chain
-    chains.append_event(chain, SYSTEM.actor, Action.RECEIPT_ISSUED, outcome=outcome, people=erasure.people, **details)
-    return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
+    return _sign(erasure, body, files, again_at, rewrite)
+
+
+def reissue_receipt(erasure: Erasure, files: dict[str, str], retry: Rewrite | None) -> Receipt:
+    """Sign the latest receipt again, with the result of a rewrite.
+
+    The rest is copied, since the erasure may be in the middle of a round by now, or its tenant deleted.
+    """
+    document = erasure.receipts.latest("issued_at").document
+    body = {name: value for name, value in document.items() if name not in _SIGNING_FIELDS}
+    return _sign(erasure, body, files, erasure.again_at, retry)
+
+
+def format_rewrite_notice(receipt: Receipt) -> str:
+    """Return what a command says about a receipt whose files wait for their rewrite."""
+    removed = "The data is removed, but the" if receipt.document["removal_verified"] else "The"
+    return (
+        f"{removed} database's files are not yet rewritten. `serve` starts that at "
+        f"{receipt.rewrite_due_at:%Y-%m-%d %H:%M} UTC, and then issues a final receipt. "
+        "To rewrite them now, run `memadmin erase --now`."
+    )
 
 
 def get_visible(access: Access) -> QuerySet[Receipt]:
@@ -117,6 +144,43 @@ def get_receipt(access: Access, pk: uuid.UUID) -> Receipt:
     if not receipt:
         raise NotFound("There is no such receipt here.")
     return receipt
+
+
+def _sign(
+    erasure: Erasure,
+    findings: dict[str, Any],
+    files: dict[str, str],
+    again_at: datetime | None,
+    rewrite: Rewrite | None,
+) -> Receipt:
+    """Complete and sign a receipt, unless the erasure is unfinished and stands just as its last receipt says."""
+    receipt_id = uuid.uuid4()
+    now = timezone.now()
+    former = erasure.receipt
+    limits = [limit for limit in findings["not_reached"] if limit["code"] != _OLD_FILES]
+    if files["status"] != CLEAN:
+        limits.insert(0, {"code": _OLD_FILES, "what": _OLD_FILES_TEXT})
+    method = None if files["status"] == SCHEDULED else _METHODS[connection.vendor]
+    body = findings | {
+        "v": FORMAT_VERSION,
+        "id": str(receipt_id),
+        "replaces": str(former.pk) if former else None,
+        "issued_at": to_iso(now),
+        "verified": findings["removal_verified"] and files["status"] in (CLEAN, SCHEDULED),
+        "files": {"method": method, **files, "due_at": to_iso(rewrite.due_at) if rewrite else None},
+        "not_reached": limits,
+        "next_check_at": to_iso(again_at) if again_at else None,
+    }
+    compared = body.keys() - _VARYING_FIELDS
+    is_unfinished = former and (not former.verified or former.rewrite_due_at)
+    if former and is_unfinished and all(former.document.get(name) == body[name] for name in compared):
+        return former
+    document = signatures.sign(KIND, body)
+    outcome = Event.Outcome.DONE if body["verified"] else Event.Outcome.FAILED
+    details: dict[str, Any] = {"receipt": str(receipt_id), "sha256": signatures.hash_document(document)}
+    chain = erasure.tenant.chain
+    chains.append_event(chain, SYSTEM.actor, Action.RECEIPT_ISSUED, outcome=outcome, people=erasure.people, **details)
+    return Receipt.objects.create(id=receipt_id, erasure=erasure, issued_at=now, document=document)
 
 
 def _describe_stores(erasure: Erasure, projects: dict[int, Tenant]) -> Iterator[dict[str, Any]]:
@@ -160,6 +224,7 @@ def _list_not_reached(
         "no_subject": not erasure.everyone,
         "undecided_requests": erasure.findings["kept"].get("undecided"),
         "write_ahead_log": connection.vendor == "postgresql",
+        "search_sketches": connection.vendor == "postgresql",
         "bucket_versions": bucket and bucket["status"] != CLEAN,
         "legal_hold": any(finding["status"] == HELD for finding in erasure.findings.values()),
         "held_questions": erasure.findings["kept"].get("held_questions"),

@@ -37,11 +37,10 @@ def test_what_is_deleted_for_good_leaves_the_databases_files(tmp_path):
 
 
 @pytest.mark.postgresql
-def test_a_scrub_does_not_pass_for_done_while_an_older_reader_keeps_deleted_rows(transactional_db, monkeypatch):
+def test_a_scrub_does_not_pass_for_done_while_an_older_reader_keeps_deleted_rows(transactional_db):
     url = urlsplit(databases.SERVER)._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
-    with psycopg.connect(url) as reader, monkeypatch.context() as patch:
-        patch.setattr(vacuum, "SCRUB_SECONDS", 0.3)
+    with psycopg.connect(url) as reader:
         reader.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
         reader.execute("SELECT 1")  # It locks no table, so nothing else would show it.
-        assert not vacuum.rewrite_tables(["local_row"])
-    assert vacuum.rewrite_tables(["local_row"])
+        assert not vacuum.rewrite_tables(["local_row"], patience=0.3)
+    assert vacuum.rewrite_tables(["local_row"], patience=20)

@@ -7,6 +7,7 @@ from django.core.management import CommandError
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.core import signatures
 from memadmin.core.access import COMMAND
+from memadmin.core.db import vacuum
 from memadmin.core.errors import Forbidden, Invalid, NotFound
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.transfer import uploads
@@ -14,7 +15,7 @@ from memadmin.memories.transfer.models import upload_storage
 from memadmin.memories.write import edits, redaction, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people.models import Person
-from memadmin.privacy.erasure import cleanup, jobs, targets
+from memadmin.privacy.erasure import jobs, targets
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.tenants.permissions import get_access
 from tests.api.caller import Caller
@@ -163,7 +164,7 @@ def test_it_goes_on_after_a_kill_and_counts_each_memory_once(app):
 
 def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
     scrubs = []
-    monkeypatch.setattr(cleanup, "rewrite_tables", lambda tables: not scrubs.append(tables))
+    monkeypatch.setattr(vacuum, "rewrite_tables", lambda tables, patience: not scrubs.append(tables))
     for user_id in "abc":
         MemoryFactory(tenant=app, user_id=user_id)
     erasures = [start(app, user_id) for user_id in "abc"]
@@ -177,7 +178,7 @@ def test_erasures_that_wait_together_share_one_clean_up(app, monkeypatch):
 def test_files_that_could_not_be_cleaned_are_not_called_clean(app, monkeypatch):
     MemoryFactory(tenant=app)
     with monkeypatch.context() as patch:
-        patch.setattr(cleanup, "rewrite_tables", lambda tables: False)
+        patch.setattr(vacuum, "rewrite_tables", lambda tables, patience: False)
         first = jobs.run_to_receipt(start(app)).document
 
     assert (first["verified"], first["files"]["status"]) == (False, "not_clean")

@@ -4,11 +4,12 @@ import pytest
 
 from memadmin.core import signatures
 from memadmin.core.access import COMMAND
+from memadmin.core.db import vacuum
 from memadmin.core.errors import Conflict
 from memadmin.memories.write import hard_delete
 from memadmin.people import legal_holds
 from memadmin.people.directory import get_subject_digest
-from memadmin.privacy.erasure import cleanup, jobs
+from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests import plans
 from tests import pages
@@ -61,7 +62,7 @@ def test_the_command_blanks_their_requests_before_the_clean_up(erase, officer, a
     MemoryFactory(tenant=app, user_id="carol")
     stop, others = planned(app, "stop", "carol", note="Oxford"), raised(app, user_id="bob")
     at_clean_up = []
-    monkeypatch.setattr(cleanup, "rewrite_tables", lambda tables: at_clean_up.append(stored()) or True)
+    monkeypatch.setattr(vacuum, "rewrite_tables", lambda tables, patience: at_clean_up.append(stored()) or True)
 
     erase("carol")
 
@@ -81,7 +82,7 @@ def test_a_mention_that_has_gone_since_asks_for_a_review(officer, app, alice):
 
 
 def test_a_request_stays_open_while_its_erasure_is_not_verified(transactional_db, officer, app, alice, monkeypatch):
-    monkeypatch.setattr(cleanup, "rewrite_tables", lambda tables: False)
+    monkeypatch.setattr(vacuum, "rewrite_tables", lambda tables, patience: False)
     request = started(app)
     assert "yet to be carried out" in act(officer, request, "close")
     jobs.run_to_receipt(request.erasure)

@@ -6,7 +6,7 @@ import pytest
 from django.db import transaction
 
 from memadmin.core.access import COMMAND
-from memadmin.privacy.erasure import cleanup
+from memadmin.privacy.erasure import files as erasure_files
 from memadmin.privacy.erasure.models import CLEAN
 from memadmin.site.backup.ledger import document
 
@@ -41,5 +41,5 @@ class History:
 @pytest.fixture
 def history(db, run, tmp_path, monkeypatch):
     # No database writes its files anew inside a transaction. `test_restore` reads the files themselves.
-    monkeypatch.setattr(cleanup, "scrub_database", lambda: {"status": CLEAN})
+    monkeypatch.setattr(erasure_files, "scrub_database", lambda: {"status": CLEAN})
     return History(tmp_path, run)

@@ -5,13 +5,13 @@ import typer
 
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
-from memadmin.core.errors import Conflict
+from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.unicode import compose
 from memadmin.people import directory, lookup
 from memadmin.people.data_registry import DataSubject
-from memadmin.privacy.erasure import jobs, targets
+from memadmin.privacy.erasure import jobs, receipts, rewrites, targets
 from memadmin.privacy.management import person_options
-from memadmin.privacy.management.person_options import AllApps, AllowUnknown, TenantArgument, User
+from memadmin.privacy.management.person_options import AllApps, AllowUnknown
 from memadmin.privacy.requests import anonymization
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import get_tenant
@@ -22,14 +22,28 @@ class Command(BaseCommand):
 
     def handle(
         self,
-        tenant: TenantArgument,
-        user: User,
+        tenant: Annotated[str | None, typer.Argument(help="An org, a project or an app.")] = None,
+        user: Annotated[
+            str | None, typer.Option(help="The person's user_id, one of their aliases, or their email address.")
+        ] = None,
         all_apps: AllApps = False,
         allow_unknown: AllowUnknown = False,
         stop: Annotated[bool, typer.Option("--stop-remembering", help="Refuse their new memories too.")] = False,
         reference: Annotated[str, typer.Option(help="A case or ticket number, for the receipt.")] = "",
         yes: Annotated[bool, typer.Option("--yes", help="Erase. There is no undo.")] = False,
+        now: Annotated[
+            bool,
+            typer.Option(
+                "--now",
+                help="Rewrite the files now, not in the daily window. It also works alone.",
+            ),
+        ] = False,
     ) -> str | None:
+        if now and tenant is None and user is None and not (all_apps or allow_unknown or stop or reference):
+            self._rewrite_for_all()
+            return None
+        if tenant is None or user is None:
+            raise Invalid("Name a tenant and a --user. To rewrite the files for earlier erasures, pass only --now.")
         target = get_tenant(COMMAND, tenant)
         fault = targets.discover_people(COMMAND, target, user)
         if fault:
@@ -49,12 +63,30 @@ class Command(BaseCommand):
         to_erase = people or targets.draft_everywhere(COMMAND, target, user)
         erasure = jobs.erase_people(COMMAND, target, to_erase, reference=reference, stop=stop, allow_unknown=not people)
         receipt = jobs.run_to_receipt(erasure)
+        if now and receipt.rewrite_due_at:
+            self.say("Their data is removed. Rewriting the database's files…")
+            rewrites.rewrite_now()
+            receipt = erasure.receipt or receipt
         self.stdout.write(json.dumps(receipt.document, indent=2))
+        if receipt.rewrite_due_at:
+            self.say(receipts.format_rewrite_notice(receipt))
         if receipt.only_held:
             raise Conflict("The erasure is not complete: a legal hold keeps some of it, and the receipt says what.")
         if not receipt.verified:
             raise Conflict("The erasure is not verified: the receipt says why. `serve` tries again by itself.")
         return None
+
+    def _rewrite_for_all(self) -> None:
+        issued = rewrites.rewrite_now()
+        self.stdout.write(json.dumps([receipt.document for receipt in issued], indent=2))
+        for receipt in issued:
+            if "fault" in receipt.document["files"]:
+                raise Conflict(f"{receipt.document['files']['fault']} `serve` tries again in the next window.")
+        self.say(
+            f"The files were rewritten. Final receipts: {len(issued):,}."
+            if issued
+            else "No erasure waits for a rewrite."
+        )
 
     def _preview(self, target: Tenant, found: lookup.PersonCandidates, *, all_apps: bool) -> str:
         if not found.matches:

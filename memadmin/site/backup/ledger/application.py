@@ -14,7 +14,7 @@ from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.transfer import uploads
 from memadmin.people.models import Hold
 from memadmin.privacy.access import exports
-from memadmin.privacy.erasure import cleanup
+from memadmin.privacy.erasure import files
 from memadmin.privacy.erasure.models import CLEAN
 from memadmin.site.backup.ledger import connections, credentials, decisions, deletions, erasures, events, holds, tenants
 from memadmin.site.backup.ledger.document import Ledger, unseal
@@ -81,7 +81,7 @@ def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | N
         for ledger in ledgers:
             chains.append_event(chains.INSTALLATION, access.actor, Action.LEDGER_APPLIED, made_at=ledger["made_at"])
     if ledgers:
-        finding = cleanup.scrub_database()
+        finding = files.scrub_database()
         if finding["status"] != CLEAN:
             raise Unavailable(f"The clean-up did not finish. {finding['fault']}", code="clean_up_failed")
     return counts

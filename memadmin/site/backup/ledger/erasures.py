@@ -23,7 +23,7 @@ from memadmin.memories.write import hard_delete, redaction, trash
 from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person, Suppression, id_digest
-from memadmin.privacy.erasure import related_data, removal
+from memadmin.privacy.erasure import related_data, removal, rewrites
 from memadmin.privacy.erasure.jobs import MentionChoices
 from memadmin.privacy.erasure.models import CLEAN, Erasure, ErasureSecrets, Receipt
 from memadmin.privacy.requests.models import PrivacyRequest
@@ -75,6 +75,9 @@ def apply_erasure(replay: Replay, entry: LedgerRow) -> None:
             if created:
                 digest = signatures.hash_document(document)
                 replay.record(tenant.chain, "receipt", entry["people"], receipt=document["id"], sha256=digest)
+    with locked(locking.EVERYTHING):  # The final receipt is still owed if the latest, in backup or ledger, says so.
+        receipt = erasure.receipt
+        erasure.save_fields(rewrite_id=rewrites.schedule_rewrite().pk if receipt and receipt.rewrite_due_at else None)
 
 
 def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
