@@ -8,6 +8,7 @@ from django.db import connection
 
 from memadmin.core.db import repack, waits
 from memadmin.core.db.sql import fetch_rows
+from memadmin.core.db.timeouts import without_timeouts
 
 # Either database rewrites this much in about a second, and PostgreSQL a table of this size in a fifth of one.
 SMALL_DATABASE_BYTES = 32 * 2**20
@@ -55,15 +56,20 @@ def rewrite_tables(tables: Collection[str], patience: float) -> bool:
     Return False if another connection was in the way of a step for `patience` seconds, and so kept the old files.
     """
     try:
-        if connection.vendor == "postgresql":
-            _rewrite_postgresql(tables, patience)
-        else:
-            with connection.cursor() as cursor:
-                cursor.execute("VACUUM")  # Secure delete misses the copies left when rows moved between pages.
-            waits.wait_until(_truncate_log, patience)
+        with without_timeouts(lock_seconds=patience):
+            if connection.vendor == "postgresql":
+                _rewrite_postgresql(tables, patience)
+            else:
+                _rewrite_sqlite(patience)
     except waits.DatabaseInUse:
         return False
     return True
+
+
+def _rewrite_sqlite(patience: float) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM")  # Secure delete misses the copies left when rows moved between pages.
+    waits.wait_until(_truncate_log, patience)
 
 
 def _truncate_log() -> bool:
@@ -80,13 +86,12 @@ def _truncate_log() -> bool:
 
 def _rewrite_postgresql(tables: Collection[str], patience: float) -> None:
     """Rewrite the tables and the planner's statistics, which hold samples of their values."""
-    with waits.override_setting("statement_timeout", "0"), waits.override_setting("lock_timeout", f"{patience}s"):
-        repack.drop_scratch(patience)
-        waits.wait_for_older_readers(patience)  # Even VACUUM FULL keeps a deleted row that one of them can see.
-        skipped = [table for table in tables if not _rewrite_table(table, patience)]
-        waits.wait_for_older_readers(patience)
-        if not _vacuum_full("pg_statistic", patience):
-            skipped.append("pg_statistic")
+    repack.drop_scratch(patience)
+    waits.wait_for_older_readers(patience)  # Even VACUUM FULL keeps a deleted row that one of them can see.
+    skipped = [table for table in tables if not _rewrite_table(table, patience)]
+    waits.wait_for_older_readers(patience)
+    if not _vacuum_full("pg_statistic", patience):
+        skipped.append("pg_statistic")
     if skipped:
         raise TablesNotRewritten(skipped)
 

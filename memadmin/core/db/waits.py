@@ -1,15 +1,15 @@
 """Lets maintenance wait for other connections without making them wait for it."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 
-from django.db import DatabaseError, OperationalError, connection
+from django.db import OperationalError, connection
 
 from memadmin.core.db.sql import fetch_rows
+from memadmin.core.db.timeouts import without_timeouts
 
 _PAUSE_SECONDS = 0.2
-_MOMENT = "100ms"
+_MOMENT_SECONDS = 0.1
 _LOCK_CONFLICTS = ("55P03", "40P01")  # A lock's timeout, and a deadlock.
 # A standby that reports its queries, and a replication slot, count as readers too.
 _NO_OLDER_READERS_SQL = """SELECT pg_snapshot_xmin(pg_current_snapshot()) > %s::xid8 AND NOT EXISTS (
@@ -55,22 +55,10 @@ def retry_while_locked(attempt: Callable[[], object], seconds: float) -> None:
 
 def execute_exclusively(sql: str, seconds: float) -> None:
     """Run a statement that locks others out. They queue behind it even while it waits, so each try is brief."""
-    with override_setting("lock_timeout", _MOMENT), connection.cursor() as cursor:
+    with without_timeouts(lock_seconds=_MOMENT_SECONDS), connection.cursor() as cursor:
         retry_while_locked(lambda: cursor.execute(sql), seconds)
 
 
 def shorten_lock_waits() -> None:
     """Wait only a moment for each lock in the rest of this PostgreSQL transaction."""
-    fetch_rows("SELECT set_config('lock_timeout', %s, true)", [_MOMENT])
-
-
-@contextmanager
-def override_setting(name: str, value: str) -> Iterator[None]:
-    """Change a setting of this PostgreSQL connection for a block."""
-    [(usual,)] = fetch_rows("SELECT current_setting(%s)", [name])
-    fetch_rows("SELECT set_config(%s, %s, false)", [name, value])
-    try:
-        yield
-    finally:
-        with suppress(DatabaseError):  # A connection that was lost took its settings with it.
-            fetch_rows("SELECT set_config(%s, %s, false)", [name, usual])
+    fetch_rows("SELECT set_config('lock_timeout', %s, true)", [f"{_MOMENT_SECONDS}s"])

@@ -1,9 +1,7 @@
 """Removes deleted data from the database's files and from the bucket, and reports the result as a receipt gives it."""
 
 import logging
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from django.core.files.storage import storages
@@ -28,15 +26,9 @@ def is_quick_to_rewrite() -> bool:
     return vacuum.is_quick_to_rewrite(_list_tables())
 
 
-@contextmanager
-def rewrite_lock() -> Iterator[None]:
-    """Wait for any other rewrite to end. It polls, since a blocked query has a snapshot that the other waits for."""
-    while True:
-        with exclusive_lock("rewrite", wait=False) as is_taken:
-            if is_taken:
-                yield
-                return
-        time.sleep(0.1)
+def rewrite_lock() -> AbstractContextManager[bool]:
+    """Wait for any other rewrite to end, and keep the next from beginning."""
+    return exclusive_lock("rewrite")
 
 
 def scrub_database() -> dict[str, str]:

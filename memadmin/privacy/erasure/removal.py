@@ -129,8 +129,8 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
         else:
             related_data.erase_related(erasure, stores, subject, spared)
         is_unchanged = erasure.rounds > 0 and _summarize_results(erasure) == results_before
-        files_are_clean = erasure.receipt and all(part["status"] == CLEAN for part in erasure.receipt.clean_ups)
-        _end_round(erasure, places, needs_receipt=not (is_unchanged and files_are_clean))
+        files_are_settled = erasure.receipt and not erasure.receipt.clean_up_failed
+        _end_round(erasure, places, needs_receipt=not (is_unchanged and files_are_settled))
 
 
 def _count_dependent_rows(erasure: Erasure, subject: DataSubject) -> None:

@@ -34,6 +34,11 @@ def rewritten(monkeypatch):
 
 
 @pytest.fixture
+def officer(sign_in, app):
+    return sign_in("privacy", app.org)
+
+
+@pytest.fixture
 def work_at(time_machine):
     def work_at(moment):
         time_machine.move_to(moment)
@@ -56,7 +61,7 @@ def files_of(erasure):
     return files["status"], files["due_at"]
 
 
-def test_the_first_receipt_says_that_the_data_is_removed_and_when_the_files_will_be(app, run, capsys, rewritten):
+def test_the_first_receipt_says_that_the_data_is_removed_and_when_the_files_will_be(app, run, rewritten):
     MemoryFactory(tenant=app)
 
     receipt = json.loads(run("erase", "acme", "--user", "alice", "--yes"))
@@ -64,7 +69,7 @@ def test_the_first_receipt_says_that_the_data_is_removed_and_when_the_files_will
     assert (receipt["v"], receipt["verified"], receipt["removal_verified"], rewritten) == (2, True, True, [])
     assert receipt["files"] == {"method": None, "status": "scheduled", "due_at": TONIGHT}
     assert receipt["not_reached"][0]["code"] == "database_files"
-    assert "not yet rewritten. `serve` starts that at 2040-01-11 03:00 UTC" in capsys.readouterr().err
+    assert "not yet rewritten. `serve` starts that at 2040-01-11 03:00 UTC" in run.stderr
 
 
 def test_the_page_and_the_offline_verifier_say_so_too(app, officer, run, tmp_path, rewritten):

@@ -27,7 +27,7 @@ from memadmin.privacy.erasure import related_data, removal, rewrites
 from memadmin.privacy.erasure.jobs import MentionChoices
 from memadmin.privacy.erasure.models import CLEAN, Erasure, ErasureSecrets, Receipt
 from memadmin.privacy.requests.models import PrivacyRequest
-from memadmin.site.backup.ledger import rows
+from memadmin.site.backup.ledger import events, rows
 from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Tenant
@@ -37,6 +37,7 @@ from memadmin.trail.models import Event
 
 def keep_suppressions(replay: Replay) -> None:
     made_at = datetime.fromisoformat(replay.ledger["made_at"])
+    unseen = events.select_unseen_events(replay.ledger)
     for entry in replay.ledger["markers"]:
         project = replay.ensure_tenant(entry["project_id"])
         recorded = Suppression(**rows.load(Suppression, entry))
@@ -46,9 +47,10 @@ def keep_suppressions(replay: Replay) -> None:
             row.erased_at = max(filter(None, [row.erased_at, recorded.erased_at]), default=None)
             # The ledger may be older than the backup, so whichever was decided last wins.
             resumed = Event.objects.filter(mentions__ref=row.digest, action=Action.PERSON_RESUMED)
+            unseen_stop = unseen.filter(mentions__ref=row.digest, action=Action.PERSON_STOPPED)
             if recorded.stopped_at and not resumed.filter(at__gt=recorded.stopped_at).exists():
                 row.stopped_at = row.stopped_at or recorded.stopped_at
-            elif not recorded.stopped_at and row.stopped_at and row.stopped_at < made_at:
+            elif not recorded.stopped_at and row.stopped_at and row.stopped_at < made_at and not unseen_stop.exists():
                 row.stopped_at = None
             row.save()
             if bool(row.stopped_at) != was_stopped:
