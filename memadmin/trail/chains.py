@@ -64,7 +64,7 @@ def append_drafts(drafts: Sequence[Event]) -> None:
 
     A chain is guarded by its own row. So a staff read waits only for a commit, and never for the work before it.
     """
-    write_last(_append_now, drafts)
+    write_last(_append_now, drafts, rank=1)
 
 
 def _append_now(drafts: list[Event]) -> None:

@@ -13,12 +13,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.db import connection, transaction
 
-from memadmin.core.db.pipelining import allow_sending_later
-from memadmin.core.db.sql import fetch_rows
+from memadmin.core.db.pipelining import Statement, allow_sending_later, read_ahead, send_later
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class LockNotTaken(AssertionError):
 @dataclass
 class _Transaction:
     paths: frozenset[LockPath] = frozenset()
-    deferred: list[tuple[Callable[[list[Any]], None], list[Any]]] = field(default_factory=list)
+    deferred: list[tuple[int, Callable[[list[Any]], None], list[Any]]] = field(default_factory=list)
 
 
 class _ThreadState(threading.local):
@@ -55,11 +55,11 @@ def name_lock(*parts: object) -> LockPath:
 
 
 @contextmanager
-def locked(*paths: LockPath) -> Iterator[None]:
+def locked(*paths: LockPath, reads: Iterable[Statement] = ()) -> Iterator[None]:
     """Run a block in a transaction that has locked these paths. With none, it relies on row locks alone.
 
     A transaction takes all its locks at once and in one order, which rules out a deadlock. A block inside another is a
-    savepoint, and may name only what is locked already.
+    savepoint, and may name only what is locked already. `reads` are sent along with the locks: see `read_ahead`.
     """
     outer = _state.current
     if outer and outer.paths:
@@ -69,7 +69,8 @@ def locked(*paths: LockPath) -> Iterator[None]:
         inner.paths = inner.paths or _take_locks(paths)
         _state.current = inner
         try:
-            yield
+            with read_ahead(reads):
+                yield
         finally:
             _state.current = outer
         if transaction.get_rollback():
@@ -89,21 +90,22 @@ def require_locked(*paths: LockPath) -> None:
             raise LockNotTaken(f"This transaction needs a lock at depth {len(path)} that it did not name at its start.")
 
 
-def write_last(write: Callable[[list[T]], None], items: Iterable[T]) -> None:
+def write_last(write: Callable[[list[T]], None], items: Iterable[T], *, rank: int = 0) -> None:
     """Call `write` just before the commit, once, with all the items that the transaction gave it and did not roll back.
 
-    It is for rows that others contend for, which then stay locked only for a moment.
+    It is for rows that others contend for, which then stay locked only for a moment. Writers run in the order of
+    their `rank`, so that all transactions lock those rows in one order.
     """
     if _state.current:
-        _state.current.deferred.append((write, list(items)))
+        _state.current.deferred.append((rank, write, list(items)))
     else:
         with locked():
-            write_last(write, items)
+            write_last(write, items, rank=rank)
 
 
 def _write_deferred(finished: _Transaction) -> None:
     items_by_writer = defaultdict(list)
-    for write, items in finished.deferred:
+    for _, write, items in sorted(finished.deferred, key=itemgetter(0)):
         items_by_writer[write] += items
     for write, items in items_by_writer.items():
         write(items)
@@ -117,7 +119,7 @@ def _take_locks(paths: Iterable[LockPath]) -> frozenset[LockPath]:
     exclusive = frozenset(path for path in wanted if wanted.isdisjoint(_list_levels(path)[:-1]))
     if exclusive and connection.vendor == "postgresql":
         levels = sorted({level for path in exclusive for level in _list_levels(path)})
-        fetch_rows(_LOCK_SQL, [[_to_key(level) for level in levels], [level in exclusive for level in levels]])
+        send_later(Statement(_LOCK_SQL, ([*map(_to_key, levels)], [level in exclusive for level in levels])))
     return exclusive
 
 

@@ -52,18 +52,17 @@ def fetch_together(statements: Sequence[Statement]) -> list[Rows]:
 
 @contextmanager
 def read_ahead(statements: Iterable[Statement]) -> Iterator[None]:
-    """Run together the queries that a block is going to `fetch`. Each answer serves once.
+    """Send what is unsent, and with it the queries that a block is going to `fetch`. Each answer serves once.
 
     The block's lock must cover what they read, and the block must not change that before it fetches it.
     """
-    outer = _state.answers
-    if connection.vendor == "postgresql":
-        queries = list(statements)
-        _state.answers = dict(zip(queries, fetch_together(queries), strict=True))
+    queries = list(statements) if connection.vendor == "postgresql" else []
+    _state.answers = dict(zip(queries, fetch_together(queries), strict=True)) if queries else {}
+    _send_unsent()
     try:
         yield
     finally:
-        _state.answers = outer
+        _state.answers = {}
 
 
 def send_later(statement: Statement) -> None:

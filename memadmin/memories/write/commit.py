@@ -212,8 +212,8 @@ class _LocalWrite:
 def _commit_locally(stores: Stores, act: Act, changes: list[Change], then: Then) -> None:
     write = _LocalWrite(stores, act, changes, local_writes.stage_changes(changes), then)
     if act.action is Action.MEMORY_ADDED and len(changes) <= _SMALL_ADD:
-        lock_paths = frozenset(stores.list_lock_paths(change.memory for change in changes))
-        _adds.submit(kind=(stores.access, act, lock_paths, *stores.tenants), item=write)
+        places = frozenset((stores.get_tenant_of(change.memory), change.memory.app_id) for change in changes)
+        _adds.submit(kind=(stores.access, act, places), item=write)
     else:
         _apply_writes([write])
 

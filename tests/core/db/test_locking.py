@@ -109,3 +109,11 @@ def test_what_is_written_last_comes_once_and_without_what_was_rolled_back(db):
             write_last(written.append, [4])
         assert written == []
     assert written == [[1, 4]]
+
+
+def test_writers_run_by_rank_whichever_was_named_first(db):
+    written = []
+    with locked():
+        write_last(lambda items: written.append("chain"), [1], rank=1)
+        write_last(lambda items: written.append("counts"), [1])
+    assert written == ["counts", "chain"]
