@@ -127,7 +127,7 @@ def delete_all(request: AgentRequest, scope: Query[DeleteAllIn]) -> schemas.Bulk
     narrowing = [parse_filters(request.tenant, *sources)] if any(sources) else []
     app_id = _get_only_app(filters.all_of(ids, *narrowing))
     if app_id:  # A suspended or deleted app looks empty, so the delete would otherwise claim success.
-        suspension.require_writable(request.access, (request.tenant, app_id))
+        suspension.require_active(request.access, (request.tenant, app_id))
     counts = agent_memories.delete_all(request.access, ids, *narrowing)
     return record_bulk_delete(request, Call.Kind.DELETE_ALL, counts, app_id)
 
