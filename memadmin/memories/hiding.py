@@ -39,15 +39,15 @@ class _HiddenPerson:
 class HiddenData:
     """The people and tenants whose erasure is under way, looked up once, when a read first needs them."""
 
-    def __init__(self, tenants: AccessibleTenants, permission: Permission) -> None:
+    def __init__(self, tenants: AccessibleTenants) -> None:
         self._tenants = tenants
-        self._permission = permission
+        self._permission = tenants.permission
 
     def __bool__(self) -> bool:
         return bool(self._people or self._closing)
 
     def reload(self) -> "HiddenData":
-        return HiddenData(self._tenants, self._permission)
+        return HiddenData(self._tenants)
 
     def includes(self, memory: Memory) -> bool:
         if any(tenant.scope.contains(memory.project_id, memory.app_id) for tenant in self._closing):

@@ -126,7 +126,9 @@ DATA_SOURCES = [
     _build_source("Feedback", models.Feedback, _export_feedback, "reason"),
     _build_source("Locks", models.Lock, _export_lock),
     replace(_PENDING_SOURCE, purge=_purge_pending),
-    DataSource("Uploaded files", (Upload, "uploads"), uploads.find_mentioning, None, erase=uploads.withdraw),
+    DataSource(
+        "Uploaded files", (Upload, "uploads"), uploads.find_mentioning, None, erase=uploads.withdraw, reads_files=True
+    ),
 ]
 _WITHOUT_TEXT = (models.Batch, models.Copy, Unmasking, models.PeopleScan, models.Redaction)
 EXEMPT_STORES = {

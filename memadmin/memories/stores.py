@@ -67,7 +67,7 @@ class Stores(AccessibleTenants):
         """
         super().__init__(access, permission)
         self.brief = brief
-        self.hidden = HiddenData(self, permission)
+        self.hidden = HiddenData(self)
         self._faults: dict[int, str] = {}
 
     @cached_property

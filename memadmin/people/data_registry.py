@@ -59,6 +59,7 @@ class DataSource:
     redact: Callable[[str, Rewrite], None] | None = None
     outlives_memories: bool = False  # Then its person stays listed after their last memory, so erasure can find them.
     awaits: Callable[[Person], bool] | None = None  # Whether work on this person is open, which keeps them listed too.
+    reads_files: bool = False  # Then `find` is slow, and an erasure calls it outside its transactions.
     loose: LooseText | None = None
     is_snapshot: bool = False  # It copies all that was stored on its people, so it goes when any of that is redacted.
     unlink: Callable[[Sequence[str]], None] | None = None  # After an unlink, it gets every digest the person had.
@@ -72,10 +73,14 @@ class DataSource:
 
     def remove(self, subject: DataSubject) -> None:
         """Erase these people's data. Call it inside a transaction."""
+        self.erase_rows(subject, self.find(subject))
+
+    def erase_rows(self, subject: DataSubject, rows: QuerySet[Any]) -> None:
+        """Erase these people's data from some of the rows that `find` gave. Call it inside a transaction."""
         if self.erase_part:
-            self.erase_part(subject, self.find(subject))
+            self.erase_part(subject, rows)
         else:
-            self.erase(self.find(subject))
+            self.erase(rows)
 
 
 @cache

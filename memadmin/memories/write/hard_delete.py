@@ -136,7 +136,7 @@ def _destroy_remotely(stores: Stores, memories: Sequence[Memory], on_destroyed: 
     gone = []
     try:
         for memory in memories:
-            legal_holds.require_no_hold([memory])
+            legal_holds.refuse_if_held([memory])
             outcome = next(outcomes)
             if outcome.status is not Status.STALE:
                 gone.append(outcome.memory)

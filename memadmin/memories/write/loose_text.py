@@ -10,7 +10,7 @@ from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.locking import locked
+from memadmin.core.db.locking import LockPath, locked
 from memadmin.memories import audit_events
 from memadmin.memories.models import Redaction, Revision
 from memadmin.memories.stores import Stores
@@ -20,6 +20,7 @@ from memadmin.memories.traces.models import Trace
 from memadmin.people import data_registry, legal_holds
 from memadmin.people.data_registry import DataSource, DataSubject, Rewrite
 from memadmin.people.models import Person
+from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
@@ -41,6 +42,13 @@ class PersonTraces:
     app_id: str
     refs: frozenset[str]
 
+    @property
+    def project_ids(self) -> list[int]:
+        return [self.project_id]
+
+    def list_lock_paths(self) -> list[LockPath]:
+        return [Tenant.objects.get(pk=self.project_id).get_app_lock_path(self.app_id)]
+
     def rows(self) -> QuerySet[Trace]:
         unclaimed = Q(project=self.project_id, app_id__in={self.app_id, ""}, askers=[])
         return Trace.objects.filter(erasure.match_refs(self.refs) | unclaimed)
@@ -53,6 +61,16 @@ class PersonTraces:
 @dataclass(frozen=True)
 class TenantTraces:
     scopes: Sequence[Scope]
+
+    @property
+    def project_ids(self) -> list[int]:
+        return [scope.project_id for scope in self.scopes]
+
+    def list_lock_paths(self) -> list[LockPath]:
+        projects = Tenant.objects.in_bulk(self.project_ids)
+        whole = [projects[scope.project_id].lock_path for scope in self.scopes if scope.apps is None]
+        apps = [(projects[scope.project_id], app_id) for scope in self.scopes for app_id in scope.apps or ()]
+        return whole + [project.get_app_lock_path(app_id) for project, app_id in apps]
 
     def rows(self) -> QuerySet[Trace]:
         # A project's key may ask about an app's people without naming the app.
@@ -123,29 +141,31 @@ class LooseTextScan:
                 rows = rows.filter(source.loose.unattached) if subject.scopes else rows
                 self._sources.append((source, source.loose.columns, rows))
         self._keys: dict[str, set[int]] = {}
-        self._read_up_to: dict[str, int] = {}
-        self._read_new_rows()
+        # Keys do not arrive in commit order. Under the lock, every row here with a lower key has been committed.
+        with locked(*extent.list_lock_paths()):
+            lock_shared_traces(extent.project_ids)
+            models = {Trace, *(rows.model for _, _, rows in self._sources)}
+            self._last_keys = {model: model._default_manager.aggregate(last=Max("pk"))["last"] or 0 for model in models}
+        self._read_rows(only_new=False)
 
     def found(self) -> LooseTextMatches:
         return self._collect_matches(None)
 
     def rewrite(self, rewrite: Rewrite) -> LooseTextMatches:
         """Rewrite what no legal hold keeps. Call it inside a transaction."""
-        self._read_new_rows()
+        self._read_rows(only_new=True)
         return self._collect_matches(rewrite)
 
-    def _read_new_rows(self) -> None:
-        questions = self._filter_unread("", self._traces).values_list("pk", "question").iterator()
+    def _read_rows(self, *, only_new: bool) -> None:
+        def narrow(rows: QuerySet[Any]) -> QuerySet[Any]:
+            return rows.filter(pk__gt=self._last_keys[rows.model]) if only_new else rows
+
+        questions = narrow(self._traces).values_list("pk", "question").iterator()
         keys = [pk for pk, question in questions if self._terms.occur_in(queries.list_free_text(question))]
         self._keys.setdefault("", set()).update(keys)
         for source, columns, rows in self._sources:
-            keys = find_rows_with_term(self._filter_unread(source.label, rows), "pk", columns, self._terms)
+            keys = find_rows_with_term(narrow(rows), "pk", columns, self._terms)
             self._keys.setdefault(source.label, set()).update(keys)
-
-    def _filter_unread(self, name: str, rows: QuerySet[Any]) -> QuerySet[Any]:
-        after = self._read_up_to.get(name)
-        self._read_up_to[name] = rows.model._default_manager.aggregate(last=Max("pk"))["last"] or 0
-        return rows if after is None else rows.filter(pk__gt=after)
 
     def _collect_matches(self, rewrite: Rewrite | None) -> LooseTextMatches:
         found = LooseTextMatches()
@@ -208,6 +228,7 @@ def redact_tenant(
     """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
     scan = scan_tenant(stores.scopes, terms, except_for=except_for)
     with locked(tenant.lock_path):
+        lock_shared_traces(scope.project_id for scope in stores.scopes)
         found = scan.rewrite(terms.redact)
         # It is recorded even if nothing was found, since a trace may still wait in another process.
         Redaction.objects.create(handle=f"{TENANT_PREFIX}{tenant.pk}", marks=terms.marks)

@@ -10,6 +10,7 @@ from django.db.models import F, Q, QuerySet
 from memadmin.agents.extraction.models import SourceMessage
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
+from memadmin.core.db.locking import require_locked
 from memadmin.core.errors import Conflict
 from memadmin.memories import people_index
 from memadmin.memories.models import AboutMemory, HandleRedirect, PendingChange, Revision
@@ -20,10 +21,12 @@ from memadmin.people import data_registry, directory, discovery, legal_holds
 from memadmin.people.data_registry import DataSource, DataSubject
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import hold_waits
-from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, Erasure
+from memadmin.privacy.erasure.models import CLEAN, NOT_CLEAN, UNCHECKED, Erasure
 from memadmin.privacy.requests import anonymization
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
+
+KEPT = "kept"  # In an erasure's findings.
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,22 +38,48 @@ class SparedData:
     since: datetime | None = None  # When a legal hold unblocked their writes.
 
 
-def erase_related(erasure: Erasure, stores: Stores, subject: DataSubject, spared: SparedData) -> None:
-    """Erase every data source, which ends the first round. Call it inside a transaction."""
-    if legal_holds.find_holds(list(subject.rows(Person, "digest"))):
+def require_no_hold(subject: DataSubject) -> None:
+    if any(map(legal_holds.find_holds, chunks(subject.rows(Person, "digest")))):
         raise Conflict(legal_holds.HELD, code="held")
+
+
+def note_shared_data(erasure: Erasure, subject: DataSubject) -> None:
+    """Record what stays because it may be someone else's too. That can be told only before their part is erased."""
+    noted = erasure.findings.get(KEPT, {})
     undecided = [request.reference for request in anonymization.find_undecided(subject)]
-    shared = {"undecided": undecided, "held_questions": _count_held_questions(subject)}
-    staying = _separate_spared(erasure, subject, spared)
+    held_questions = max(_count_held_questions(subject), noted.get("held_questions", 0))
+    erasure.save_finding(KEPT, {"status": UNCHECKED, "undecided": undecided, "held_questions": held_questions})
+
+
+def save_count(erasure: Erasure, source: DataSource, count: int) -> None:
+    """Record how many of a source's rows there are to erase, unless more were counted earlier."""
+    if count > erasure.removed.get(source.label, -1):
+        erasure.save_fields(removed=erasure.removed | {source.label: count})
+
+
+def count_files(subject: DataSubject) -> dict[str, int]:
+    """Count what is left in the sources that are too slow to search in a transaction."""
     sources = data_registry.list_data_sources()
+    return {source.label: source.find(subject).count() for source in sources if source.reads_files}
+
+
+def erase_related(
+    erasure: Erasure, stores: Stores, subject: DataSubject, spared: SparedData, files_left: dict[str, int]
+) -> None:
+    """Erase what the batches have left, and check every data source. That ends the first round."""
+    require_locked(*hold_waits.list_lock_paths(erasure))
+    require_no_hold(subject)
+    staying = _separate_spared(erasure, subject, spared)
+    sources = [source for source in data_registry.list_data_sources() if not source.reads_files]
     for source in sources:
         count = _erase_source(source, subject, spared, staying)
         if erasure.unknown and Person in source.stores:
             count = 0  # Only the erasure itself had listed them.
-        erasure.save_fields(removed=erasure.removed | {source.label: max(count, erasure.removed.get(source.label, 0))})
+        save_count(erasure, source, count)
     remaining = {source.label: exclude_spared(source.find(subject), spared, staying).count() for source in sources}
-    finding = {"status": NOT_CLEAN if any(remaining.values()) else CLEAN, "still_found": remaining, **shared}
-    erasure.save_finding("kept", finding)
+    remaining |= files_left
+    finding = {"status": NOT_CLEAN if any(remaining.values()) else CLEAN, "still_found": remaining}
+    erasure.save_finding(KEPT, erasure.findings[KEPT] | finding)
     hold_waits.unblock_writes(erasure)
     discovery.discover_people(stores, list(spared.memories))
     _record_erasure(erasure, stores, subject)
@@ -71,7 +100,7 @@ def erase_returned(stores: Stores, people: list[Person], spared: SparedData) -> 
     Return for how many memories a legal hold keeps that. Call it inside a transaction.
     """
     subject = DataSubject(people)
-    old = _list_old_handles(subject, spared)
+    old = list_old_handles(subject, spared)
     if legal_holds.find_held_digests(subject.digests):
         return len(old)
     trash.purge_related_data(old)
@@ -97,18 +126,15 @@ def _separate_spared(erasure: Erasure, subject: DataSubject, spared: SparedData)
     """Separate what is spared from what is old, and return the digests of the people who remain listed."""
     staying = _reset_people(erasure, spared)
     if spared.handles:  # A row that pairs an old memory with a new one must go with the old.
-        trash.purge_related_data(_list_old_handles(subject, spared))
+        trash.purge_related_data(list_old_handles(subject, spared))
     return staying
 
 
 def _erase_source(source: DataSource, subject: DataSubject, spared: SparedData, staying: Sequence[str]) -> int:
-    found = source.find(subject)
-    rows = exclude_spared(found, spared, staying)
+    rows = exclude_spared(source.find(subject), spared, staying)
     count = rows.count()
-    if count and rows is found:
-        source.remove(subject)
-    elif count:
-        source.erase(rows)
+    if count:
+        source.erase_rows(subject, rows)
     return count
 
 
@@ -127,7 +153,7 @@ def _count_held_questions(subject: DataSubject) -> int:
     return count
 
 
-def _list_old_handles(subject: DataSubject, spared: SparedData) -> list[str]:
+def list_old_handles(subject: DataSubject, spared: SparedData) -> list[str]:
     return list(set(subject.rows(Revision).values_list("handle", flat=True)) - spared.handles)
 
 

@@ -22,10 +22,12 @@ from memadmin.memories.remote import intents
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import runs
 from memadmin.memories.write import hard_delete, trash
+from memadmin.memories.write.app_chunks import chunk_by_app
 from memadmin.people import data_registry, directory, suppression
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import cleanup, entities, hold_waits, mentions, related_data
+from memadmin.privacy.erasure.batches import BatchEraser
 from memadmin.privacy.erasure.models import CLEAN, HELD, NOT_CLEAN, RETRY, UNCHECKED, WAITING, Erasure, ErasureSecrets
 from memadmin.privacy.erasure.related_data import SparedData
 from memadmin.tenants.models import Tenant
@@ -122,12 +124,17 @@ def _run_round(erasure: Erasure) -> Iterator[int]:
         yield position
     for _ in mentions.remove_mentions(erasure, stores):
         yield position
+    files_left = {}
+    if not erasure.rounds:
+        for _ in BatchEraser(erasure, subject, partial(collect_spared, erasure, places)).erase_sources():
+            yield position
+        files_left = related_data.count_files(subject)
     with locked(*hold_waits.list_lock_paths(erasure)):
         spared = collect_spared(erasure, places)
         if erasure.rounds:
             _erase_returned(erasure, stores, people, spared)
         else:
-            related_data.erase_related(erasure, stores, subject, spared)
+            related_data.erase_related(erasure, stores, subject, spared, files_left)
         is_unchanged = erasure.rounds > 0 and _summarize_results(erasure) == results_before
         files_are_settled = erasure.receipt and not erasure.receipt.clean_up_failed
         _end_round(erasure, places, needs_receipt=not (is_unchanged and files_are_settled))
@@ -162,7 +169,8 @@ def _clear_store(
     removed: list[Memory] = []
     try:
         if not erasure.rounds:
-            runs.attribute_run_traces(store, place.people)
+            for _ in _erase_traces(erasure, store, place):
+                yield position
         # This is asked first, so that every write that has arrived by then is in the sweep.
         unfinished = intents.wait_for_adds(store) if erasure.everyone else None
         for found in trash.walk_until_empty(store, where):
@@ -170,10 +178,10 @@ def _clear_store(
             old_handles = {memory.handle for memory in old}
             found_for_people = _filter_by_people(erasure, found)
             place.spared.extend(memory for memory in found_for_people if memory.handle not in old_handles)
-            if old:
-                hard_delete.destroy_memories(store, old, partial(erasure.count, name))
-                removed += [replace(memory, metadata={}, content={}) for memory in old][: limits.ITEMS - len(removed)]
-                place.cleared_ids.update(memory.user_id for memory in old if remote and memory.user_id)
+            for batch in chunk_by_app(old):
+                hard_delete.destroy_memories(store, batch, partial(erasure.count, name))
+                removed += [replace(memory, metadata={}, content={}) for memory in batch][: limits.ITEMS - len(removed)]
+                place.cleared_ids.update(memory.user_id for memory in batch if remote and memory.user_id)
             position += len(found)
             yield position
         if unfinished:
@@ -194,6 +202,13 @@ def _clear_store(
     if "still_found" in finding:  # A later round no longer knows the ids to ask for.
         finding["still_found"]["history"] = history
     erasure.save_finding(name, {"store": store.title, **finding})
+
+
+def _erase_traces(erasure: Erasure, store: Stores, place: ErasureTarget) -> Iterator[None]:
+    runs.attribute_run_traces(store, place.people)
+    if store.uses_mem0 or not place.project.remote:  # Only the project's last store completes who spoke in a run.
+        subject = DataSubject(scopes=store.scopes) if erasure.everyone else DataSubject(place.people)
+        yield from BatchEraser(erasure, subject, SparedData).erase_traces()
 
 
 def _filter_by_people(erasure: Erasure, memories: Sequence[Memory]) -> list[Memory]:
