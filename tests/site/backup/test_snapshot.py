@@ -11,6 +11,7 @@ from tests.barriers import elsewhere
 from tests.factories import TenantFactory
 
 
+@pytest.mark.postgresql
 @pytest.mark.django_db(transaction=True)
 def test_a_write_goes_on_while_a_ledger_is_made_and_is_wholly_left_out(app, monkeypatch):
     read_decisions = decisions.read_decisions
