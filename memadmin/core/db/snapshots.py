@@ -19,6 +19,9 @@ def read_snapshot() -> Iterator[None]:
     elif connection.vendor == "postgresql":
         with locked():
             _execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            # As in pg_dump: a table that was replaced after the snapshot began would look empty. No write waits.
+            tables = map(connection.ops.quote_name, sorted(connection.introspection.django_table_names()))
+            _execute(f"LOCK TABLE {', '.join(tables)} IN ACCESS SHARE MODE")
             yield
     else:
         _execute("BEGIN DEFERRED")  # Django's own transactions begin by taking SQLite's one write lock.

@@ -12,7 +12,7 @@ from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.memories import people_index
 from memadmin.memories.stores import Stores
-from memadmin.privacy.erasure import jobs
+from memadmin.privacy.erasure import jobs, receipts
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
@@ -93,6 +93,8 @@ class Command(BaseCommand):
         erasure = resumed or deletion.start_deletion(COMMAND, target, typed=target.name)
         receipt = jobs.run_to_receipt(erasure)
         self.stdout.write(json.dumps(receipt.document, indent=2))
+        if receipt.rewrite_due_at:
+            self.say(receipts.format_rewrite_notice(receipt))
         if not (receipt.verified or unverified):
             raise Conflict(
                 "The tenant is closed, but its erasure is not verified: the receipt says why. `serve` tries again, and "
