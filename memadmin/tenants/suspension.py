@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from memadmin.core.access import Access
+from memadmin.core.db.locking import require_locked
 from memadmin.core.db.sql import find_ids
 from memadmin.core.errors import Conflict, Forbidden, Problem
 from memadmin.tenants.models import Tenant
@@ -50,6 +51,7 @@ def find_inactive_apps(apps: Sequence[Tenant], *, since: datetime | None = None)
 
 def require_writable(access: Access, *destinations: Destination) -> None:
     """Refuse a write to an inactive tenant, under the write's lock, so that no suspension or deletion can miss it."""
+    require_locked(*(home.get_app_lock_path(home.app_id or app_id) for home, app_id in destinations))
     require_active(access, *destinations)
 
 
