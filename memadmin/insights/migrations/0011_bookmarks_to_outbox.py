@@ -1,11 +1,12 @@
 from itertools import groupby, islice
+from typing import Any
 
 from django.db import migrations, models
 
 REFS_PER_MESSAGE = 50
 
 
-def publish_unreviewed(apps, schema_editor):
+def publish_unreviewed(apps: Any, schema_editor: Any) -> None:
     """Put a message in the outbox for each revision and feedback that lies past its table's bookmark."""
     message_model = apps.get_model("core", "OutboxMessage")
     bookmarks = dict(apps.get_model("insights", "Bookmark").objects.values_list("table", "last"))
