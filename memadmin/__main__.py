@@ -6,6 +6,8 @@ import os
 import sys
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import takewhile
+from tempfile import TemporaryDirectory
 
 import django
 from django.core.exceptions import ImproperlyConfigured
@@ -19,7 +21,8 @@ from memadmin.core.db.timeouts import without_timeouts
 def main() -> None:
     atexit.register(gc.freeze)  # A last collection of every module would take a quarter of a short command's time.
     args = sys.argv[1:]
-    if args in (["--version"], ["version"]):
+    options = set(takewhile(lambda arg: arg != "--", args))
+    if args == ["version"] or "--version" in options:
         print(f"memadmin {version('memadmin')}")
         return
     if args[:2] == ["audit", "verify"] and any(arg.partition("=")[0] == "--file" for arg in args):
@@ -31,6 +34,11 @@ def main() -> None:
     # Settings pick the data folder before any command parses its arguments.
     if args[:1] == ["serve"] and "--demo" in args:
         os.environ["MEMADMIN_DEMO"] = "true"
+    wants_help = args[:1] in ([], ["help"]) or bool({"-h", "--help"} & options)
+    if wants_help:  # Loading the settings makes the data folder and its secrets.
+        scratch = TemporaryDirectory(prefix="memadmin-help-")
+        atexit.register(scratch.cleanup)
+        os.environ["MEMADMIN_DATA_DIR"] = scratch.name
     try:
         import memadmin.settings  # noqa: F401  (Django would bury this error in a traceback.)
     except ImproperlyConfigured as error:
@@ -41,7 +49,7 @@ def main() -> None:
         print(format_overview())
         return
     sys.argv[0] = "memadmin"  # For usage lines, however it was started.
-    if args[0] == "migrate" and not {"-h", "--help"} & set(args):
+    if args[0] == "migrate" and not wants_help:
         migrate()
     else:
         run_command()

@@ -1,10 +1,11 @@
 import re
 from pathlib import Path
 
+from memadmin.site.server.gateway import PROBE_THREADS
 from memadmin.site.server.web import THREADS
 
 ROOT = Path(__file__).parent.parent
-OF_A_WEB_PROCESS = THREADS + 2  # Two threads work in the background.
+OF_A_WEB_PROCESS = THREADS + PROBE_THREADS + 3  # One thread refuses, and two work in the background.
 
 
 def test_the_compose_files_database_takes_every_connection_of_its_web_processes():

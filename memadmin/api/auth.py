@@ -24,6 +24,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core.access import ANONYMOUS, Access
 from memadmin.core.errors import Forbidden, NotFound, Problem, Unavailable
 from memadmin.core.outages import detect_outage
+from memadmin.core.web.server_notes import report_tenant
 from memadmin.memories.traces import recorder
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import Question
@@ -130,6 +131,7 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
         remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
         raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
     tenant = key.agent.tenant
+    report_tenant(request, tenant.lock_path)
     if tenant.is_inactive:
         state = "being deleted" if tenant.deletion_started else "suspended"
         raise Forbidden(f"This key's {tenant.level} is {state}. Ask whoever runs this service.", code="suspended")

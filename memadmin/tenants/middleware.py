@@ -14,6 +14,7 @@ from memadmin.core.access import ANONYMOUS, Access, Permission
 from memadmin.core.errors import Forbidden, Problem
 from memadmin.core.web import links
 from memadmin.core.web.links import API_NAMESPACE, get_route_name
+from memadmin.core.web.server_notes import report_tenant
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended
@@ -93,6 +94,9 @@ def _authorize(request: StaffRequest, rule: str | None) -> None:
     staff_access = get_access(request.user)
     request.access = request.full_access = hosts.restrict_to_host(request, staff_access)
     request.tenant = None
+    # An org's staff have a share apart from its agents', so that they can still revoke a key that floods it.
+    orgs = {org for path in staff_access.paths() for org in path[:1]}
+    report_tenant(request, (orgs.pop() if len(orgs) == 1 else f"~{request.user.pk}", "~staff"))
     if isinstance(rule, Permission):
         require_unsuspended(staff_access)
     paths = {"/".join(path) for path in request.access.paths()}

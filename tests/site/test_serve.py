@@ -4,9 +4,11 @@ import re
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -19,6 +21,7 @@ from memadmin.core.errors import Invalid
 from memadmin.site import periodic_tasks
 from memadmin.site.server import bind_address
 from memadmin.site.server import model as fetching
+from memadmin.site.server.web import THREADS
 from memadmin.tenants.models import Tenant
 from tests import databases
 from tests.live import Installation, wait_for
@@ -86,6 +89,38 @@ def test_a_port_in_use_is_refused_with_one_message(site, server):
 
 
 @pytest.mark.sqlite
+def test_a_second_server_on_one_folder_is_refused(site, server):
+    done = site.attempt("serve", "--port", 0)
+    [message] = done.stderr.splitlines()
+    assert (done.returncode, "Another `memadmin serve` is running" in message) == (1, True)
+    assert (site.data_dir / "address").read_text().strip() == server.url
+
+
+@pytest.mark.parametrize("args", [["--help"], ["serve", "--demo", "--help"], ["serve", "--version"]], ids=" ".join)
+def test_help_makes_no_data_folder(tmp_path, args):
+    assert "memadmin" in Installation(tmp_path / "data", DATABASE_URL=None).run(*args)
+    assert not list(tmp_path.iterdir())
+
+
+def test_half_sent_bodies_keep_nobody_waiting(server, agent):
+    head = b"POST /v1/memories/ HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\nAuthorization: %s\r\n\r\n{"
+    with ExitStack() as stack:
+        for _ in range(2 * THREADS):
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(server.url).port)))
+            client.sendall(head % agent.headers["Authorization"].encode())
+        assert healthy(server)
+        assert agent.get("/v1/memories/", params={"user_id": "carol"}).status_code == 200
+
+
+@pytest.mark.sqlite
+def test_readyz_says_when_the_write_lock_is_stuck(site, server):
+    with closing(sqlite3.connect(site.data_dir / databases.FILE, timeout=60)) as stuck:
+        stuck.execute("BEGIN IMMEDIATE")
+        answer = httpx.get(f"{server.url}/readyz", timeout=60)
+    assert (answer.status_code, answer.text) == (503, "The database is locked.\n")
+
+
+@pytest.mark.sqlite
 def test_a_backup_works_beside_it_and_a_restore_is_refused(site, server, tmp_path):
     site.run("backup", tmp_path / "backup")
     done = site.attempt("restore", tmp_path / "backup", "--yes")
@@ -144,7 +179,8 @@ def test_children_that_die_are_started_again(server):
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -9)])
-def test_no_process_outlives_serve(site, number, status):
+def test_no_process_outlives_serve(tmp_path, number, status):
+    site = Installation(tmp_path, MEMADMIN_EMBEDDING_MODEL="")
     # A shell starts a background command with SIGINT ignored, and `serve` would inherit that.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -16,8 +16,11 @@ from granian.log import LogLevels
 from memadmin.core import startup
 from memadmin.core.outbound import CALLS_TO_ALL, QUEUED_FOR_ALL
 from memadmin.site.server.children import GRACE_SECONDS, exit_with_parent
+from memadmin.site.server.gateway import Gateway
 
 # Some stay free however slow the backends are. Each has a database connection.
+# A thread gives up the interpreter for each row that it reads, and waits this long to get it back from a busy one.
+SWITCH_SECONDS = 0.0002
 THREADS = CALLS_TO_ALL + QUEUED_FOR_ALL + 8
 
 
@@ -26,10 +29,10 @@ def main(ip: str, port: str, workers: str) -> None:
         "memadmin.wsgi:application",
         address=ip,
         port=int(port),
-        interface=Interfaces.WSGI,
+        interface=Interfaces.ASGINL,
         http=HTTPModes.http1,
         workers=int(workers),
-        blocking_threads=THREADS,
+        websockets=False,
         workers_kill_timeout=GRACE_SECONDS,
         log_level=LogLevels.error,
         log_dictconfig=copy.deepcopy(settings.LOGGING),
@@ -51,7 +54,8 @@ def load_application() -> Callable[..., Any]:
 
     threading.Thread(target=flush_periodically, daemon=False).start()
     prepare_search()
-    return application
+    sys.setswitchinterval(SWITCH_SECONDS)
+    return Gateway(application, THREADS)
 
 
 def keep_frames_only(record: logging.LogRecord) -> bool:

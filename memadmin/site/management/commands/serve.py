@@ -1,4 +1,4 @@
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,6 +8,8 @@ from django.db import connection
 
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand, migrate
+from memadmin.core.db.locks import exclusive_lock
+from memadmin.core.errors import Conflict
 from memadmin.core.web.links import remember_address
 from memadmin.site.demo import seed
 from memadmin.site.server import bind_address
@@ -20,6 +22,18 @@ from memadmin.tenants.signin.links import issue_link
 class ServerPart(StrEnum):
     WEB = "web"
     JOBS = "jobs"
+
+
+def claim_folder(claims: ExitStack, parts: list[ServerPart]) -> None:
+    """Refuse to run a part that already runs on this SQLite folder. PostgreSQL may have any number of each."""
+    if connection.vendor != "sqlite":
+        return
+    for part in parts:
+        if not claims.enter_context(exclusive_lock(f"serve-{part}", wait=False)):
+            raise Conflict(
+                f"Another `memadmin serve` is running on {settings.DATA_DIR}. Stop it first, or name another folder in "
+                "MEMADMIN_DATA_DIR. For more web processes, use --workers."
+            )
 
 
 class Command(BaseCommand):
@@ -45,15 +59,17 @@ class Command(BaseCommand):
         reservation, address = (
             (nullcontext(), None) if only == ServerPart.JOBS else bind_address.reserve_port(host, port)
         )
-        with reservation:
-            migrate()
-            fetch_model(self.say)
-            if demo and not seed.is_seeded():
-                self.say("Making up the demo's data. This happens once.")
-                seed.seed_demo()
-        if address:
-            remember_address(address.url)
-        supervise(address, workers=workers, jobs=only != ServerPart.WEB, on_ready=lambda: self.announce(address))
+        with ExitStack() as claims:
+            with reservation:
+                claim_folder(claims, [only] if only else list(ServerPart))
+                migrate()
+                fetch_model(self.say)
+                if demo and not seed.is_seeded():
+                    self.say("Making up the demo's data. This happens once.")
+                    seed.seed_demo()
+            if address:
+                remember_address(address.url)
+            supervise(address, workers=workers, jobs=only != ServerPart.WEB, on_ready=lambda: self.announce(address))
 
     def announce(self, address: bind_address.BindAddress | None) -> None:
         folder = settings.DATA_DIR
