@@ -76,13 +76,17 @@ class _OrgUsage(_Usage):
 
 class FairShare:
     def __init__(self, threads: int, clock: Callable[[], float] = time.monotonic) -> None:
-        self._free = threads
+        self._threads = self._free = threads
         self._clock = clock
         self._paths: OrderedDict[Hashable, TenantPath] = OrderedDict()
         self._orgs: dict[Hashable, _OrgUsage] = {}
         self._queues: dict[Hashable, deque[Turn]] = {}  # For each caller. The one served last comes last.
         self._pruned_at = clock()
         self._recheck: asyncio.TimerHandle | None = None
+
+    @property
+    def is_crowded(self) -> bool:
+        return 2 * self._free <= self._threads
 
     async def acquire(self, caller: Hashable, cost: float) -> Turn:
         """Wait for a thread, or raise `ShareExceeded`."""

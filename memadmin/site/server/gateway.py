@@ -22,6 +22,7 @@ from django.conf import settings
 from django.http import parse_cookie
 
 from memadmin.core import limits
+from memadmin.core.db.engines.sqlite import write_queue
 from memadmin.core.errors import Problem
 from memadmin.core.outages import detect_outage
 from memadmin.core.web.server_notes import REFUSAL_KEY, TENANT_KEY
@@ -82,12 +83,20 @@ class Gateway:
         if environ["PATH_INFO"] in _PROBES:
             return await self._run(self._probe_pool, environ, stream)
         turn = await self._share.acquire(identify_caller(environ), estimate_cost(environ))
+        self._report_crowding()
         answer = _Answer()
         try:
             answer = await self._run(self._pool, environ, stream)
         finally:
             self._share.release(turn, cpu=answer.cpu, path=environ.get(TENANT_KEY))
+            self._report_crowding()
         return answer
+
+    def _report_crowding(self) -> None:
+        if self._share.is_crowded:
+            write_queue.is_crowded.set()
+        else:
+            write_queue.is_crowded.clear()
 
     async def _run(self, pool: ThreadPoolExecutor, environ: Environ, stream: Stream) -> _Answer:
         return await asyncio.get_running_loop().run_in_executor(pool, self._call_application, environ, stream)

@@ -80,6 +80,14 @@ def test_a_writer_that_gives_up_leaves_the_queue_usable(file):
     assert is_locked(f"{file}-writer.lock")
 
 
+def test_writers_give_up_early_while_the_web_server_is_short_of_threads(file, monkeypatch):
+    monkeypatch.setattr(write_queue, "CROWDED_SECONDS", 0)
+    monkeypatch.setattr(write_queue.is_crowded, "is_set", lambda: True)
+    WriteQueue(ProcessLock(file)).acquire(None)
+    with pytest.raises(LockTimeout):
+        WriteQueue(ProcessLock(file)).acquire(3600)
+
+
 def test_a_write_outside_a_transaction_queues_and_a_read_does_not(file, django_db_blocker):
     database = ConnectionHandler({"default": {"ENGINE": "memadmin.core.db.engines.sqlite", "NAME": file}})["default"]
     database.set_timeouts(Timeouts(lock=0))

@@ -10,7 +10,10 @@ from django.db.backends.sqlite3 import base
 from memadmin.core.db.engines.sqlite.write_queue import ProcessLock, WriteQueue
 from memadmin.core.db.timeouts import Timeouts
 
-_WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|REPLACE|CREATE|DROP|ALTER|VACUUM(?!\s+INTO))\b", re.IGNORECASE)
+_WRITE = re.compile(
+    r"\s*(INSERT|UPDATE|DELETE|REPLACE|CREATE|DROP|ALTER|VACUUM(?!\s+INTO)|PRAGMA wal_checkpoint\(TRUNCATE)\b",
+    re.IGNORECASE,
+)
 _LONGEST_BUSY_MS = 2**31 - 1
 
 _queues: dict[str, WriteQueue] = {}  # For each file.

@@ -1,11 +1,11 @@
 """Queues SQLite's writers. Left to itself it has them poll with back-off, and one writer can lose every time."""
 
 import fcntl
-import math
 import os
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 from django.db import OperationalError
@@ -13,6 +13,10 @@ from django.db import OperationalError
 POLL_SECONDS = 0.001
 # A process passes the lock among its threads for this long, so that many short writes share one gap in long work.
 SLICE_SECONDS = 0.05
+CROWDED_SECONDS = 5
+
+# The web server sets it while it is short of threads. Writers then give up early, so that reads go on during long work.
+is_crowded = threading.Event()
 
 
 class LockTimeout(OperationalError):
@@ -30,10 +34,10 @@ class ProcessLock:
         self._writer = os.open(f"{database}-writer.lock", os.O_CREAT | os.O_RDWR, 0o600)
         self.taken_at: float | None = None
 
-    def acquire(self, deadline: float) -> None:
-        _lock_file(self._turnstile, deadline)
+    def acquire(self, is_overdue: Callable[[], bool]) -> None:
+        _lock_file(self._turnstile, is_overdue)
         try:
-            _lock_file(self._writer, deadline)
+            _lock_file(self._writer, is_overdue)
             self.taken_at = time.monotonic()
         finally:
             fcntl.flock(self._turnstile, fcntl.LOCK_UN)
@@ -52,16 +56,22 @@ class WriteQueue:
         self._turns: deque[threading.Event] = deque()
 
     def acquire(self, seconds: float | None) -> None:
-        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        started = time.monotonic()
+
+        def is_overdue() -> bool:
+            waited = time.monotonic() - started
+            return seconds is not None and (waited >= seconds or (waited >= CROWDED_SECONDS and is_crowded.is_set()))
+
         turn = threading.Event()
         try:
             with self._guard:
                 self._turns.append(turn)
                 self._turns[0].set()
-            if not turn.wait(seconds):
-                raise LockTimeout
+            while not turn.wait(SLICE_SECONDS):
+                if is_overdue():
+                    raise LockTimeout
             if self._process_lock and self._process_lock.taken_at is None:
-                self._process_lock.acquire(deadline)
+                self._process_lock.acquire(is_overdue)
         except BaseException:
             self._leave(turn)
             raise
@@ -81,11 +91,11 @@ class WriteQueue:
                 self._turns[0].set()
 
 
-def _lock_file(descriptor: int, deadline: float) -> None:
+def _lock_file(descriptor: int, is_overdue: Callable[[], bool]) -> None:
     """Lock a file by polling, since a call that blocks cannot be given a time-out."""
     while True:
         with suppress(BlockingIOError):
             return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if time.monotonic() >= deadline:
+        if is_overdue():
             raise LockTimeout
         time.sleep(POLL_SECONDS)
