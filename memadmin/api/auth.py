@@ -148,7 +148,7 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
     app_id = request.arguments.get("app_id")
     if request.method == "DELETE" and isinstance(app_id, str) and not tenant.app_id:
         # Such an app looks empty to this key, so the delete would otherwise claim success.
-        suspension.require_writable(request.access, (tenant, app_id))
+        suspension.require_active(request.access, (tenant, app_id))
 
 
 def _get_url_name(request: HttpRequest) -> str | None:
