@@ -1,22 +1,25 @@
-"""Stands in for `serve`'s schedule and its job worker."""
+"""Stands in for the job worker, on the test's own thread."""
 
-from unittest import mock
+from django.apps import apps
 
-from django_tasks_db.models import DBTaskResult
-
+from memadmin.core import job_queue
 from memadmin.insights.surveys.models import Survey
-from memadmin.site import periodic_tasks
 from memadmin.site.models import TaskSchedule
+from memadmin.site.periodic_tasks import PERIODIC_TASKS, run_queued_tasks
+from memadmin.site.scheduler import Scheduler
 
 OUTSIDE_A_TRANSACTION = {"empty_write_ahead_log"}  # These cannot run inside a test's.
 
 
 def run_queued():
-    """Run every queued task, and those that they queue."""
-    while queued := DBTaskResult.objects.order_by("-priority", "enqueued_at").first():
-        task, args = queued.task, queued.args_kwargs["args"]
-        queued.delete()
-        task.call(*args)
+    """Send the queued mail, and run every queued job and those that they queue."""
+    run_queued_tasks()
+    while entry := job_queue.select_ready().first():
+        job = apps.get_model(entry.model).objects.filter(pk=entry.job_id).first()
+        if job:
+            job.run()
+        else:
+            entry.delete()
 
 
 def run_surveys():
@@ -29,13 +32,13 @@ class Worker:
 
     def __init__(self):
         TaskSchedule.objects.all().delete()
+        self._scheduler = Scheduler()
 
     def tick(self):
-        """Do the periodic tasks that are due, without the queue's overhead, and then the jobs that they start."""
-        due = []
-        with mock.patch.object(periodic_tasks, "enqueue", due.append):
-            periodic_tasks.enqueue_due()
-        for periodic_task in (periodic_tasks.PERIODIC_TASKS[name] for name in due if name not in OUTSIDE_A_TRANSACTION):
-            while periodic_task.work() and periodic_task.in_parts:
-                pass
+        """Do the periodic tasks that are due, letting their errors through, and then the jobs that they start."""
+        due = set(self._scheduler.list_due()) - OUTSIDE_A_TRANSACTION
+        for name, periodic_task in PERIODIC_TASKS.items():
+            if name in due and self._scheduler.claim(name):
+                while periodic_task.work() and periodic_task.in_parts:
+                    pass
         run_queued()

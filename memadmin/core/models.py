@@ -7,7 +7,10 @@ from django.db import connection, models
 from django.utils import timezone
 
 from memadmin.core.errors import Conflict
+from memadmin.core.job_queue import QueuedJob
 from memadmin.core.secrets import SECRET_SETTINGS
+
+__all__ = ["OutboxMessage", "QueuedJob", "SecretMark"]
 
 
 class OutboxMessage(models.Model):

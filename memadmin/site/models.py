@@ -9,7 +9,7 @@ __all__ = ["Decision", "TaskSchedule", "TenantCount"]
 
 
 class TaskSchedule(models.Model):
-    """When a periodic task is next due. One that has no row is due now."""
+    """When a periodic task is next due. One that has no row is due now, or is too frequent to have one."""
 
     name = models.CharField(max_length=60, primary_key=True)
     due_at = models.DateTimeField()

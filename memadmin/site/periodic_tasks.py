@@ -1,23 +1,15 @@
-"""Work that recurs. `serve` queues each periodic task when it is due, and the worker does it."""
+"""Work that recurs. `site.scheduler` runs each periodic task when it is due."""
 
-import logging
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
 from django.contrib.sessions.backends.db import SessionStore
-from django.db import DatabaseError, close_old_connections
-from django.db.models import Q
-from django.utils import timezone
-from django_tasks import task
 from django_tasks_db.models import DBTaskResult
 
 from memadmin.agents.events import prune_events
 from memadmin.agents.extraction import sources
 from memadmin.audit.verification import verify_due_chains
-from memadmin.core.db.locking import locked, name_lock
-from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled_jobs
 from memadmin.insights.corrections import copies, upgrade
@@ -38,13 +30,10 @@ from memadmin.privacy.erasure.jobs import start_due_rounds
 from memadmin.privacy.requests.intake import send_reminders
 from memadmin.privacy.retention.runs import start_due_runs
 from memadmin.site.backup.restores import drop_unfinished_restore
-from memadmin.site.models import TaskSchedule
 from memadmin.site.tenant_admin import deletion
 from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
-
-logger = logging.getLogger(__name__)
 
 TICK_SECONDS = 5
 
@@ -53,19 +42,25 @@ TICK_SECONDS = 5
 class PeriodicTask:
     work: Callable[[], object]
     every: timedelta
-    in_parts: bool = False  # It does a little at a time, and returns how much, so that other work gets its turn.
+    in_parts: bool = False  # It does a little at a time, and returns how much. It is called until that is nothing.
     at_start: bool = False  # Something that happened while no server ran may have left work for it.
 
+    @property
+    def has_stored_schedule(self) -> bool:
+        """Each worker times the frequent tasks for itself, since storing those times would keep an idle one writing."""
+        return self.every >= timedelta(minutes=1)
 
-def prune_tasks() -> None:
-    """Drop the rows of finished tasks, and of those that a killed worker left running."""
-    now = timezone.now()
-    is_old = Q(finished_at__lt=now - timedelta(hours=1)) | Q(started_at__lt=now - timedelta(days=7))
-    DBTaskResult.objects.filter(is_old).delete()
+
+def run_queued_tasks() -> None:
+    """Run what was queued through django-tasks, such as mail. Each row is deleted first, so none runs twice."""
+    for queued in DBTaskResult.objects.ready():
+        deleted, _ = DBTaskResult.objects.filter(pk=queued.pk).ready().delete()
+        if deleted:
+            queued.task.call(*queued.args_kwargs["args"], **queued.args_kwargs["kwargs"])
 
 
 PERIODIC_TASKS = {
-    "resume_stalled": PeriodicTask(resume_stalled_jobs, timedelta(seconds=30), at_start=True),
+    "resume_stalled": PeriodicTask(resume_stalled_jobs, timedelta(minutes=1), at_start=True),
     "settle_pending": PeriodicTask(reconciliation.reconcile_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "follow_writes": PeriodicTask(scans.follow_changes, timedelta(seconds=TICK_SECONDS), in_parts=True),
     "remove_retracted_copies": PeriodicTask(copies.process_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
@@ -95,61 +90,5 @@ PERIODIC_TASKS = {
     "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_attempts": PeriodicTask(prune_attempts, timedelta(hours=1)),
     "prune_invitations": PeriodicTask(prune_invitations, timedelta(days=1)),
-    "prune_tasks": PeriodicTask(prune_tasks, timedelta(hours=1)),
+    "run_queued_tasks": PeriodicTask(run_queued_tasks, timedelta(seconds=TICK_SECONDS)),
 }
-
-
-@task(priority=-10)  # Behind the jobs that someone is waiting for.
-def run_periodic_task(name: str) -> None:
-    """Do a periodic task, unless another worker is doing it now."""
-    try:
-        periodic_task = PERIODIC_TASKS[name]
-        with exclusive_lock(f"periodic_tasks/{name}", wait=False) as acquired:
-            if not acquired:
-                return
-            amount_done = periodic_task.work()
-        if periodic_task.in_parts and amount_done:
-            enqueue(name)
-    except Exception:
-        # Caught here because django-tasks would store the message. The task is tried again when it is next due.
-        logger.exception("The periodic task %s failed", name)
-
-
-@locked(name_lock("periodic_tasks"))
-def enqueue(name: str) -> None:
-    """Queue a periodic task, unless it is waiting already."""
-    waiting = DBTaskResult.objects.ready().filter(task_path=run_periodic_task.module_path)
-    if not waiting.filter(args_kwargs__args__0=name).exists():
-        run_periodic_task.enqueue(name)
-
-
-@locked(name_lock("periodic_tasks"))
-def enqueue_due(*, starting: bool = False) -> None:
-    """Queue the periodic tasks that are due, and store when each is next due.
-
-    Write transactions take turns, so of several servers only the first finds a task due.
-    """
-    now = timezone.now()
-    due_times = dict(TaskSchedule.objects.values_list("name", "due_at"))
-    schedules = []
-    for name, periodic_task in PERIODIC_TASKS.items():
-        next_due_at = now + periodic_task.every
-        # A stored time that is more than one interval away means that the clock has been put back.
-        is_early = now < due_times.get(name, now) <= next_due_at
-        if not is_early or (starting and periodic_task.at_start):
-            enqueue(name)
-            schedules.append(TaskSchedule(name=name, due_at=next_due_at))
-    TaskSchedule.objects.bulk_create(schedules, update_conflicts=True, unique_fields=["name"], update_fields=["due_at"])
-
-
-def run_scheduler() -> None:
-    """Queue each periodic task when it is due, for ever."""
-    starting = True
-    while True:
-        try:
-            close_old_connections()
-            enqueue_due(starting=starting)
-            starting = False
-        except DatabaseError:
-            logger.exception("Could not queue the periodic tasks")
-        time.sleep(TICK_SECONDS)

@@ -3,7 +3,7 @@
 from django.apps import apps
 from django_tasks_db.models import DBTaskResult
 
-from memadmin.core.models import OutboxMessage, SecretMark
+from memadmin.core.models import OutboxMessage, QueuedJob, SecretMark
 from memadmin.people.data_registry import DataSource
 from memadmin.site.backup.models import Decision
 from memadmin.site.models import TaskSchedule
@@ -20,7 +20,8 @@ EXEMPT_STORES = {
     "They serve staff's sign-in.": tuple(
         model for label in _STAFF_ONLY for model in apps.get_app_config(label).get_models(include_auto_created=True)
     ),
-    "A task carries only a job's number or a periodic task's name, and never stores an error's text.": (DBTaskResult,),
+    "A task carries only a row's number, and is deleted before it runs.": (DBTaskResult,),
+    "It holds only a running job's number, its tenant's path, and times.": (QueuedJob,),
     "It holds only the names of periodic tasks, and times.": (TaskSchedule,),
     "They are the product's own styles and scripts.": ("staticfiles",),
 }

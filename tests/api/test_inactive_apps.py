@@ -176,7 +176,6 @@ def test_a_deleted_apps_id_works_again_once_a_new_app_has_it(api, app):
 
 
 def test_an_acknowledged_extraction_waits_out_a_suspension(api, app, settings):
-    settings.TASKS = {"default": {"BACKEND": "django_tasks.backends.dummy.DummyBackend"}}
     with FakeChat() as chat:
         settings.PRIVATE_HOSTS = [f"127.0.0.1:{chat.port}"]
         configuration.save_extractor(

@@ -1,13 +1,15 @@
 from datetime import timedelta
 
 import pytest
-from django_tasks_db.models import DBTaskResult
 
-from memadmin.core import jobs
+from memadmin.core import job_queue, jobs
 from memadmin.core.errors import Conflict
+from memadmin.core.job_queue import QueuedJob
 from memadmin.memories.models import PeopleScan
+from tests.live import wait_for
+from tests.worker import run_queued
 
-PAST_THE_LEASE = jobs.LEASE + timedelta(seconds=1)
+PAST_THE_LEASE = job_queue.LEASE + timedelta(seconds=1)
 
 
 class Killed(BaseException):
@@ -41,15 +43,16 @@ def raising(error):
 
 def work(job):
     """As a worker does."""
-    jobs.run_job.call(job._meta.label, job.pk)
+    run_queued()
     job.refresh_from_db()
 
 
 def test_a_job_is_queued_once_by_its_id_and_runs_once(job):
     job.start()
+    assert list(QueuedJob.objects.values_list("model", "job_id")) == [("memories.PeopleScan", job.pk)]
     work(job)
-    work(job)
-    assert [task.args_kwargs["args"] for task in DBTaskResult.objects.all()] == [["memories.PeopleScan", job.pk]]
+    job.run()
+    assert not QueuedJob.objects.exists()
     assert (job.state, job.position, job.done) == ("done", 3, [0, 1, 2])
 
 
@@ -57,13 +60,11 @@ def test_a_killed_job_goes_on_from_its_position_once_its_lease_runs_out(job, tim
     job.before[2] = raising(Killed)
     with pytest.raises(Killed):
         work(job)
-    jobs.resume_stalled_jobs()
     work(job)
-    assert (job.state, job.done, DBTaskResult.objects.count()) == ("running", [0, 1], 1)
+    assert (job.state, job.done, QueuedJob.objects.count()) == ("running", [0, 1], 1)
     time_machine.shift(PAST_THE_LEASE)
-    jobs.resume_stalled_jobs()
     work(job)
-    assert (job.state, job.done, DBTaskResult.objects.count()) == ("done", [0, 1, 2], 2)
+    assert (job.state, job.done, QueuedJob.objects.count()) == ("done", [0, 1, 2], 0)
 
 
 def test_a_slow_worker_gives_way_to_the_one_that_took_over(job, time_machine):
@@ -100,3 +101,54 @@ def test_a_job_that_kills_every_worker_is_given_up(job, time_machine):
         time_machine.shift(PAST_THE_LEASE)
     work(job)
     assert (job.state, job.done) == ("failed", [])
+
+
+def test_a_running_job_that_the_queue_lacks_is_queued_once(job):
+    QueuedJob.objects.all().delete()
+    for _ in range(3):
+        jobs.resume_stalled_jobs()
+    assert [entry.owner for entry in job_queue.select_ready()] == [job.tenant.path]
+
+
+def test_a_job_that_is_given_back_can_go_on_at_once(job):
+    turns = job.run_in_turns(should_pause=lambda: True)
+    next(turns)
+    assert not job_queue.select_ready().exists()
+    turns.close()
+    work(job)
+    assert (job.state, job.done) == ("done", [0, 1, 2])
+
+
+def test_a_job_that_is_cancelled_while_paused_takes_no_further_step(job):
+    turns = job.run_in_turns(should_pause=lambda: True)
+    next(turns)
+    PeopleScan.objects.update(state="failed", leased_until=None)
+    assert list(turns) == []
+    assert (job.done, QueuedJob.objects.count()) == ([0], 0)
+
+
+def test_a_step_that_outlasts_the_lease_keeps_the_job(transactional_db, job, time_machine, monkeypatch):
+    def take_long():
+        time_machine.shift(PAST_THE_LEASE)
+        wait_for(lambda: not job_queue.select_ready().exists(), "a heartbeat")
+        PeopleScan.objects.get().run()
+
+    monkeypatch.setattr(job_queue, "HEARTBEAT_SECONDS", 0.01)
+    job.before[1] = take_long
+    work(job)
+    assert (job.state, job.done) == ("done", [0, 1, 2])
+
+
+def test_jobs_that_go_one_at_a_time_wait_only_for_their_owners_earlier_ones(app, project, monkeypatch):
+    monkeypatch.setattr(PeopleScan, "one_at_a_time", True)
+    first, second, others = scans = [PeopleScan.objects.create(tenant=tenant) for tenant in (app, app, project)]
+    for scan in scans:
+        scan.start()
+    assert [entry.job_id for entry in job_queue.list_next(per_owner=4)] == [first.pk, others.pk]
+    first.run()
+    assert [entry.job_id for entry in job_queue.list_next(per_owner=4)] == [second.pk, others.pk]
+
+
+@pytest.mark.parametrize("model", jobs.list_job_models())
+def test_every_job_model_can_find_its_owner(db, model):
+    assert model(pk=1).find_owner() == ""

@@ -13,6 +13,7 @@ from django.urls import reverse
 from memadmin.core.db.engines.postgresql.base import find_unmet_requirement
 from memadmin.core.secrets import SECRET_SETTINGS
 from memadmin.site import periodic_tasks
+from memadmin.site.scheduler import Scheduler
 from tests import databases
 from tests.live import Installation, wait_for
 from tests.site.test_monitoring import BEARER, TOKEN, samples
@@ -91,17 +92,17 @@ def test_a_periodic_task_is_not_done_twice_at_once(monkeypatch):
         finish.wait(60)
 
     def as_another_worker():
-        periodic_tasks.run_periodic_task.call("slow")
+        Scheduler().run("slow")
         connection.close()
 
     monkeypatch.setitem(periodic_tasks.PERIODIC_TASKS, "slow", periodic_tasks.PeriodicTask(work, timedelta(0)))
     with ThreadPoolExecutor() as pool:
         pool.submit(as_another_worker)
         wait_for(lambda: runs, "the first worker")
-        periodic_tasks.run_periodic_task.call("slow")
+        Scheduler().run("slow")
         finish.set()
     assert len(runs) == 1
-    periodic_tasks.run_periodic_task.call("slow")
+    Scheduler().run("slow")
     assert len(runs) == 2
 
 

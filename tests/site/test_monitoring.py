@@ -1,14 +1,17 @@
 import json
 import logging
+from datetime import timedelta
 
 import pytest
 from django.db import OperationalError, connection
+from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from memadmin.core.logs import JsonFormatter, TextFormatter
 from memadmin.privacy.erasure.models import CleanUp
-from memadmin.site import periodic_tasks
+from memadmin.site.models import TaskSchedule
 from memadmin.site.monitoring import metrics, probes
+from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from memadmin.tenants.models import Tenant
 from tests.live import Installation
 
@@ -53,10 +56,11 @@ def test_requests_are_counted_by_route_and_nothing_that_a_caller_wrote_is_a_labe
 
 
 def test_metrics_show_jobs_the_queue_and_a_database_that_is_down(scrape, monkeypatch):
+    TaskSchedule.objects.bulk_create(TaskSchedule(name, timezone.now() + timedelta(1)) for name in PERIODIC_TASKS)
     CleanUp.objects.create(state="failed")
-    periodic_tasks.enqueue("purge_due")
+    CleanUp.objects.create().start()
     found = scrape()
-    assert [found["memadmin_jobs", "privacy.cleanup", state] for state in ("failed", "running")] == [1, 0]
+    assert [found["memadmin_jobs", "privacy.cleanup", state] for state in ("failed", "running")] == [1, 1]
     assert found["memadmin_tasks_waiting",] == found["memadmin_database_up",] == 1
     assert found["memadmin_task_wait_seconds",] > 0
     monkeypatch.setattr(metrics, "_measure_jobs", fail)

@@ -14,7 +14,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 from django.db import OperationalError
-from django_tasks_db.models import DBTaskResult
 
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
@@ -162,8 +161,8 @@ def test_the_log_holds_no_path_text_or_key(site, server, agent):
 
 def test_the_worker_does_every_periodic_task(site, server):
     def done():
-        rows = site.query(f"SELECT args_kwargs FROM {DBTaskResult._meta.db_table} WHERE status = 'SUCCESSFUL'")
-        return {json.loads(arguments)["args"][0] for [arguments] in rows} >= set(periodic_tasks.PERIODIC_TASKS)
+        stored = {name for name, task in periodic_tasks.PERIODIC_TASKS.items() if task.has_stored_schedule}
+        return {name for [name] in site.query("SELECT name FROM site_taskschedule")} >= stored
 
     wait_for(done, "the periodic tasks")
     assert "The periodic task" not in server.log
@@ -206,7 +205,6 @@ def test_once_it_has_stopped_the_database_file_holds_every_write(tmp_path):
 
 CUT_SHORT = """
 from django.utils import timezone
-from django_tasks_db.models import DBTaskResult
 from memadmin.core.access import COMMAND
 from memadmin.memories.write import bulk, edits
 from memadmin.memories.models import Batch
@@ -219,7 +217,6 @@ member = members.grant_role(COMMAND, "sam@example.com", role=Role.SUPPORT, tenan
 added = edits.add_memories(COMMAND, project, [{"memory": f"Fact {n}", "user_id": "alice"} for n in range(201)])
 bulk.start_batch(COMMAND, bulk.create_draft(COMMAND, member, "delete", [outcome.memory.handle for outcome in added]))
 Batch.objects.update(position=next(Batch.objects.get().steps()), attempts=1, leased_until=timezone.now())
-DBTaskResult.objects.get().claim("a worker that was then killed")
 """
 
 

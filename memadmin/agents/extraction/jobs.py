@@ -6,7 +6,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist
 from django.utils import timezone
 
@@ -21,7 +20,7 @@ from memadmin.agents.messages.turns import Turn
 from memadmin.agents.models import Call, Key
 from memadmin.backends.contract import Add, Outcome
 from memadmin.backends.memory import Memory
-from memadmin.core import limits, outbound
+from memadmin.core import limits
 from memadmin.core.access import Permission
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Forbidden, Unavailable
@@ -111,9 +110,6 @@ def run_extraction(job: Extraction) -> Iterator[int]:
 def _extract_windows(job: Extraction) -> Iterator[int]:
     while window := _get_next_window(job):
         turns = [Turn(message.role, message.text) for message in window]
-        # For each batch, two budgets for each of two answers, and each may be tried several times.
-        if not job.extend_lease(len(_split_into_batches(turns)) * 4 * outbound.ATTEMPTS * settings.EXTRACTOR_SECONDS):
-            return
         key = _get_unrevoked_key(job)
         suspension.require_active(get_key_access(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
@@ -230,7 +226,7 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
 
 def _extract_batch(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact]:
     service = endpoint.build_service(extractor)
-    if service.is_stalled:  # Otherwise a queue of adds would delay every other job.
+    if service.is_stalled:  # Otherwise a queue of adds would each wait for the same timeout.
         raise service.make_timeout_error()
     try:
         return endpoint.extract_facts(extractor, turns, guidance)

@@ -6,7 +6,8 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.utils import timezone
 
-from memadmin.core.jobs import LEASE, Job
+from memadmin.core.job_queue import LEASE
+from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.memories.models import Revision
 from memadmin.tenants.models import Tenant
@@ -27,18 +28,21 @@ class Extractor(models.Model):
 class Extraction(Job):
     """An add whose facts are being extracted. Its position counts messages."""
 
+    lane = Job.Lane.MODEL
+
     key = models.ForeignKey("agents.Key", models.CASCADE, related_name="+")
     fault = models.TextField(blank=True)  # Why some messages were stored as they are.
     instructed = models.BooleanField(default=False)  # Whether the add, or its project at the time, had instructions.
     waits = models.PositiveSmallIntegerField(default=0)  # How often it has waited for the endpoint, at this position.
     retryable = models.BooleanField(default=False)  # It failed because the model did, and keeps its messages.
 
-    def extend_lease(self, seconds: float) -> bool:
-        """Keep the lease through a call that may outlast it. Return False if another worker has the job by now."""
-        return self._save_if_leased(leased_until=timezone.now() + LEASE + timedelta(seconds=seconds))
+    def find_owner(self) -> str:
+        """Return the app that the add is for, since a project's key may write for many."""
+        paths = self.messages.values_list("project__path", "app_id")
+        return "/".join(filter(None, paths.first() or ()))
 
     def postpone(self, pause: timedelta = LEASE) -> None:
-        """End this run, and leave the job to be queued again when a new lease has run out."""
+        """End this run, and leave the job to be taken again when a new lease has run out."""
         leased = self._row().filter(leased_until=self.leased_until)
         leased.update(leased_until=timezone.now() + pause, attempts=0, waits=self.waits)
 

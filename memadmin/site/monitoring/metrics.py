@@ -6,15 +6,15 @@ from importlib.metadata import version
 
 from django.apps import apps
 from django.db import DatabaseError
-from django.db.models import Count, Min
+from django.db.models import Count
 from django.utils import timezone
-from django_tasks_db.models import DBTaskResult
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
 from memadmin.backends.embedder import has_model
 from memadmin.core.jobs import Job
+from memadmin.site.scheduler import measure_backlog
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # With it, each process counts in a file there, and any can add them up.
 
@@ -65,7 +65,7 @@ def _measure_jobs() -> Metric:
 
 
 def _measure_queue() -> Iterator[Metric]:
-    waiting = DBTaskResult.objects.ready().aggregate(count=Count("pk"), since=Min("enqueued_at"))
-    longest = (timezone.now() - waiting["since"]).total_seconds() if waiting["since"] else 0
-    yield GaugeMetricFamily("memadmin_tasks_waiting", "Jobs and periodic tasks that are queued.", waiting["count"])
+    count, since = measure_backlog()
+    longest = (timezone.now() - since).total_seconds() if since else 0
+    yield GaugeMetricFamily("memadmin_tasks_waiting", "Jobs and periodic tasks that are queued.", count)
     yield GaugeMetricFamily("memadmin_task_wait_seconds", "How long the oldest of them has waited.", longest)

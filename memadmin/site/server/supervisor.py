@@ -1,7 +1,6 @@
 """Keeps the web server and the job worker running until a signal says to stop."""
 
 import signal
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -12,7 +11,6 @@ from django.db import DatabaseError
 
 from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.errors import Problem
-from memadmin.site import periodic_tasks
 from memadmin.site.monitoring import metrics
 from memadmin.site.server import children
 from memadmin.site.server.bind_address import BindAddress, is_healthy
@@ -51,9 +49,6 @@ def supervise(address: BindAddress | None, *, workers: int, jobs: bool, on_ready
         if jobs:
             running.append(ChildProcess("job worker", "memadmin.site.server.worker", env=env))
         on_ready()
-        # On a thread, since it may wait long for the database, and a signal must not.
-        # With no worker here too: periodic tasks that pile up are how the metrics show that there is none anywhere.
-        threading.Thread(target=periodic_tasks.run_scheduler, daemon=True).start()
         while not signals:
             for child in running:
                 child.restart_if_stopped()

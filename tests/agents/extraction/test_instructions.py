@@ -21,11 +21,6 @@ SAID = "I have asthma"
 GUIDES = [{"excludes": "health"}, {"includes": "diet"}, {"custom_instructions": "No health."}]
 
 
-@pytest.fixture(autouse=True)
-def _no_worker(settings):
-    settings.TASKS = {"default": {"BACKEND": "django_tasks.backends.dummy.DummyBackend"}}
-
-
 @pytest.fixture
 def plain_chat(chat, project):
     """An extractor whose project has no instructions."""

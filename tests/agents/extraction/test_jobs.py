@@ -33,11 +33,6 @@ TALK = [
 AS_THEY_ARE = ["Never", TALK[1]["content"]]
 
 
-@pytest.fixture(autouse=True)
-def _no_worker(settings):
-    settings.TASKS = {"default": {"BACKEND": "django_tasks.backends.dummy.DummyBackend"}}
-
-
 def add(api, messages=TALK, status=200, **options):
     return api.post("/v3/memories/add/", {"messages": messages, "user_id": "alice", **options}, status)
 

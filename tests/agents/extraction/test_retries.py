@@ -28,8 +28,7 @@ SAID = "I have asthma"
 
 
 @pytest.fixture(autouse=True)
-def clock(settings):
-    settings.TASKS = {"default": {"BACKEND": "django_tasks.backends.dummy.DummyBackend"}}
+def clock():
     with time_machine.travel(timezone.now()) as traveller:
         yield traveller
 

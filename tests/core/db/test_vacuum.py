@@ -13,7 +13,7 @@ PURGE = """
 from django.conf import settings
 from memadmin.core.access import COMMAND
 from memadmin.memories.write import edits, trash
-from memadmin.site.periodic_tasks import run_periodic_task
+from memadmin.site.scheduler import Scheduler
 from memadmin.tenants.tree import add_tenant
 
 def on_disk():
@@ -23,7 +23,7 @@ project = add_tenant(COMMAND, "acme/bot")
 [added] = edits.add_memories(COMMAND, project, [{"memory": "Keeps a quokka", "user_id": "alice"}])
 trash.purge_memory(COMMAND, trash.delete_memory(COMMAND, added.memory.handle).memory.handle)
 print(on_disk())
-run_periodic_task.call("empty_write_ahead_log")
+Scheduler().run("empty_write_ahead_log")
 print(on_disk())
 """
 
