@@ -150,7 +150,6 @@ class Job(models.Model):
         elif self.attempts >= MAX_ATTEMPTS:
             self._save_if_leased(state=self.State.FAILED, error=_UNEXPECTED)
 
-    @locked()  # In a transaction, it takes its turn among SQLite's writers.
     def _renew_lease(self, position: int) -> bool:
         return self._save_if_leased(position=position, attempts=1, leased_until=timezone.now() + LEASE)
 

@@ -4,6 +4,7 @@ import pytest
 
 from memadmin.core import job_queue, jobs
 from memadmin.core.errors import Conflict
+from memadmin.core.job_dispatcher import JobDispatcher
 from memadmin.core.job_queue import QueuedJob
 from memadmin.memories.models import PeopleScan
 from tests.live import wait_for
@@ -127,6 +128,7 @@ def test_a_job_that_is_cancelled_while_paused_takes_no_further_step(job):
     assert (job.done, QueuedJob.objects.count()) == ([0], 0)
 
 
+@pytest.mark.postgresql
 def test_a_step_that_outlasts_the_lease_keeps_the_job(transactional_db, job, time_machine, monkeypatch):
     def take_long():
         time_machine.shift(PAST_THE_LEASE)
@@ -152,3 +154,9 @@ def test_jobs_that_go_one_at_a_time_wait_only_for_their_owners_earlier_ones(app,
 @pytest.mark.parametrize("model", jobs.list_job_models())
 def test_every_job_model_can_find_its_owner(db, model):
     assert model(pk=1).find_owner() == ""
+
+
+def test_looking_for_jobs_takes_one_read(db, django_assert_num_queries):
+    with django_assert_num_queries(1) as queries:
+        JobDispatcher(4).dispatch()
+    assert queries[0]["sql"].startswith("SELECT")

@@ -7,11 +7,9 @@ from datetime import timedelta
 
 import pytest
 from django.db import OperationalError, connection
-from django.test.utils import CaptureQueriesContext
 
 from memadmin.core import job_queue, job_turns, jobs
 from memadmin.core.access import COMMAND
-from memadmin.core.job_dispatcher import JobDispatcher
 from memadmin.memories.models import PeopleScan
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.site import scheduler
@@ -20,7 +18,8 @@ from memadmin.site.server import worker
 from memadmin.tenants.tree import add_tenant
 from tests.live import wait_for
 
-pytestmark = pytest.mark.django_db(transaction=True)
+# SQLite's test database is in memory, where a reader fails if another thread writes. `test_serve` covers its file.
+pytestmark = [pytest.mark.postgresql, pytest.mark.django_db(transaction=True)]
 
 
 @pytest.fixture(autouse=True)
@@ -123,9 +122,3 @@ def test_the_worker_outlasts_an_outage_and_logs_it_once(monkeypatch, caplog):
     with working():
         wait_for(have_all_ended, "the job")
     assert caplog.text.count("waits for the database") == 1
-
-
-def test_looking_for_jobs_takes_one_read():
-    with CaptureQueriesContext(connection) as queries:
-        JobDispatcher(4).dispatch()
-    assert [query["sql"].split()[0] for query in queries] == ["SELECT"]
