@@ -1,6 +1,7 @@
 """Keeps the messages that facts came from, for as long as one of those facts is kept."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -16,7 +17,7 @@ from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.locking import locked
+from memadmin.core.db.contention import LONG_WAIT, LockBusy, delete_unlocked, locked_if_free
 from memadmin.memories import people_index
 from memadmin.memories.masking.policy import MaskingPolicy
 from memadmin.memories.models import Revision
@@ -108,9 +109,7 @@ def prune_messages() -> int:
     now = timezone.now()
     old = Extraction.objects.filter(created_at__lt=now - events.LIFETIME).exclude(state=Extraction.State.RUNNING)
     _change_by_app(SourceMessage.objects.filter(extraction__in=old), lambda messages: messages.update(extraction=None))
-    emptied = old.filter(messages=None)
-    for pks in chunks(list(emptied.values_list("pk", flat=True))):
-        emptied.filter(pk__in=pks).delete()
+    delete_unlocked(old.filter(~Exists(SourceMessage.objects.filter(extraction=OuterRef("pk")))))
     due = _exclude_running(SourceMessage.objects.filter(drop_at__lte=now))
     due = due.exclude(pk__in=get_retryable_messages().values("pk"))
     return _change_by_app(due, _delete_unless_held)
@@ -122,9 +121,10 @@ def _change_by_app(messages: QuerySet[SourceMessage], change: Callable[[QuerySet
     for project_id, app_id in list(messages.values_list("project", "app_id").distinct()):
         lock_path = Tenant.objects.get(pk=project_id).get_app_lock_path(app_id)
         of_app = messages.filter(project=project_id, app_id=app_id)
-        for pks in chunks(list(of_app.values_list("pk", flat=True))):
-            with locked(lock_path):
-                changed += change(of_app.filter(pk__in=pks))
+        with suppress(LockBusy):  # The app is left for the next time.
+            for pks in chunks(list(of_app.values_list("pk", flat=True))):
+                with locked_if_free(lock_path, seconds=LONG_WAIT):
+                    changed += change(of_app.filter(pk__in=pks))
     return changed
 
 
