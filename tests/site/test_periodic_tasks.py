@@ -131,7 +131,7 @@ def test_what_earlier_releases_queued_still_runs(scheduler, app):
     mail = mail_reset.enqueue(0)
 
     run_data_migration("site", "0003_periodic_task_path", "rename_queued_tasks")
-    run_data_migration("site", "0006_job_queue", "hand_over_queued_tasks")
+    run_data_migration("site", "0007_job_queue", "hand_over_queued_tasks")
 
     assert str(DBTaskResult.objects.get().pk) == mail.id
     assert tick(Scheduler()) == FREQUENT | AT_START | {"clear_sessions", "purge_due"}

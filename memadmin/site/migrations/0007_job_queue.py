@@ -18,7 +18,7 @@ def hand_over_queued_tasks(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) 
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("site", "0005_model_names"),
+        ("site", "0006_counted_events"),
     ]
 
     operations = [migrations.RunPython(hand_over_queued_tasks, migrations.RunPython.noop)]
