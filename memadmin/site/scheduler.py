@@ -86,8 +86,9 @@ class Scheduler:
         return True
 
     def _run_on_thread(self, name: str) -> None:
-        close_old_connections()
+        close_old_connections()  # Before and after, as Django does around a request.
         self.run(name)
+        close_old_connections()
 
 
 def measure_backlog() -> tuple[int, datetime | None]:

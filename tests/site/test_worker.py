@@ -26,6 +26,7 @@ pytestmark = [pytest.mark.postgresql, pytest.mark.django_db(transaction=True)]
 def tasks(settings, monkeypatch):
     """The periodic tasks of a worker with two threads, which pauses a job after every step."""
     settings.JOB_THREADS = 2
+    monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", 0)  # So that no thread leaves one open.
     monkeypatch.setattr(job_turns, "TURN_SECONDS", 0)
     monkeypatch.setattr(worker, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(scheduler, "SLOW_SECONDS", 0)
