@@ -39,7 +39,7 @@ class ShareExceeded(Problem):
 
 
 @dataclass(eq=False)
-class Turn:
+class ThreadTurn:
     caller: Hashable
     cost: float  # The CPU time that it is expected to take.
     granted: asyncio.Event = field(default_factory=asyncio.Event)
@@ -52,7 +52,7 @@ class _Usage:
     """What a tenant or an org is running, and has run lately."""
 
     seen_at: float
-    turns: set[Turn] = field(default_factory=set)
+    turns: set[ThreadTurn] = field(default_factory=set)
     mean_cost: float = 0
     _cpu: float = 0
 
@@ -80,7 +80,7 @@ class FairShare:
         self._clock = clock
         self._paths: OrderedDict[Hashable, TenantPath] = OrderedDict()
         self._orgs: dict[Hashable, _OrgUsage] = {}
-        self._queues: dict[Hashable, deque[Turn]] = {}  # For each caller. The one served last comes last.
+        self._queues: dict[Hashable, deque[ThreadTurn]] = {}  # For each caller. The one served last comes last.
         self._pruned_at = clock()
         self._recheck: asyncio.TimerHandle | None = None
 
@@ -88,7 +88,7 @@ class FairShare:
     def is_crowded(self) -> bool:
         return 2 * self._free <= self._threads
 
-    async def acquire(self, caller: Hashable, cost: float) -> Turn:
+    async def acquire(self, caller: Hashable, cost: float) -> ThreadTurn:
         """Wait for a thread, or raise `ShareExceeded`."""
         turn = self.enqueue(caller, cost)
         if not turn.granted.is_set():
@@ -100,13 +100,13 @@ class FairShare:
             raise ShareExceeded
         return turn
 
-    def enqueue(self, caller: Hashable, cost: float) -> Turn:
-        turn = Turn(caller, cost)
+    def enqueue(self, caller: Hashable, cost: float) -> ThreadTurn:
+        turn = ThreadTurn(caller, cost)
         self._queues.setdefault(caller, deque()).append(turn)
         self._dispatch()
         return turn
 
-    def release(self, turn: Turn, *, cpu: float, path: TenantPath | None) -> None:
+    def release(self, turn: ThreadTurn, *, cpu: float, path: TenantPath | None) -> None:
         """End a turn, given the CPU time that it took, and its tenant if that came out."""
         self._free += 1
         for usage in turn.usages:
@@ -171,7 +171,7 @@ class FairShare:
             org.tenants[path] = _Usage(self._clock())
         return org, org.tenants[path]
 
-    def _dequeue(self, turn: Turn) -> None:
+    def _dequeue(self, turn: ThreadTurn) -> None:
         self._queues[turn.caller].remove(turn)
         if not self._queues[turn.caller]:
             del self._queues[turn.caller]
