@@ -8,7 +8,7 @@ from django.utils import timezone
 from memadmin.backends.memory import Memory
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
-from memadmin.core.db.locking import locked
+from memadmin.core.db.locking import locked, require_locked
 from memadmin.core.errors import Conflict, Forbidden, NotFound
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
@@ -68,6 +68,8 @@ def exclude_held(memories: Sequence[Memory]) -> list[Memory]:
 
 def require_no_hold(memories: Sequence[Memory]) -> None:
     """Guard an act that destroys these memories. No hold can then be placed on them until its transaction ends."""
+    projects = Tenant.objects.in_bulk({memory.project_id for memory in memories})
+    require_locked(*(projects[memory.project_id].get_app_lock_path(memory.app_id) for memory in memories))
     refuse_if_held(memories)
 
 

@@ -5,10 +5,12 @@ from django.core.management import CommandError
 from django.utils import timezone
 
 from memadmin.core.access import COMMAND
+from memadmin.core.db.locking import LockNotTaken, locked
 from memadmin.core.errors import Conflict
 from memadmin.memories.models import Batch, Trashed
 from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.write import bulk, expiry, redaction, trash
+from memadmin.people import legal_holds
 from memadmin.trail.models import Event
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
@@ -105,3 +107,9 @@ def test_each_hold_is_released_by_its_own_reference_and_audited(held, run):
     with pytest.raises(CommandError, match="digit"):
         run("hold", "add", "acme", "--user", "alice", "--reference", "Alice Example")
     assert Event.objects.filter(action__startswith="hold.").count() == 3
+
+
+def test_the_guard_against_holds_needs_the_lock_of_the_memorys_own_app(app, other_app):
+    memory = MemoryFactory(tenant=app)
+    with locked(other_app.lock_path), pytest.raises(LockNotTaken):
+        legal_holds.require_no_hold([memory])
