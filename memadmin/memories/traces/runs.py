@@ -33,7 +33,7 @@ def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
     if not refs.filter(ref__range=(prefix, f"{prefix}~")).exists():  # That saves a listing, which may be Mem0's.
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
-    own_trash = trashed.filter(person__in=[person.digest for person in family])
+    own_trash = Trashed.objects.filter(person__in=[person.digest for person in family])
     own_live = chain.from_iterable(stores.walk(search.build_people_filter(list(family))))
     own_memories = chain(own_live, (row.memory for row in own_trash))
     in_app = all_of(equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id))
