@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from django import db
 from django.db import models
-from django.db.models import Exists, OuterRef, Window
+from django.db.models import Exists, F, OuterRef, Window
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 
@@ -47,7 +47,7 @@ def select_ready() -> models.QuerySet[QueuedJob]:
 
 def list_next(per_owner: int) -> list[QueuedJob]:
     """Return each owner's first few ready entries in each lane, so that no backlog hides another's job."""
-    place = Window(RowNumber(), partition_by=["lane", "owner"], order_by="pk")
+    place = Window(RowNumber(), partition_by=[F("lane"), F("owner")], order_by="pk")
     return list(select_ready().annotate(place=place).filter(place__lte=per_owner))
 
 
