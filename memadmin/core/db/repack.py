@@ -15,6 +15,7 @@ from memadmin.core.db.sql import fetch_rows
 
 _SCRATCH = "memadmin_rewrite"
 _CHANGES = f"{_SCRATCH}.changed_keys"
+_SWAP_GATE = "django_migrations"  # Any table that is otherwise left alone would do.
 _FEW_CHANGES = 200  # So few are copied in a moment, while others wait.
 
 # An operator may have attached things to a table that a copy would lose, such as a view, a trigger or a publication.
@@ -115,6 +116,14 @@ def drop_scratch(patience: float) -> None:
     waits.execute_exclusively(f"DROP SCHEMA IF EXISTS {_SCRATCH} CASCADE", patience)
 
 
+def hold_off_swaps() -> None:
+    """Keep every table in its place for this transaction. A snapshot from before a swap would see a copy that lags.
+
+    Call it before the first query. Unlike an advisory lock, it takes no snapshot itself.
+    """
+    _execute(f"LOCK TABLE {_SWAP_GATE} IN ACCESS SHARE MODE")
+
+
 def _describe(name: str) -> _Table:
     [(can_repack,)] = fetch_rows(_CAN_REPACK_SQL, [name])
     if not can_repack:
@@ -153,7 +162,7 @@ def _catch_up_and_swap(table: _Table, patience: float) -> None:
         _interrupt_autovacuum(f"{related}, {table.copy}, {_CHANGES}")
         waits.shorten_lock_waits()
         with locked(EVERYTHING):  # Writers take these tables in any order, and would keep one of them from us.
-            _execute(f"LOCK TABLE {related} IN ACCESS EXCLUSIVE MODE")
+            _execute(f"LOCK TABLE {_SWAP_GATE}, {related} IN ACCESS EXCLUSIVE MODE")
             if _describe(table.name) != table:
                 raise waits.DatabaseInUse
             _copy_changes(table)

@@ -26,10 +26,7 @@ def queue_clean_up() -> CleanUp:
 @job_handler(CleanUp)
 def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     CleanUp.objects.filter(pk=clean_up.pk).update(begun_at=timezone.now())
-    result = {"status": SCHEDULED}
-    if files.is_quick_to_rewrite():
-        with files.rewrite_lock():
-            result = files.scrub_database()
+    result = files.scrub_database() if files.is_quick_to_rewrite() else {"status": SCHEDULED}
     bucket = files.sweep_bucket()
     for erasure in clean_up.erasures.all():
         with locked(erasure.tenant.lock_path, rewrites.SCHEDULE_LOCK):

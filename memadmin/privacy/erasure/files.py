@@ -1,7 +1,6 @@
 """Removes deleted data from the database's files and from the bucket, and reports the result as a receipt gives it."""
 
 import logging
-from contextlib import AbstractContextManager
 from typing import Any
 
 from django.core.files.storage import storages
@@ -26,18 +25,14 @@ def is_quick_to_rewrite() -> bool:
     return vacuum.is_quick_to_rewrite(_list_tables())
 
 
-def rewrite_lock() -> AbstractContextManager[bool]:
-    """Wait for any other rewrite to end, and keep the next from beginning."""
-    return exclusive_lock("rewrite")
-
-
 def scrub_database() -> dict[str, str]:
-    """Rewrite the tables that store personal data. The caller has the `rewrite_lock`, or the database to itself."""
+    """Rewrite the tables that store personal data, once any other rewrite has ended."""
     try:
         patience = PATIENCE_SECONDS if is_quick_to_rewrite() else LONG_PATIENCE_SECONDS
-        maintenance.compact_text_index()
-        if vacuum.rewrite_tables(_list_tables(), patience):
-            return {"status": CLEAN}
+        with exclusive_lock("rewrite"):
+            maintenance.compact_text_index()
+            if vacuum.rewrite_tables(_list_tables(), patience):
+                return {"status": CLEAN}
     except vacuum.TablesNotRewritten as skipped:
         fault = "PostgreSQL did not let this role write these tables anew, so deleted rows are still in their files: "
         fault += f"{skipped}. Make it the owner of the database, and remove any view, trigger or publication on them."

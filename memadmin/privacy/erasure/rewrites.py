@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.locking import locked, name_lock, require_locked
+from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.errors import Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.privacy.erasure import files, receipts
@@ -50,7 +51,8 @@ def rewrite_now() -> list[Receipt]:
 
 @job_handler(Rewrite)
 def run_rewrite(rewrite: Rewrite) -> Iterator[int]:
-    with files.rewrite_lock():  # If its lease ran out, a second worker waits here, and then finds nothing left to do.
+    # SQLite cannot renew a lease during VACUUM. A second worker waits here, and then finds nothing left to do.
+    with exclusive_lock("scheduled_rewrite"):
         with locked(SCHEDULE_LOCK):
             Rewrite.objects.filter(pk=rewrite.pk).update(begun_at=timezone.now())
         waiting = list(rewrite.erasures.all())

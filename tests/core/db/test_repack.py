@@ -96,6 +96,23 @@ def test_a_migration_meanwhile_is_kept_and_the_rewrite_does_not_pass_for_done(ot
     )
 
 
+def test_no_table_is_swapped_under_a_snapshot_that_began_after_the_last_catch_up(other, monkeypatch):
+    def begin_snapshot():
+        with monkeypatch.context() as patch:
+            patch.setattr(repack, "_execute", other.execute)
+            other.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            repack.hold_off_swaps()
+
+    before = other.execute(FILE_NODE, ["note"]).fetchone()
+    after(monkeypatch, "_catch_up", begin_snapshot)
+    monkeypatch.setattr(waits, "wait_for_older_readers", lambda seconds: None)
+
+    assert not vacuum.rewrite_tables(["note"], patience=0.3)
+
+    other.execute("ROLLBACK")
+    assert other.execute(FILE_NODE, ["note"]).fetchone() == before
+
+
 def test_what_a_killed_rewrite_left_is_dropped_by_the_next(other, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(repack, "_catch_up_and_swap", lambda table, patience: None)

@@ -77,7 +77,9 @@ def test_the_page_and_the_offline_verifier_say_so_too(app, officer, run, tmp_pat
     (tmp_path / "receipt.json").write_bytes(officer.get(url("receipt_json", receipt.pk)).content)
 
     assert "The rewrite is due on 11 Jan 2040, 03:00:00 UTC" in officer.get(url("receipt", receipt.pk)).text
-    assert f"NOT yet rewritten. That was due at {TONIGHT}" in run("verify", "--file", str(tmp_path / "receipt.json"))
+    assert f"NOT yet rewritten. That was due at {TONIGHT}" in run(
+        "audit", "verify", "--file", str(tmp_path / "receipt.json")
+    )
 
 
 def test_erasures_share_the_windows_rewrite_and_each_gets_a_final_receipt(app, rewritten, work_at):
