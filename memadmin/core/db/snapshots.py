@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from django.db import connection
 
 from memadmin.core.db.locking import locked
+from memadmin.core.db.repack import hold_off_swaps
 
 
 @contextmanager
@@ -19,6 +20,7 @@ def read_snapshot() -> Iterator[None]:
     elif connection.vendor == "postgresql":
         with locked():
             _execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            hold_off_swaps()
             # As in pg_dump: a table that was replaced after the snapshot began would look empty. No write waits.
             tables = map(connection.ops.quote_name, sorted(connection.introspection.django_table_names()))
             _execute(f"LOCK TABLE {', '.join(tables)} IN ACCESS SHARE MODE")

@@ -10,9 +10,9 @@ from memadmin.core.db import repack, waits
 from memadmin.core.db.sql import fetch_rows
 from memadmin.core.db.timeouts import without_timeouts
 
-# Either database rewrites this much in about a second, and PostgreSQL a table of this size in a fifth of one.
+# SQLite rewrites this much in about a second. PostgreSQL holds nobody up for long, but would delay the receipt.
 SMALL_DATABASE_BYTES = 32 * 2**20
-SMALL_TABLE_BYTES = 4 * 2**20
+SMALL_TABLE_BYTES = 4 * 2**20  # PostgreSQL locks such a table for a fraction of a second.
 
 _CHECKPOINT_WAIT_MS = 50
 _CHECKPOINT_SECONDS = 1

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from memadmin.core.db.locking import locked
 from memadmin.core.jobs import job_handler
-from memadmin.privacy.erasure import files, receipts, rewrites
+from memadmin.privacy.erasure import files, hold_waits, receipts, rewrites
 from memadmin.privacy.erasure.models import CLEAN, RETRY, SCHEDULED, CleanUp, Erasure
 
 _AWAITING_OPERATOR = timedelta(hours=1)  # Each try locks the tables, and only the operator can change its result.
@@ -29,7 +29,7 @@ def run_clean_up(clean_up: CleanUp) -> Iterator[int]:
     result = files.scrub_database() if files.is_quick_to_rewrite() else {"status": SCHEDULED}
     bucket = files.sweep_bucket()
     for erasure in clean_up.erasures.all():
-        with locked(erasure.tenant.lock_path, rewrites.SCHEDULE_LOCK):
+        with locked(*hold_waits.list_lock_paths(erasure), rewrites.SCHEDULE_LOCK):
             current = clean_up.erasures.filter(pk=erasure.pk).first()
             if current:
                 _issue_receipt(current, result, bucket)

@@ -62,7 +62,7 @@ def erase_people(
     for handle in (*mentions.delete, *mentions.redact):
         trash.get_live_or_trashed(stores, handle)  # If one has gone, the officer must look again.
     terms = targets.clean_terms(mentions.terms)
-    with locked(tenant.lock_path):  # `on_start` may look for namesakes anywhere in it.
+    with locked(*stores.list_lock_paths(people)):
         stored = Person.objects.filter(digest__in=[person.digest for person in people])
         listed = dict(stored.values_list("digest", "alias_of"))
         if not (listed or allow_unknown):

@@ -90,6 +90,9 @@ class Erasure(Job):
     new_handles = models.JSONField(default=list)
     new_from = models.DateTimeField(null=True)
 
+    class Meta:
+        indexes = [models.Index(fields=["state"], name="erasure_by_state")]
+
     @property
     def secrets(self) -> ErasureSecrets:
         if not self.sealed:

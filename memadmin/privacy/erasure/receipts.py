@@ -124,7 +124,8 @@ def reissue_receipt(erasure: Erasure, files: dict[str, str], retry: Rewrite | No
 
 def format_rewrite_notice(receipt: Receipt) -> str:
     """Return what a command says about a receipt whose files wait for their rewrite."""
-    removed = "The data is removed, but the" if receipt.document["removal_verified"] else "The"
+    is_removed = receipt.document["removal_verified"] and not receipt.nobody_held
+    removed = "The data is removed, but the" if is_removed else "The"
     return (
         f"{removed} database's files are not yet rewritten. `serve` starts that at "
         f"{receipt.rewrite_due_at:%Y-%m-%d %H:%M} UTC, and then issues a final receipt. "

@@ -12,7 +12,7 @@ from memadmin.core.db.locking import locked, name_lock, require_locked
 from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.errors import Unavailable
 from memadmin.core.jobs import job_handler
-from memadmin.privacy.erasure import files, receipts
+from memadmin.privacy.erasure import files, hold_waits, receipts
 from memadmin.privacy.erasure.models import CLEAN, Erasure, Receipt, Rewrite
 from memadmin.privacy.requests import records
 
@@ -70,7 +70,7 @@ def close_request(receipt: Receipt) -> None:
 
 
 def _issue_final_receipt(rewrite: Rewrite, erasure: Erasure, result: dict[str, str]) -> None:
-    with locked(erasure.tenant.lock_path, SCHEDULE_LOCK):
+    with locked(*hold_waits.list_lock_paths(erasure), SCHEDULE_LOCK):
         current = rewrite.erasures.filter(pk=erasure.pk).first()  # A later round may have moved it to the next rewrite.
         if current:
             retry = None if result["status"] == CLEAN else schedule_rewrite()

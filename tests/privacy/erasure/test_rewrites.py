@@ -14,6 +14,7 @@ from tests.factories import MemoryFactory
 from tests.pages import url
 from tests.privacy.erasure.test_erasure import start
 from tests.privacy.requests.steps import fresh, started
+from tests.privacy.test_evidence import pack
 
 pytestmark = pytest.mark.django_db(transaction=True)
 TONIGHT, TOMORROW_NIGHT = "2040-01-11T03:00:00Z", "2040-01-12T03:00:00Z"
@@ -80,6 +81,18 @@ def test_the_page_and_the_offline_verifier_say_so_too(app, officer, run, tmp_pat
     assert f"NOT yet rewritten. That was due at {TONIGHT}" in run(
         "audit", "verify", "--file", str(tmp_path / "receipt.json")
     )
+
+
+def test_a_pack_says_how_many_erasures_have_no_final_receipt_in_it(app, run, sign_in, tmp_path, rewritten, work_at):
+    erased(app, "a")
+    work_at(TONIGHT)
+    erased(app, "b")
+    (tmp_path / "pack.zip").write_bytes(pack(sign_in(), app))
+
+    report = run("audit", "verify", "--file", tmp_path / "pack.zip")
+
+    assert "Receipts: 3." in report
+    assert "the files were not yet rewritten: 1." in report
 
 
 def test_erasures_share_the_windows_rewrite_and_each_gets_a_final_receipt(app, rewritten, work_at):

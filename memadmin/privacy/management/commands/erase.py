@@ -64,7 +64,7 @@ class Command(BaseCommand):
         erasure = jobs.erase_people(COMMAND, target, to_erase, reference=reference, stop=stop, allow_unknown=not people)
         receipt = jobs.run_to_receipt(erasure)
         if now and receipt.rewrite_due_at:
-            self.say("Their data is removed. Rewriting the database's files…")
+            self.say("Rewriting the database's files…")
             rewrites.rewrite_now()
             receipt = erasure.receipt or receipt
         self.stdout.write(json.dumps(receipt.document, indent=2))
