@@ -6,8 +6,9 @@ from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.jobs import resume_stalled_jobs
 from memadmin.insights.surveys import schedule
+from memadmin.memories import people_index
 from memadmin.memories.models import PeopleScan
-from memadmin.people import directory, discovery, legal_holds
+from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
 from memadmin.site import backend_change
 from memadmin.tenants.connections import LOCAL, ConnectionSettings
@@ -69,14 +70,14 @@ def test_a_scan_that_a_change_overtakes_starts_over_at_the_new_backend(project, 
     platform.seed("Likes tea", user_id="ann")
     mem0_server.seed("Likes jam", user_id="bea")
     move(project, platform)
-    notice = discovery.discover_people
+    notice = people_index._index_people
 
     def overtaken(*args):
-        monkeypatch.setattr(discovery, "discover_people", notice)
+        monkeypatch.setattr(people_index, "_index_people", notice)
         move(project, mem0_server)
         return notice(*args)
 
-    monkeypatch.setattr(discovery, "discover_people", overtaken)
+    monkeypatch.setattr(people_index, "_index_people", overtaken)
     run_queued()
     resume_stalled_jobs()
     run_queued()
