@@ -125,9 +125,13 @@ class Trashed(AboutMemory):
 
     handle = models.CharField(max_length=80, unique=True)
     public_id = models.CharField(max_length=ID_LENGTH, db_index=True)
+    run_id = models.CharField(max_length=ID_LENGTH, blank=True, db_default="")  # As in the snapshot, for the index.
     snapshot = models.JSONField()
     purge_at = models.DateTimeField(db_index=True)
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="trashed")
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "app_id", "run_id"], name="trash_by_run")]
 
     @property
     def memory(self) -> Memory:

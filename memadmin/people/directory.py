@@ -43,7 +43,8 @@ def include_aliases(people: Sequence[Person]) -> list[Person]:
 def include_spellings(digests: Collection[str]) -> set[str]:
     """Return these digests, and those of the other spellings of the same ids."""
     shown = Person.objects.filter(digest__in=digests).values(shown=Coalesce("spelling_of", "pk"))
-    spellings = Person.objects.filter(Q(pk__in=shown) | Q(spelling_of__in=shown))
+    others = Person.objects.filter(spelling_of__in=shown).values("pk")
+    spellings = Person.objects.filter(pk__in=shown.union(others))  # For an OR, PostgreSQL would read every person.
     return {*digests, *spellings.values_list("digest", flat=True)}
 
 

@@ -46,7 +46,8 @@ def find_memory_refs(handles: Sequence[str]) -> set[str]:
 def find_with_aliases(digests: Iterable[str]) -> list[Person]:
     """Return these people under each of their ids."""
     mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
-    return list(Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)))
+    aliases = Person.objects.filter(alias_of__in=mains).values("pk")
+    return list(Person.objects.filter(pk__in=mains.union(aliases)))  # For an OR, PostgreSQL would read every person.
 
 
 def list_alias_digests(digest: str) -> list[str]:

@@ -30,7 +30,7 @@ def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
     storage.flush(wait_for={stores.get_lock_path(project_id, app_id), stores.get_lock_path(project_id, None)})
     refs = TraceRef.objects.filter(trace__app_id__in={app_id, ""})
     prefix = participants.get_run_ref_prefix(project_id)
-    if not refs.filter(ref__range=(prefix, f"{prefix}~")).exists():  # That saves a listing, which may be Mem0's.
+    if not TraceRef.objects.filter(ref__range=(prefix, f"{prefix}~")).exists():  # That saves a listing at Mem0.
         return
     trashed = Trashed.objects.filter(project=project_id, app_id=app_id)
     own_trash = Trashed.objects.filter(person__in=[person.digest for person in family])
@@ -44,7 +44,7 @@ def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
         run_memories = chain.from_iterable(stores.walk(all_of(in_app, equals(Field.RUN_ID, run_id))))
         digests = set(filter(None, map(directory.get_subject_digest, run_memories)))
         for spelling in list_spellings(run_id):
-            in_run = trashed.filter(snapshot__run_id=spelling)
+            in_run = trashed.filter(run_id=spelling)
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
         for chunk in chunks(traces, limits.WRITE_CHUNK):
             with locked(stores.get_lock_path(project_id, app_id)):

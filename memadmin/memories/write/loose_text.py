@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Model, Q, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
@@ -144,7 +144,7 @@ class LooseTextScan:
         # Keys do not arrive in commit order. Under the lock, every row here with a lower key has been committed.
         with locked(*extent.list_lock_paths()):
             lock_shared_traces(extent.project_ids)
-            models = {Trace, *(rows.model for _, _, rows in self._sources)}
+            models: set[type[Model]] = {Trace, *(rows.model for _, _, rows in self._sources)}
             self._last_keys = {model: model._default_manager.aggregate(last=Max("pk"))["last"] or 0 for model in models}
         self._read_rows(only_new=False)
 

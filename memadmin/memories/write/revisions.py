@@ -148,4 +148,5 @@ def _build_messages(stores: Stores, act: Act, memories: list[Memory]) -> list[Ou
 def _build_trashed(stores: Stores, act: Act, memory: Memory) -> Trashed:
     purge_at = timezone.now() + stores.get_tenant_of(memory).undo_window
     fields = build_row_fields(stores, memory)
-    return Trashed(**fields, public_id=memory.id, snapshot=to_row(memory), purge_at=purge_at, batch=act.batch)
+    ids = {"public_id": memory.id, "run_id": memory.run_id or ""}
+    return Trashed(**fields, **ids, snapshot=to_row(memory), purge_at=purge_at, batch=act.batch)
