@@ -92,7 +92,7 @@ class Page(HTMLParser):
             self._open = tag, attrs["name"]
         elif tag == "input" and "name" in attrs:
             self.forms[-1][attrs["name"]] = attrs.get("value") or ""
-        elif tag == "option" and ("selected" in attrs or self._open[1] not in self.forms[-1]):
+        elif tag == "option" and self._open and ("selected" in attrs or self._open[1] not in self.forms[-1]):
             self.forms[-1][self._open[1]] = attrs["value"]
 
     def handle_data(self, data):

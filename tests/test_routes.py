@@ -81,6 +81,8 @@ ROUTES = {
     "totp_rule": Route(ADMINS, get=405, post=302),
     "access_review": Route(AUDITORS, post=200),
     "home": Route(WITH_A_ROLE, get=302),
+    "switch": Route(SIGNED_IN),
+    "tenant_options": Route(SIGNED_IN, get=400),  # It names no permission.
     "new_project": Route(ADMINS, post=200),
     "connect_agent": Route(ADMINS, post=200, data={"tenant": "acme/bot", "agent": "helper"}),
     "first_memory": Route(ADMINS, "key", get=204, rival=204),

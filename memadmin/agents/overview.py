@@ -60,8 +60,12 @@ def get_summary(access: Access, agent_id: int) -> AgentSummary:
     return _summarize(_get_managed_agents(access).filter(pk=get_agent(access, agent_id).pk))[0]
 
 
-def list_summaries(access: Access) -> list[AgentSummary]:
-    return _summarize(_get_managed_agents(access).order_by("tenant__path", "name"))
+def select_agents(access: Access) -> QuerySet[Agent]:
+    return _get_managed_agents(access).order_by("tenant__path", "name")
+
+
+def list_summaries(access: Access, pks: list[int]) -> list[AgentSummary]:
+    return _summarize(select_agents(access).filter(pk__in=pks))
 
 
 def list_refusals(access: Access, agent: Agent) -> list[Refusal]:

@@ -22,6 +22,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Invalid, Unavailable
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.pagination import paginate
 from memadmin.core.web.responses import show_toast
 from memadmin.memories.views.empty_states import pick_remedies, suggest_all_tenants
 from memadmin.tenants.brands import hosts
@@ -35,12 +36,15 @@ _QUESTION = "What do you remember?"
 @require_safe
 @requires_permission(Permission.MANAGE)
 def agents(request: StaffRequest) -> HttpResponse:
-    summaries = overview.list_summaries(request.access)
+    managed = overview.select_agents(request.access)
+    pks, pager = paginate(request, managed.values_list("pk", flat=True))
+    summaries = overview.list_summaries(request.access, pks)
     remedies = []
     if not summaries:
-        wider = suggest_all_tenants(request, lambda access: Count(len(overview.list_summaries(access))))
+        wider = suggest_all_tenants(request, lambda access: Count(overview.select_agents(access).count()))
         remedies = pick_remedies(wider)
-    return render(request, "agents/list.html", {"summaries": summaries, "remedies": remedies})
+    context = {"summaries": summaries, "total": managed.count(), "pager": pager, "remedies": remedies}
+    return render(request, "agents/list.html", context)
 
 
 @require_safe

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, Subquery
+from django.utils import timezone
 
 from memadmin.agents.models import Key
 from memadmin.agents.usage import activity
@@ -14,11 +15,12 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.tenants import security_events
-from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.models import Membership, Tenant
+from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.tenants.team import members
 from memadmin.trail.actions import READS, Action
+from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event
 
 COLUMNS = ("kind", "who", "role", "tenant", "sees", "two_step", "last_signed_in", "last_looked")
@@ -37,25 +39,28 @@ class AccessReviewEntry:
     looked: datetime | None = None  # For a key, its last call of any kind.
 
 
-def review_access(access: Access) -> list[AccessReviewEntry]:
-    """Return every role and live key in the tenants where `access` may audit."""
-    memberships = list(members.list_memberships(access, Permission.AUDIT))
-    tenants = list_accessible_tenants(access, Permission.AUDIT)
-    last_reads = _find_last_reads({membership.staff.actor.ref for membership in memberships}, tenants)
+def review_access(access: Access, window: slice = slice(None)) -> list[AccessReviewEntry]:
+    """Return every role and live key in the tenants where `access` may audit, or this `window` of each."""
+    memberships = list(members.list_memberships(access, Permission.AUDIT)[window])
+    tenants = select_accessible_tenants(access, Permission.AUDIT)
+    tenant_roles = [membership for membership in memberships if membership.tenant]
+    last_reads = _find_last_reads(tenant_roles)
     entries = []
     for membership in memberships:
         staff, role, tenant = membership.staff, membership.role, membership.tenant
         sees = ", ".join(label for permission, label in _SEES.items() if permission in PERMISSIONS[role])
-        looked = max((at for lineage, at in last_reads[staff.actor.ref] if tenant in [None, *lineage]), default=None)
+        if tenant:
+            looked = max((at for lineage, at in last_reads[staff.actor.ref] if tenant in lineage), default=None)
+        else:
+            looked = _find_last_read_anywhere(staff.actor.ref)
         two_step = bool(staff.encrypted_totp)
         entries.append(AccessReviewEntry("staff", staff.email, role, tenant, sees, two_step, staff.last_login, looked))
     activity.flush()
-    keys = Key.objects.filter(agent__tenant__in=tenants, revoked_at=None).order_by("agent__tenant__path", "pk")
-    for key in keys.select_related("agent__tenant__parent__parent"):
-        if key.live:
-            name = f"{key.agent.name} ({key.prefix})"
-            entry = AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at)
-            entries.append(entry)
+    unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
+    keys = Key.objects.filter(unexpired, agent__tenant__in=tenants, revoked_at=None)
+    for key in keys.select_related("agent__tenant__parent__parent").order_by("agent__tenant__path", "pk")[window]:
+        name = f"{key.agent.name} ({key.prefix})"
+        entries.append(AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at))
     security_events.record_event(access, Action.STAFF_REVIEWED, count=len(entries))
     return entries
 
@@ -71,9 +76,17 @@ def format_review_csv(entries: list[AccessReviewEntry]) -> Iterator[str]:
     yield from spreadsheets.write_csv(COLUMNS, map(cells, entries))
 
 
-def _find_last_reads(actors: set[str], tenants: list[Tenant]) -> dict[str, list[tuple[list[Tenant], datetime]]]:
-    """Return each actor's last read on each tenant's chain, with one index lookup for each pair."""
-    lineages = {tenant.chain: tenant.lineage for tenant in tenants}
+def _find_last_read_anywhere(actor: str) -> datetime | None:
+    reads = Event.objects.filter(actor=actor, action__in=READS, outcome=Event.Outcome.DONE).exclude(chain=INSTALLATION)
+    return reads.order_by("-pk").values_list("at", flat=True).first()
+
+
+def _find_last_reads(roles: list[Membership]) -> dict[str, list[tuple[list[Tenant], datetime]]]:
+    """Return each holder's last read on each chain below these roles, with one index lookup for each pair."""
+    actors = {role.staff.actor.ref for role in roles}
+    held = {role.tenant_id for role in roles}
+    below = Q(pk__in=held) | Q(parent__in=held) | Q(parent__parent__in=held)
+    lineages = {tenant.chain: tenant.lineage for tenant in Tenant.objects.filter(below, deleted_at=None)}
     reads = Event.objects.filter(chain=OuterRef("name"), action__in=READS, outcome=Event.Outcome.DONE).order_by("-pk")
     last_reads = defaultdict(list)
     for chunk in chunks(sorted(actors)):

@@ -26,7 +26,10 @@ class AuditFilters(FilterForm):
 
     def __init__(self, request: StaffRequest) -> None:
         super().__init__(request)
-        self.fields["actor"] = choice_filter("Actor", log.list_actors(request.access, request.GET.get("actor", "")))
+        actors, is_whole = log.list_actors(request.access, request.GET.get("actor", ""))
+        self.fields["actor"] = choice_filter("Actor", actors)
+        if not is_whole:
+            self.fields["actor"].help_text = "Choose a tenant to see all of its actors."
 
     def to_query(self) -> log.AuditQuery:
         data = self.cleaned_data

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from django.db import connection
@@ -34,6 +35,7 @@ from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event, Mention
 
 PEOPLE_IN_A_ROW = 2
+MOST_ACTORS = 50  # Of staff, and of keys.
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
@@ -81,15 +83,32 @@ class AuditLogPage:
 class AuditLog(Stores):
     def __init__(self, access: Access) -> None:
         super().__init__(access, Permission.AUDIT, brief=True)
-        everything = access.allows(Permission.AUDIT, ())
-        self.chains: dict[str, Tenant | None] = {INSTALLATION: None} if everything else {}
-        tenants = list_accessible_tenants(access, Permission.AUDIT, deleted=True)
-        self.chains |= {tenant.chain: tenant for tenant in tenants}
-        if everything:  # Also the chains that have outlived their tenants.
-            self.chains |= {name: self.chains.get(name) for name in Chain.objects.values_list("name", flat=True)}
-        self.events = Event.objects.all() if everything else Event.objects.filter(chain__in=self.chains)
+        self.reads_everything = access.allows(Permission.AUDIT, ())
+        self.events = Event.objects.filter(self.match_chains("chain"))
         # Only where they may both audit and read is a hash turned back into a person.
         self.readable = AccessibleTenants(access, Permission.READ) if access.allows(Permission.READ) else None
+
+    @cached_property
+    def chains(self) -> dict[str, Tenant | None]:
+        """Every chain that the reader may read, with its tenant. A page takes `match_chains` or `find_tenants`."""
+        tenants = list_accessible_tenants(self.access, Permission.AUDIT, deleted=True)
+        chains: dict[str, Tenant | None] = {INSTALLATION: None} if self.reads_everything else {}
+        chains |= {tenant.chain: tenant for tenant in tenants}
+        if self.reads_everything:  # Also the chains that have outlived their tenants.
+            chains |= {name: chains.get(name) for name in Chain.objects.values_list("name", flat=True)}
+        return chains
+
+    def match_chains(self, column: str) -> Q:
+        """Return the condition for rows whose column names one of the reader's chains."""
+        return Q() if self.reads_everything else Q((f"{column}__in", list(self.chains)))
+
+    def find_tenants(self, chains: Collection[str]) -> dict[str, Tenant | None]:
+        """Return the tenant of each of these chains of the reader's, if it has one."""
+        if not self.reads_everything:
+            return {chain: self.chains[chain] for chain in chains}
+        pks = filter(is_row_number, (chain.partition(":")[2] for chain in chains))
+        tenants = {tenant.chain: tenant for tenant in Tenant.objects.filter(pk__in=list(pks)).order_by()}
+        return {chain: tenants.get(chain) for chain in chains}
 
     def get_path(self, chain: str) -> str | None:
         tenant = self.chains.get(chain)
@@ -98,7 +117,7 @@ class AuditLog(Stores):
     def find_event(self, address: str) -> Event | None:
         """Return the event with this `AuditLogEntry.address`."""
         chain, _, seq = address.rpartition(".")
-        known = chain in self.chains and is_row_number(seq)
+        known = chain.isprintable() and is_row_number(seq)
         return self.events.filter(chain=chain, seq=int(seq)).first() if known else None
 
     def filter_readable(self, people: QuerySet[Person]) -> QuerySet[Person]:
@@ -145,9 +164,15 @@ def get_entry(access: Access, address: str) -> AuditLogEntry:
     return _build_entries(log, [event], len(event.people))[0]
 
 
-def list_actors(access: Access, chosen: str = "") -> list[tuple[str, str]]:
-    """Return the reference and name of each actor in the reader's chains."""
-    return sorted(_find_actors(AuditLog(access).events, chosen).items(), key=lambda pair: pair[1].lower())
+def list_actors(access: Access, chosen: str = "") -> tuple[list[tuple[str, str]], bool]:
+    """Return the reference and name of each actor in the reader's chains, and whether that is all of them.
+
+    A reader of the whole installation gets only the first few, since choosing a tenant gives all of that one's.
+    """
+    log = AuditLog(access)
+    limit = MOST_ACTORS if log.reads_everything else None
+    actors, is_whole = _find_actors(log.events, chosen, limit)
+    return sorted(actors.items(), key=lambda pair: pair[1].lower()), is_whole
 
 
 def filter_events(log: AuditLog, query: AuditQuery) -> QuerySet[Event]:
@@ -195,10 +220,12 @@ def add_aliases(log: AuditLog, digests: Collection[str]) -> set[str]:
 
 def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
     ids = list_id_spellings(text)
-    refs = {log.build_handle(pk, app, None, memory_id) for pk, app in list_hash_scopes(log) for memory_id in ids}
+    scopes = list_hash_scopes(log)
+    log.prefetch_projects(pk for pk, _ in scopes)
+    refs = {log.build_handle(pk, app, None, memory_id) for pk, app in scopes for memory_id in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
-    if not (_HANDLE.fullmatch(text) and Mention.objects.filter(ref=text, event__chain__in=log.chains).exists()):
+    if not (_HANDLE.fullmatch(text) and Mention.objects.filter(log.match_chains("event__chain"), ref=text).exists()):
         # A record's key also needs its namespace, which only the record knows.
         refs.update(log.find_handles(equals(Field.ID, *ids)))
     refs.update(list_trashed(log).filter(public_id__in=ids).values_list("handle", flat=True))
@@ -210,7 +237,11 @@ def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
 
 def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
     """Return each project and app that a hash could have been made in."""
-    registered = {(tenant.project.pk, tenant.app_id) for tenant in log.tenants if tenant.parent}
+    rows = log.select_tenants().exclude(parent=None).order_by().values_list("pk", "parent", "path")
+    registered: set[tuple[int, str | None]] = set()
+    for pk, parent_id, path in rows:
+        _org, _project, *app = path.split("/")
+        registered.add((parent_id, app[0]) if app else (pk, None))
     seen = directory.select_visible_people(log).order_by().values_list("project_id", "app_id").distinct()
     suppressed = Suppression.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
     return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *suppressed)}
@@ -222,10 +253,11 @@ def _build_entries(log: AuditLog, events: list[Event], people_per_event: int) ->
     people = {person.digest: person for person in readable.filter(digest__in=digests)}
     names = get_actor_names(event.actor for event in events)
     audit_events.record(log, Action.AUDIT_VIEWED, (), people.values())
+    tenants = log.find_tenants({event.chain_id for event in events})
     entries = []
     for event in events:
         shown = [(digest, people.get(digest)) for digest in event.people[:people_per_event]]
-        entries.append(AuditLogEntry(event, names[event.actor], log.chains[event.chain_id], shown))
+        entries.append(AuditLogEntry(event, names[event.actor], tenants[event.chain_id], shown))
     return entries
 
 
@@ -234,12 +266,12 @@ def get_actor_names(refs: Iterable[str]) -> dict[str, str]:
     unique_refs = set(refs)
     staff = Staff.objects.filter(pk__in=[ref.removeprefix("staff:") for ref in unique_refs if ref.startswith("staff:")])
     keys = Key.objects.filter(pk__in=[ref.removeprefix("key:") for ref in unique_refs if ref.startswith("key:")])
-    known = _BUILT_IN | _map_names(staff, keys)
+    known = _BUILT_IN | _map_names(staff, keys.select_related("agent"))
     return {ref: known.get(ref, ref) for ref in unique_refs}
 
 
-def _find_actors(events: QuerySet[Event], *also: str) -> dict[str, str]:
-    """Name the actors of these events. Each known one, and each of `also`, costs one index lookup in any log."""
+def _find_actors(events: QuerySet[Event], chosen: str, limit: int | None) -> tuple[dict[str, str], bool]:
+    """Name the actors of these events. Each known one, and the chosen one, costs one index lookup in any log."""
 
     def first_by(ref: str | Concat) -> QuerySet[Event, Any]:
         # With `=`, PostgreSQL expects an early match and walks the log. With a range, SQLite does.
@@ -249,11 +281,13 @@ def _find_actors(events: QuerySet[Event], *also: str) -> dict[str, str]:
     def acted(kind: str) -> IsNull:
         return IsNull(Subquery(first_by(Concat(Value(kind), Cast(OuterRef("pk"), CharField())))), False)
 
-    found = _map_names(Staff.objects.filter(acted("staff:")), Key.objects.filter(acted("key:")))
-    others = (ref for ref in {*_BUILT_IN, *also} - set(found) if ref and ref.isprintable())
-    return found | {ref: _BUILT_IN.get(ref, ref) for ref in others if first_by(ref)}
+    staff = Staff.objects.filter(acted("staff:")).order_by("pk")[:limit]
+    keys = Key.objects.filter(acted("key:")).select_related("agent").order_by("pk")[:limit]
+    found = _map_names(staff, keys)
+    others = [ref for ref in {*_BUILT_IN, chosen} - set(found) if ref and ref.isprintable() and first_by(ref)]
+    return found | get_actor_names(others), limit not in (len(staff), len(keys))
 
 
 def _map_names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
     names = {member.actor.ref: member.email for member in staff}
-    return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys.select_related("agent")}
+    return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys}

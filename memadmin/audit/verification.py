@@ -43,14 +43,6 @@ class ChainOverview:
     states: list[ChainState]  # Broken ones first.
 
     @property
-    def broken(self) -> list[ChainState]:
-        return [state for state in self.states if state.fault]
-
-    @property
-    def whole(self) -> int:
-        return sum(state.whole for state in self.states)
-
-    @property
     def unchecked(self) -> int:
         return sum(state.unchecked for state in self.states)
 

@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from memadmin.audit import exports, log, verification
+from memadmin.audit import chain_states, exports, log, verification
 from memadmin.audit.access_review import format_review_csv, review_access
 from memadmin.audit.forms import AuditFilters, ReadersForm
 from memadmin.audit.readers import list_readers, look_up_readers
@@ -23,6 +23,7 @@ from memadmin.core.web.pagination import PAGE_SIZE, build_pager, get_cursor, get
 from memadmin.core.web.responses import is_htmx_target, stream_download
 from memadmin.memories.views.empty_states import pick_remedies, suggest_all_tenants, suggest_remedies
 from memadmin.tenants.middleware import StaffRequest, requires_permission
+from memadmin.tenants.search import paginate_tenants
 
 
 @require_safe
@@ -42,7 +43,7 @@ def audit(request: StaffRequest) -> HttpResponse:
             remedies = suggest_remedies(request, form, lambda access, other: log.count_events(access, other.to_query()))
             context["remedies"] = remedies
     context["bypassed"] = log.list_bypassed_projects(request.access)
-    context["overview"] = verification.get_overview(request.access)
+    context["overview"] = chain_states.get_totals(request.access)
     return render(request, "audit/log.html", context)
 
 
@@ -69,9 +70,11 @@ def chains(request: StaffRequest) -> HttpResponse:
     if request.method == "POST":
         verification.restart_verification(request.access)
         return redirect(links.build_url(request, "audit:audit_chains"))
-    overview = verification.get_overview(request.access)
+    page = paginate_tenants(request, chain_states.select_tenants(request.access))
+    first_page = not (get_cursor(request) or request.GET.get("q"))
+    states = chain_states.list_states(request.access, page["tenants"], first_page=first_page)
     fingerprint = signatures.get_fingerprint(signatures.get_public_key())
-    return render(request, "audit/chains.html", {"overview": overview, "fingerprint": fingerprint})
+    return render(request, "audit/chains.html", page | {"states": states, "fingerprint": fingerprint})
 
 
 @require_safe
@@ -93,10 +96,15 @@ def readers(request: StaffRequest) -> HttpResponse:
 @requires_permission(Permission.AUDIT)
 @form_view
 def access_review(request: StaffRequest) -> HttpResponseBase:
-    entries = review_access(request.access)
     if request.method == "POST":
-        return stream_download("access-review.csv", "text/csv; charset=utf-8", format_review_csv(entries))
-    context = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
+        lines = format_review_csv(review_access(request.access))
+        return stream_download("access-review.csv", "text/csv; charset=utf-8", lines)
+    start = get_number_cursor(request) or 0  # The two tables turn their pages together.
+    entries = review_access(request.access, slice(start, start + PAGE_SIZE + 1))
+    tables = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
+    has_next = any(len(rows) > PAGE_SIZE for rows in tables.values())
+    context: dict[str, Any] = {kind: rows[:PAGE_SIZE] for kind, rows in tables.items()}
+    context["pager"] = build_pager(request, str(start + PAGE_SIZE) if has_next else "")
     return render(request, "staff/review.html", context | {"whole": request.access.allows(Permission.AUDIT, ())})
 
 

@@ -1,12 +1,15 @@
-"""The routes of the first run, and of the Backend tab."""
+"""The routes of the switcher, of the first run, and of the Backend tab."""
 
 from django.urls import path
 
 from memadmin.site import views
+from memadmin.tenants.views import suggest_tenants
 
 app_name = "site"
 urlpatterns = [
     path("", views.home, name="home"),
+    path("switch/", views.switch, name="switch"),
+    path("tenant-options/", suggest_tenants, name="tenant_options"),
     path("projects/new/", views.new_project, name="new_project"),
     path("connect/", views.connect_agent, name="connect_agent"),
     path("connect/<int:key_id>/first-memory/", views.first_memory, name="first_memory"),

@@ -1,4 +1,4 @@
-"""The pages that belong to no feature: the steps from an empty installation to a first memory, and the backend."""
+"""The pages that belong to no feature: the switcher, the steps to a first memory, and the backend."""
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -11,21 +11,23 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Forbidden
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.core.web.responses import show_toast
+from memadmin.core.web.responses import is_htmx_target, show_toast
 from memadmin.memories.read import staff_reads
-from memadmin.site import backend_change
-from memadmin.site.context_processors import list_sections
+from memadmin.site import backend_change, switcher
 from memadmin.site.forms import AgentForm, BackendForm, Mem0ProjectForm, ProjectForm
+from memadmin.site.sections import SECTIONS, list_sections
 from memadmin.tenants import connections
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.connections import LOCAL, ConnectionSettings
 from memadmin.tenants.middleware import StaffRequest, requires_permission, signed_in
 from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
 from memadmin.tenants.permissions import (
-    list_managed_projects,
+    find_only_project,
     require_unsuspended,
     select_accessible_tenants,
+    select_managed_projects,
 )
+from memadmin.tenants.search import paginate_tenants
 
 
 @require_safe
@@ -37,6 +39,19 @@ def home(request: StaffRequest) -> HttpResponse:
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
     route = "site:new_project" if _lacks_project(request.access) else offered[0].route
     return redirect(links.build_url(request, route))
+
+
+@require_safe
+@signed_in
+def switch(request: StaffRequest) -> HttpResponse:
+    """Search the viewer's tenants: in the switcher while they type, or else on a page of its own."""
+    section = next((section for section in SECTIONS if section.route == request.GET.get("section")), None)
+    if is_htmx_target(request, "switcher-rows"):
+        text = request.GET.get("q", "").strip()
+        found = switcher.search_switcher(request, section, text) if text else switcher.build_switcher(request, section)
+        return render(request, "ui/switcher.html#rows", {"switcher": found})
+    page = paginate_tenants(request, select_accessible_tenants(request.full_access))
+    return render(request, "site/switch.html", page | {"rows": switcher.build_rows(request, section, page["tenants"])})
 
 
 @form_view
@@ -87,10 +102,10 @@ def first_memory(request: StaffRequest, key_id: int) -> HttpResponse:
 @form_view
 @requires_permission(Permission.MANAGE)
 def backend(request: StaffRequest) -> HttpResponse:
-    projects = list_managed_projects(request.access)
-    if len(projects) != 1:
-        return render(request, "settings/backends.html", {"projects": projects})
-    [project] = projects
+    project = find_only_project(request.access)
+    if not project:
+        page = paginate_tenants(request, select_managed_projects(request.access))
+        return render(request, "settings/backends.html", page)
     stored = project.remote
     tested = None
     form = BackendForm(get_post_data(request), initial=vars(stored) if stored else {})
@@ -113,8 +128,8 @@ def backend(request: StaffRequest) -> HttpResponse:
 @requires_permission(Permission.MANAGE)
 def health(request: StaffRequest) -> HttpResponse:
     """Check the backend. The page asks after it has loaded, so that a backend that is down does not delay it."""
-    projects = list_managed_projects(request.access)
-    connection = projects[0].remote if len(projects) == 1 else None
+    project = find_only_project(request.access)
+    connection = project.remote if project else None
     if not connection:
         return HttpResponse(status=204)
     connections.check_health(connection)

@@ -9,6 +9,7 @@ from typing import Any
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
+from django.db.models.functions import Concat
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -54,6 +55,12 @@ def match_levels(*levels: str) -> models.Q:
         "app": models.Q(parent__parent__isnull=False),
     }
     return reduce(or_, (conditions[level] for level in levels))
+
+
+def build_chain_name() -> Concat:
+    """Return `Tenant.chain` as an expression."""
+    level = models.Case(*(models.When(match_levels(level), then=models.Value(f"{level}:")) for level in LEVELS))
+    return Concat(level, "pk", output_field=models.CharField())
 
 
 class TenantManager(models.Manager["Tenant"]):

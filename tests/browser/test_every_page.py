@@ -14,6 +14,7 @@ pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes
 
 # No link leads to these pages. `test_pages_that_no_link_leads_to` has the first three, and the flows have the rest.
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
+UNLINKED |= {"switch"}  # In `test_many_tenants`.
 UNLINKED |= {"partner_brand", "partner_admin", "partner_key"}  # In `test_partner`.
 UNLINKED |= {"rollback"}  # In `test_undo`.
 UNLINKED |= {"removed_member"}  # In `test_operators`.
@@ -25,7 +26,7 @@ NOT_PAGES = {
     *("sso_start", "sso_return", "end_sessions", "answer_invitation", "totp_rule"),
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json", "audit_export"),
     *("home", "healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
-    *("brand_image", "brand_style", "close_person"),
+    *("tenant_options", "brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
     *("retract", "lock", "unlock", "decide"),
     *("recount", "recount_overview", "dismiss_notices", "usage_csv", "suspend_tenant"),

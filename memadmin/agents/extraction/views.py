@@ -11,18 +11,19 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.responses import show_toast
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.permissions import list_managed_projects
+from memadmin.tenants.permissions import find_only_project, select_managed_projects
+from memadmin.tenants.search import paginate_tenants
 
 
 @form_view
 @requires_permission(Permission.MANAGE)
 def extractor(request: StaffRequest) -> HttpResponse:
-    projects = list_managed_projects(request.access)
-    if len(projects) != 1:
-        models = dict(Extractor.objects.filter(project__in=projects).values_list("project", "model"))
-        rows = [(project, models.get(project.pk)) for project in projects]
-        return render(request, "settings/extractors.html", {"rows": rows})
-    [project] = projects
+    project = find_only_project(request.access)
+    if not project:
+        page = paginate_tenants(request, select_managed_projects(request.access))
+        models = dict(Extractor.objects.filter(project__in=page["tenants"]).values_list("project", "model"))
+        rows = [(listed, models.get(listed.pk)) for listed in page["tenants"]]
+        return render(request, "settings/extractors.html", page | {"rows": rows})
     if "retry" in request.POST:
         show_toast(request, f"Adds queued again: {backlog.retry_failed(request.access, project):,}.")
         return redirect(links.build_url(request, "extraction:extractor"))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, timedelta
 
-from django.db.models import Sum
+from django.db.models import Min, Sum
 from django.utils import timezone
 
 from memadmin.backends.contract import By, Count
@@ -59,32 +59,40 @@ class OverviewFigures:
         self.spans = _list_spans(7, WEEKS_SHOWN) if weekly else _list_spans(1, DAYS_SHOWN)
         self.period = DateRange(self.spans[0].first, self.spans[-1].last)
 
-        recalls = DailyRecall.objects.filter(tenant__in=stores.tenants, day__gte=self.period.first)
+        recalls = DailyRecall.objects.filter(tenant__in=stores.select_tenants(), day__gte=self.period.first)
         self.recalls = Counter(dict(recalls.values_list("day").annotate(Sum("count"))))
         self.agents = [AgentRecalls(*row) for row in recalls.values_list("agent").annotate(Sum("count"), Sum("empty"))]
         self.agents.sort(key=lambda row: (-row.share, -row.count, row.agent))
 
         figures = stores.hidden.narrow_rows(Figure.objects.filter(in_scopes(stores.scopes)))
         counts = {by: Counter[str]() for by in By}
-        for project_id, app_id, by, value, count in figures.values_list("project", "app_id", "by", "value", "count"):
-            if by != By.CATEGORY or stores.home(project_id, app_id) not in stores.masking_policy.masked_tenants:
-                counts[By(by)][value] += count
+        masked_tenants = stores.masking_policy.masked_tenants
+        summed = figures.exclude(by=By.CATEGORY) if masked_tenants else figures
+        for by, value, count in summed.values_list("by", "value").annotate(Sum("count")):
+            counts[By(by)][value] += count
+        categories = figures.filter(by=By.CATEGORY) if masked_tenants else figures.none()
+        for project_id, app_id, value, count in categories.values_list("project", "app_id", "value", "count"):
+            if stores.home(project_id, app_id) not in masked_tenants:
+                counts[By.CATEGORY][value] += count
         self.skips_masked = bool(stores.masking_policy.masked_tenants)  # Categories tell what a memory says.
         self.writes = Counter({date.fromisoformat(day): count for day, count in counts[By.DAY].items()})
         self.classes = _rank(counts[By.CLASS])
         self.categories = _rank(counts[By.CATEGORY])
 
-        self.project_counts = list(OverviewCount.objects.filter(project__in=stores.projects).select_related("project"))
-        self.uncounted = sum(row.counted_at is not None for row in self.project_counts) < len(stores.projects)
+        projects = stores.select_projects()
+        project_counts = OverviewCount.objects.filter(project__in=projects)
+        self.incomplete = list(project_counts.exclude(whole=True, fault="").select_related("project"))
+        self.counted_at = project_counts.aggregate(oldest=Min("counted_at"))["oldest"]
+        self.uncounted = projects.filter(overviewcount__counted_at=None).exists()
         self.at_mem0 = stores.uses_mem0
-        self.surveys = schedule.list_running(stores.projects.values())
+        self.surveys = schedule.list_running(projects)
         self.reviews = count_up_to(queue.get_open_items(stores))
         lists = records.get_lists(access) if access.allows(Permission.PRIVACY) else {}
         self.requests = {name: count_up_to(lists[name]) for name in ("soon", "overdue") if lists}
 
     def to_memory_count(self, count: int) -> Count:
         """Return a count of memories, which is exact only if every project was counted in full."""
-        return Count(count, exact=not self.uncounted and all(row.whole for row in self.project_counts))
+        return Count(count, exact=not self.uncounted and all(row.whole for row in self.incomplete))
 
 
 def _list_spans(days: int, count: int) -> list[DateRange]:

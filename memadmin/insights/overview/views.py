@@ -63,7 +63,6 @@ def overview(request: StaffRequest) -> HttpResponse:
         "agents": scale_bars([build_agent_bar(row) for row in data.agents], 1),
         "classes": scale_bars(classes),
         "categories": scale_bars([build_bar(name, count, category=name) for name, count in data.categories]),
-        "counted_at": min((row.counted_at for row in data.project_counts if row.counted_at), default=None),
     }
     return render(request, "insights/overview.html", context)
 

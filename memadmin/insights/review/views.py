@@ -20,7 +20,8 @@ from memadmin.memories.views.detail import PENDING_DELETE, append_report
 from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
 from memadmin.memories.views.lists import render_with_detail
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.permissions import list_managed_projects
+from memadmin.tenants.permissions import find_only_project, select_managed_projects
+from memadmin.tenants.search import paginate_tenants
 
 
 @require_safe
@@ -72,10 +73,9 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
 @form_view
 @requires_permission(Permission.MANAGE)
 def settings(request: StaffRequest) -> HttpResponse:
-    projects = list_managed_projects(request.access)
-    if len(projects) != 1:
-        return render(request, "review/rules.html", {"projects": projects})
-    [project] = projects
+    project = find_only_project(request.access)
+    if not project:
+        return render(request, "review/rules.html", paginate_tenants(request, select_managed_projects(request.access)))
     if "scan" in request.POST:
         scans.start_scan(request.access, project)
         return redirect(request.get_full_path())

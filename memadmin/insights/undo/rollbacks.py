@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from django.db.models import CharField, Count, Exists, OuterRef, Q, Value
+from django.db.models import CharField, Count, Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Concat
 from django.utils import timezone
 
@@ -19,6 +19,7 @@ from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.unicode import compose
+from memadmin.core.web.links import is_row_number
 from memadmin.core.web.pagination import PAGE_SIZE, take_page
 from memadmin.insights.undo import plans
 from memadmin.insights.undo.models import UNDOABLE, Rollback, RollbackEntry, UndoVerdict
@@ -37,6 +38,7 @@ from memadmin.tenants.permissions import get_access, list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
+MOST_AGENTS = 50
 RECENT = 5
 DRAFT_LIFETIME = timedelta(days=1)
 LIFETIME = timedelta(days=30)
@@ -49,14 +51,33 @@ class UndoPreviewRow:
     changes: list[tuple[str, object, object]]  # A field's name, its value now, and the one it would go back to.
 
 
-def list_keys(access: Access) -> list[Key]:
+def list_offered_keys(access: Access, who: str) -> tuple[list[Key], bool]:
+    """Return the keys to choose from, and whether that is all of them.
+
+    Of a whole installation's, they are those of the first few agents and of `who`, which names an agent or a key.
+    """
+    keys = select_keys(access)
+    if not access.allows(Permission.DELETE, ()):
+        return list(keys), True
+    agents = list(keys.order_by("agent_id").values_list("agent", flat=True).distinct()[: MOST_AGENTS + 1])
+    is_whole = len(agents) <= MOST_AGENTS
+    kind, _, pk = who.partition(":")
+    if is_row_number(pk):
+        agents += [int(pk)] if kind == "agent" else keys.filter(pk=pk).values_list("agent", flat=True)
+    return list(keys.filter(agent__in=agents)), is_whole
+
+
+def select_keys(access: Access) -> QuerySet[Key]:
     """Return the keys of the accessible tenants, and those of a project above that have acted in them."""
+    order = ("agent__tenant__path", "agent__name", "agent", "pk")
+    if access.allows(Permission.DELETE, ()):
+        return Key.objects.filter(agent__tenant__deleted_at=None).select_related("agent__tenant").order_by(*order)
     homes = list_accessible_tenants(access, Permission.DELETE)
     acted = Event.objects.filter(actor=OuterRef("as_actor"), chain__in=[home.chain for home in homes])
     above = Q(Exists(acted), agent__tenant__in=[home.parent_id for home in homes])
     keys = Key.objects.alias(as_actor=Concat(Value("key:"), "pk", output_field=CharField()))
     keys = keys.filter(Q(agent__tenant__in=homes) | above).select_related("agent__tenant")
-    return list(keys.order_by("agent__tenant__path", "agent__name", "agent", "pk"))
+    return keys.order_by(*order)
 
 
 def draft_rollback(

@@ -20,7 +20,10 @@ from memadmin.tenants.middleware import StaffRequest, requires_permission
 @requires_permission(Permission.DELETE)
 def choose(request: StaffRequest) -> HttpResponse:
     initial = {"since": timezone.now() - timedelta(days=1)} | request.GET.dict()
-    form = RunForm(rollbacks.list_keys(request.access), get_post_data(request), initial=initial)
+    keys, is_whole = rollbacks.list_offered_keys(request.access, request.POST.get("who") or request.GET.get("who", ""))
+    form = RunForm(keys, get_post_data(request), initial=initial)
+    if not is_whole:
+        form.fields["who"].help_text = "Choose a tenant in the switcher to see all of its agents."
     if form.is_valid():
         with show_errors_on(form):
             rollback = rollbacks.draft_rollback(request.access, request.user, **form.get_selection())
@@ -41,7 +44,7 @@ def rollback(request: StaffRequest, pk: int) -> HttpResponse:
             else:
                 rollbacks.confirm_rollback(request.access, job, **form.cleaned_data)
             return redirect(links.get_current_url(request, verdict=None, after=None))
-    keys = [key for key in rollbacks.list_keys(request.access) if key.ref in job.actors]
+    keys = rollbacks.select_keys(request.access).filter(pk__in=[ref.removeprefix("key:") for ref in job.actors])
     selection = {name: request.GET.get(name) for name in RunForm.base_fields}
     context = {"job": job, "form": form, "keys": keys, "back": links.build_url(request, "undo:undo_run", **selection)}
     if job.state == Rollback.State.FAILED and job.confirmed:

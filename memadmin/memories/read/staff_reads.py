@@ -187,6 +187,7 @@ def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePag
             raise NotFound("The list has changed since this page was made. Go back to the first page.")
         rows = rows.filter(Q(folded_label__gt=last.folded_label) | Q(folded_label=last.folded_label, pk__gt=last.pk))
     people, next_cursor = take_page(rows, lambda person: person.digest)
+    stores.prefetch_homes(people)
     groups = _count_by_person(stores, people)
     audit_events.record(stores, Action.PERSON_LISTED, (), people)
     gaps = {gap.project.pk: gap for gap in stores.gaps}

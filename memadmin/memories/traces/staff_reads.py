@@ -178,6 +178,7 @@ def _filter_traces(stores: Stores, criteria: TraceCriteria) -> QuerySet[Trace]:
 
 def _build_entries(stores: Stores, rows: Iterable[Trace]) -> list[TraceEntry]:
     traces = list(rows)
+    stores.prefetch_homes(traces)
     digests = {digest for trace in traces for digest in list(trace.people)[:PEOPLE_SHOWN]}
     known = directory.select_visible_people(stores).filter(digest__in=digests).select_related("alias_of")
     people = {person.digest: person.main for person in known}

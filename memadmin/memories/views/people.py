@@ -23,7 +23,8 @@ from memadmin.memories.views.empty_states import Remedy, suggest_remedies
 from memadmin.memories.views.lists import render_with_detail, suggest_memory_search
 from memadmin.people import aliases, directory, profiles
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
+from memadmin.tenants.search import paginate_tenants
 
 
 @require_safe
@@ -109,8 +110,9 @@ def keys(request: StaffRequest) -> HttpResponse:
             message = "Saved. The memories already stored are being read now." if scan else "Nothing changed."
             show_toast(request, message)
             return redirect(links.build_url(request, "memories:people"))
-    choices = [choice for choice in list_accessible_tenants(request.access, Permission.MANAGE) if choice.parent]
-    return render(request, "people/keys.html", {"form": form, "tenant": tenant, "choices": choices})
+    choices = select_accessible_tenants(request.access, Permission.MANAGE).exclude(parent=None)
+    page = {} if tenant else paginate_tenants(request, choices)
+    return render(request, "people/keys.html", page | {"form": form, "tenant": tenant})
 
 
 def _suggest_for_timeline(request: StaffRequest, form: TimelineFilters, dossier: PersonDossier) -> list[Remedy]:

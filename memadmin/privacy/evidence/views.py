@@ -12,7 +12,6 @@ from memadmin.core.web.responses import stream_download
 from memadmin.privacy.evidence import packs
 from memadmin.privacy.evidence.forms import PackForm
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.permissions import get_tenant
 
 
 @form_view
@@ -21,7 +20,7 @@ def evidence(request: StaffRequest) -> HttpResponseBase:
     form = PackForm(request)
     if form.is_valid():
         data = form.cleaned_data
-        tenant = get_tenant(request.access, data["tenant"])
+        tenant = data["tenant"]
         since = day_start(data["since"], UTC)
         with show_errors_on(form):
             parts = packs.stream_pack(request.access, tenant, since=since, until=day_end(data["until"], UTC))

@@ -12,15 +12,14 @@ from memadmin.memories.read import staff_reads
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import targets
 from memadmin.privacy.requests.models import Law, PrivacyRequest
-from memadmin.tenants.forms import label_tenants
+from memadmin.tenants.forms import TenantField, get_tenant_field
 from memadmin.tenants.middleware import StaffRequest
-from memadmin.tenants.permissions import list_accessible_tenants
 
 
 class PersonLookupForm(forms.Form):
     """An id or an address in a tenant. With `?person=`, both are that person's, and are not asked for."""
 
-    tenant = forms.ChoiceField(label="Where", help_text="It includes all that lies below it.")
+    tenant = TenantField(label="Where", help_text="It includes all that lies below it.")
     user_id = forms.CharField(
         label="User id or email address",
         help_text="An alias works too.",
@@ -29,8 +28,7 @@ class PersonLookupForm(forms.Form):
 
     def __init__(self, request: StaffRequest, permission: Permission) -> None:
         super().__init__(get_post_data(request))
-        self.tenants = {tenant.path: tenant for tenant in list_accessible_tenants(request.access, permission)}
-        self.fields["tenant"].choices = label_tenants(self.tenants.values())  # type: ignore[attr-defined]
+        get_tenant_field(self).offer(request.access, permission)
         self.ticked = request.POST.getlist("people")  # Among the candidates that the page offered.
         self.person: Person | None = None
         digest = request.GET.get("person")
@@ -41,7 +39,7 @@ class PersonLookupForm(forms.Form):
     def clean(self) -> dict[str, Any]:
         if self.person:
             return self.cleaned_data | {"tenant": self.home, "user_id": self.person.user_id}
-        return self.cleaned_data | {"tenant": self.tenants.get(self.cleaned_data.get("tenant", ""))}
+        return self.cleaned_data
 
 
 class RequestForm(PersonLookupForm):

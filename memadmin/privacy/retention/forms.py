@@ -6,12 +6,11 @@ from django import forms
 
 from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.core.access import Access, Permission
-from memadmin.tenants.forms import label_tenants
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.forms import TenantField, set_tenant_choices
 
 
 class RuleForm(forms.Form):
-    tenant = forms.ChoiceField(label="Project or app", help_text="A project's rule covers all of its apps.")
+    tenant = TenantField(label="Project or app", help_text="A project's rule covers all of its apps.")
     memory_class = forms.ChoiceField(
         label="Class",
         required=False,
@@ -26,5 +25,4 @@ class RuleForm(forms.Form):
 
     def __init__(self, data: Any, access: Access) -> None:
         super().__init__(data)
-        tenants = [tenant for tenant in list_accessible_tenants(access, Permission.PRIVACY) if tenant.parent]
-        self.fields["tenant"].choices = label_tenants(tenants)  # type: ignore[attr-defined]
+        set_tenant_choices(self, access, Permission.PRIVACY)

@@ -14,7 +14,6 @@ from memadmin.core.web.responses import show_toast
 from memadmin.privacy.retention import rules, runs
 from memadmin.privacy.retention.forms import RuleForm
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.permissions import get_tenant
 
 RUNS_SHOWN = 30
 
@@ -32,7 +31,7 @@ def new_rule(request: StaffRequest) -> HttpResponse:
     """Preview a rule, or add it. The button that adds a rule is only on its preview."""
     form = RuleForm(get_post_data(request), request.access)
     if form.is_valid() and "change" not in request.POST:
-        tenant = get_tenant(request.access, form.cleaned_data.pop("tenant"))
+        tenant = form.cleaned_data.pop("tenant")
         with show_errors_on(form):
             if "add" in request.POST:
                 rule = rules.add_rule(request.access, tenant, form.cleaned_data)

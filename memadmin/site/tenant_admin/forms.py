@@ -7,9 +7,8 @@ from django.http import QueryDict
 
 from memadmin.core.access import Access, Permission
 from memadmin.tenants import policies, tree
-from memadmin.tenants.forms import label_tenants
+from memadmin.tenants.forms import TenantField, get_tenant_field
 from memadmin.tenants.models import POLICY_DEFAULTS, Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
 
 TOP = "/"  # No tenant has this path.
 
@@ -29,41 +28,34 @@ class TenantForm(forms.Form):
         max_length=64,
         help_text="It never changes. For an app, it is the memories' app_id. Leave it blank to use the name.",
     )
-    parent = forms.ChoiceField(label="Create")
+    parent = TenantField(label="Create")
     adopt = forms.BooleanField(label="Adopt the memories that already have this app_id", required=False)
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        managed = list_accessible_tenants(access, Permission.MANAGE)
-        self.tenants = {tenant.path: tenant for tenant in managed if not tenant.deletion_started}
-        self.labels = label_tenants(self.tenants.values())
-        self._set_choices("parent", self.list_parents(access))
+        self.offer_parents(access, get_tenant_field(self, "parent"))
 
-    def list_parents(self, access: Access) -> list[tuple[str, str]]:
-        kinds = {"org": "A project", "project": "An app"}
-        parents = [tenant for tenant in self.tenants.values() if tenant.level in kinds]
-        below = [(tenant.path, f"{kinds[tenant.level]} in {self.labels[tenant.path]}") for tenant in parents]
-        return [(TOP, "An org"), *below] if access.allows(Permission.MANAGE, ()) else below
+    def offer_parents(self, access: Access, field: TenantField) -> None:
+        def describe(tenant: Tenant, label: str) -> str:
+            return f"{'An app' if tenant.parent else 'A project'} in {label}"
 
-    def clean_parent(self) -> Tenant | None:
-        return self.tenants.get(self.cleaned_data["parent"])
+        top = [(TOP, "An org")] if access.allows(Permission.MANAGE, ()) else []
+        field.offer(access, Permission.MANAGE, ("org", "project"), before=top, describe=describe, closing=False)
+        if field.is_searched:
+            field.label = "Inside"
+            field.required = not top
+            field.help_text = "An org gets a project, and a project an app."
+            if top:
+                field.help_text += " Leave it blank to create an org."
 
     @property
     def asks_to_adopt(self) -> bool:
         return bool(self["adopt"].value() or self["adopt"].errors)
 
-    def _set_choices(self, name: str, choices: list[tuple[str, str]]) -> None:
-        field = self.fields[name]
-        assert isinstance(field, forms.ChoiceField)
-        field.choices = choices
-
-    def _list_choices(self, level: str) -> list[tuple[str, str]]:
-        return [(path, self.labels[path]) for path, tenant in self.tenants.items() if tenant.level == level]
-
 
 class PartnerForm(TenantForm):
-    parent = forms.ChoiceField(label="Project", help_text="Its memories go to this project's backend.")
-    like = forms.ChoiceField(
+    parent = TenantField(label="Project", help_text="Its memories go to this project's backend.")
+    like = TenantField(
         label="Start from",
         required=False,
         help_text="Copies its limits, policies, rules and agents' settings. Never its names, staff, keys or data.",
@@ -76,13 +68,11 @@ class PartnerForm(TenantForm):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(access, *args, **kwargs)
-        self._set_choices("like", [("", "Blank"), *self._list_choices("app")])
+        like = get_tenant_field(self, "like")
+        like.offer(access, Permission.MANAGE, ("app",), before=[("", "Blank")], closing=False)
 
-    def list_parents(self, access: Access) -> list[tuple[str, str]]:
-        return self._list_choices("project")
-
-    def clean_like(self) -> Tenant | None:
-        return self.tenants.get(self.cleaned_data["like"])
+    def offer_parents(self, access: Access, field: TenantField) -> None:
+        field.offer(access, Permission.MANAGE, ("project",), closing=False)
 
 
 class TenantSettingsForm(forms.Form):

@@ -1,14 +1,15 @@
 """How each tenant is doing, from stored counts, in a fixed number of queries."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, Max, Q
+from django.db.models import Count, F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
-from memadmin.agents.models import Key
+from memadmin.agents.models import Key, Usage
 from memadmin.agents.usage import monthly_usage
 from memadmin.core import spreadsheets
 from memadmin.core.access import Access, Permission
@@ -17,9 +18,11 @@ from memadmin.site.tenant_admin.counts import AppCounts
 from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import tree
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
+from memadmin.tenants.search import search_tenants
 
 EXPIRING = timedelta(days=14)
+DELETED_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,6 @@ class TenantSummary:
 
 # Names go up, and figures down. One that is None comes last either way.
 ORDERS: dict[str, Callable[[TenantSummary], Any]] = {
-    "name": lambda row: row.tenant.name.casefold(),
     "backend": lambda row: row.backend or None,
     "memories": lambda row: row.totals and -row.totals.memories,
     "people": lambda row: row.totals and -row.totals.people,
@@ -72,24 +74,25 @@ ORDERS: dict[str, Callable[[TenantSummary], Any]] = {
 }
 
 
-def list_summaries(access: Access) -> list[TenantSummary]:
-    """Return a summary of each tenant in tree order, each after its parent."""
-    access.require(Permission.MANAGE)
-    tenants = list_accessible_tenants(access, Permission.MANAGE)
-    visible = set(tenants)
+def list_summaries(access: Access, tenants: list[Tenant]) -> list[TenantSummary]:
+    """Return a summary of each of these tenants. What lies below one counts, whether or not it is among them."""
     rows = {}
     for tenant in tenants:
-        rows[tenant] = TenantSummary(tenant, [above for above in tenant.lineage[:-1] if above in visible])
+        access.require(Permission.MANAGE, tenant.parts)
+        above = [node for node in tenant.lineage[:-1] if access.allows(Permission.MANAGE, node.parts)]
+        rows[tenant.pk] = TenantSummary(tenant, above)
     _add_counts(rows)
     _add_keys(rows)
-    for tenant, month in monthly_usage.get_current_usage(access).items():
-        for row in (rows[above] for above in tenant.lineage if above in rows):
-            row.calls += month.calls
-            row.errors += month.errors
-        quota = tenant.policy("call_quota") if tenant in rows else None
-        if quota:
-            rows[tenant].uses.append(QuotaUse("calls this month", month.calls, quota))
+    _add_usage(rows)
     return list(rows.values())
+
+
+def get_summary(access: Access, tenant: Tenant) -> TenantSummary:
+    return list_summaries(access, [tenant])[0]
+
+
+def get_oldest_count_time(projects: QuerySet[Tenant]) -> datetime | None:
+    return TenantCount.objects.filter(project__in=projects).aggregate(oldest=Min("counted_at"))["oldest"]
 
 
 def sort_summaries(rows: list[TenantSummary], order: str) -> list[TenantSummary]:
@@ -101,12 +104,13 @@ def sort_summaries(rows: list[TenantSummary], order: str) -> list[TenantSummary]
     return known + [row for row in rows if key(row) is None]
 
 
-def list_deleted(access: Access) -> list[Tenant]:
-    """Return the deleted tenants that have a receipt of their own, and not only their parent's, latest first."""
-    tenants = list_accessible_tenants(access, Permission.MANAGE, deleted=True)
-    tombstones = (tenant for tenant in tenants if tenant.deleted_at)
-    alone = (tenant for tenant in tombstones if not (tenant.parent and tenant.parent.deleted_at == tenant.deleted_at))
-    return sorted((tenant for tenant in alone if tree.manages_parent(access, tenant)), key=lambda tenant: -tenant.pk)
+def list_deleted(access: Access, text: str) -> tuple[list[Tenant], bool]:
+    """Return the latest deleted tenants that match and have a receipt of their own, and whether there are more."""
+    tombstones = select_accessible_tenants(access, Permission.MANAGE, deleted=True).exclude(deleted_at=None)
+    alone = tombstones.filter(Q(parent__deleted_at=None) | Q(parent__deleted_at__gt=F("deleted_at")))
+    found = list(search_tenants(alone, text).order_by("-deleted_at", "-pk")[: DELETED_SHOWN + 1])
+    shown = [tenant for tenant in found[:DELETED_SHOWN] if tree.manages_parent(access, tenant)]
+    return shown, len(found) > DELETED_SHOWN
 
 
 def build_usage_csv(access: Access) -> Iterator[str]:
@@ -116,10 +120,21 @@ def build_usage_csv(access: Access) -> Iterator[str]:
     return iter([spreadsheets.BOM, *spreadsheets.write_csv(header, rows)])
 
 
-def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:
-    projects = {tenant.project for tenant in rows if tenant.parent}
-    found = {stored_count.project_id: stored_count for stored_count in TenantCount.objects.filter(project__in=projects)}
-    for tenant, row in rows.items():
+def _add_counts(rows: dict[int, TenantSummary]) -> None:
+    projects = {row.tenant.project.pk for row in rows.values() if row.tenant.parent}
+    orgs = [pk for pk, row in rows.items() if not row.tenant.parent]
+    wanted = Tenant.objects.filter(Q(pk__in=projects) | Q(parent__in=orgs), deleted_at=None)
+    found = {}
+    for stored_count in TenantCount.objects.filter(project__in=wanted).annotate(org_id=F("project__parent")):
+        found[stored_count.project_id] = stored_count
+        if stored_count.counted_at and stored_count.org_id in rows:
+            _add_to_org(rows[stored_count.org_id], AppCounts(**stored_count.total))
+    slugs = defaultdict(set)
+    listed_apps = Tenant.objects.filter(parent__in=projects & rows.keys(), deleted_at=None).order_by()
+    for project_id, path in listed_apps.values_list("parent", "path"):
+        slugs[project_id].add(path.rpartition("/")[2])
+    for row in rows.values():
+        tenant = row.tenant
         row.stored_count = found.get(tenant.project.pk) if tenant.parent else None
         if not (row.stored_count and row.stored_count.counted_at):
             continue
@@ -128,12 +143,10 @@ def _add_counts(rows: dict[Tenant, TenantSummary]) -> None:
         row.active_at = row.totals.written_at
         own_memories = row.totals.memories
         if not tenant.app_id:
-            apps = {app.slug for app in rows if app.parent_id == tenant.pk}
+            apps = slugs[tenant.pk]
             by_app = {app_id: AppCounts(**counts) for app_id, counts in row.stored_count.apps.items()}
             own_memories -= sum(app_counts.memories for app_id, app_counts in by_app.items() if app_id in apps)
             row.strays = [(name, by_app[name]) for name in sorted(by_app.keys() - apps) if by_app[name].memories]
-            if tenant.org in rows:
-                _add_to_org(rows[tenant.org], row.totals)
         quota = tenant.policy("memory_quota")
         if quota:
             row.uses.append(QuotaUse("memories", own_memories, quota))
@@ -145,15 +158,37 @@ def _add_to_org(org: TenantSummary, added: AppCounts) -> None:
     org.active_at = _pick_latest(org.active_at, added.written_at)
 
 
-def _add_keys(rows: dict[Tenant, TenantSummary]) -> None:
+def _add_keys(rows: dict[int, TenantSummary]) -> None:
     now = timezone.now()
-    by_pk = {tenant.pk: tenant for tenant in rows}
     soon = Q(revoked_at=None, rotated=False, expires_at__range=(now, now + EXPIRING))
-    keys = Key.objects.filter(agent__tenant__in=by_pk).values_list("agent__tenant").order_by()
-    for pk, used_at, expiring in keys.annotate(Max("last_used_at"), soon=Count("pk", filter=soon)):
-        for row in (rows[above] for above in by_pk[pk].lineage if above in rows):
+    keys = Key.objects.filter(agent__tenant__in=_select_subtrees(rows)).order_by()
+    by_tenant = keys.values_list("agent__tenant", "agent__tenant__parent", "agent__tenant__parent__parent")
+    for *lineage, used_at, expiring in by_tenant.annotate(Max("last_used_at"), soon=Count("pk", filter=soon)):
+        for row in (rows[pk] for pk in lineage if pk in rows):
             row.active_at = _pick_latest(row.active_at, used_at)
             row.expiring += expiring
+
+
+def _add_usage(rows: dict[int, TenantSummary]) -> None:
+    usage = Usage.objects.filter(tenant__in=_select_subtrees(rows), month=monthly_usage.get_month(timezone.now()))
+    own_calls = {}
+    lineage_columns = ("tenant", "tenant__parent", "tenant__parent__parent")
+    for *lineage, calls, errors in usage.values_list(*lineage_columns, "calls", "errors"):
+        own_calls[lineage[0]] = calls
+        for row in (rows[pk] for pk in lineage if pk in rows):
+            row.calls += calls
+            row.errors += errors
+    for pk, row in rows.items():
+        quota = row.tenant.policy("call_quota")
+        if quota and row.tenant.parent:
+            row.uses.append(QuotaUse("calls this month", own_calls.get(pk, 0), quota))
+
+
+def _select_subtrees(rows: dict[int, TenantSummary]) -> QuerySet[Tenant]:
+    """Return the rows' tenants and all that lies below them."""
+    parents = [pk for pk, row in rows.items() if not row.tenant.app_id]
+    children = Tenant.objects.filter(parent__in=parents)
+    return Tenant.objects.filter(Q(pk__in=list(rows)) | Q(parent__in=parents) | Q(parent__in=children), deleted_at=None)
 
 
 def _pick_latest(*moments: datetime | None) -> datetime | None:

@@ -17,7 +17,8 @@ from memadmin.tenants.brands import appearance, colours, hosts, images
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.middleware import StaffRequest, public, requires_permission
-from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.tenants.permissions import select_accessible_tenants
+from memadmin.tenants.search import paginate_tenants
 
 YEAR = 365 * 24 * 60 * 60
 
@@ -26,9 +27,9 @@ YEAR = 365 * 24 * 60 * 60
 @requires_permission(Permission.MANAGE)
 def brand(request: StaffRequest) -> HttpResponse:
     tenant = request.tenant
-    tenants = list_accessible_tenants(request.access, Permission.MANAGE)
-    if tenant is None or tenant not in tenants:
-        return render(request, "brands/choose.html", {"tenants": tenants})
+    if tenant is None or not request.access.allows(Permission.MANAGE, tenant.parts):
+        page = paginate_tenants(request, select_accessible_tenants(request.access, Permission.MANAGE))
+        return render(request, "brands/choose.html", page)
     form = BrandForm(get_post_data(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with show_errors_on(form):

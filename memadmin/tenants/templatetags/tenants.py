@@ -1,4 +1,4 @@
-"""Puts a brand's colours and images into a page, and lets a form show what has been fixed from above."""
+"""Tags for a brand's colours and images, for lists of tenants, and for what has been fixed from above."""
 
 from urllib.parse import quote
 
@@ -15,6 +15,14 @@ register = template.Library()
 register.filter("accent_tokens", colours.build_tokens)
 register.simple_tag(policies.get_max_days, name="most_days")
 register.simple_tag(policies.is_fixed_on)
+
+
+@register.simple_block_tag(takes_context=True)
+def tenant_list(context: template.Context, content: str) -> str:
+    """Put a search box, a pager and an empty state around a list that `paginate_tenants` has made."""
+    assert context.template
+    with context.push(content=content):
+        return context.template.engine.get_template("ui/tenant_list.html").render(context)
 
 
 @register.filter

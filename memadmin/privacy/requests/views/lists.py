@@ -20,10 +20,15 @@ from memadmin.privacy.requests import anonymization, intake, opt_outs, plans, re
 from memadmin.privacy.requests.forms import PersonLookupForm, RequestForm
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import AccessibleTenants, get_tenant, list_accessible_tenants
+from memadmin.tenants.permissions import (
+    AccessibleTenants,
+    get_tenant,
+    select_accessible_tenants,
+)
 from memadmin.trail.actions import Action
 
 LISTS = {"open": "Open", "soon": "Due within a week", "overdue": "Overdue", "ended": "Ended"}
+RULES_SHOWN = 10
 
 
 @require_safe
@@ -37,7 +42,10 @@ def listing(request: StaffRequest) -> HttpResponse:
     records.record_shown(request.access, Action.PERSON_LISTED, rows)
     full_access = request.full_access
     orgs: dict[Tenant, Tenant] = {}  # Each goes by the highest tenant in it that the viewer may see.
-    for tenant in list_accessible_tenants(request.access, Permission.PRIVACY):
+    roots = ["/".join(path) for path in request.access.paths(Permission.PRIVACY)]
+    tenants = select_accessible_tenants(request.access, Permission.PRIVACY)
+    highest = list((tenants.filter(parent=None) if "" in roots else tenants.filter(path__in=roots))[: RULES_SHOWN + 1])
+    for tenant in highest[:RULES_SHOWN]:
         orgs.setdefault(tenant.org, tenant.org if full_access.allows(Permission.PRIVACY, tenant.org.parts) else tenant)
     rules = []
     for org, shown in orgs.items():
@@ -45,6 +53,7 @@ def listing(request: StaffRequest) -> HttpResponse:
         rules.append((shown, required, plans.may_set_approval(full_access, org, to=not required)))
     tabs = [(name, label, lists[name].count()) for name, label in LISTS.items()]
     context: dict[str, Any] = {"rows": rows, "pager": pager, "show": show, "lists": tabs, "rules": rules}
+    context["has_more_rules"] = len(highest) > RULES_SHOWN
     context["sends_mail"] = settings.SENDS_MAIL
     if not rows:
         urls = {name: links.build_url(request, "requests:requests", show=name) for name in LISTS}

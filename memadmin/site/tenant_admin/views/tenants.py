@@ -1,5 +1,7 @@
 """The list of tenants, and each one's page. The switcher narrows the list, but not what may be done to one."""
 
+from django.db.models import QuerySet
+from django.db.models.functions import Lower
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -11,6 +13,7 @@ from memadmin.backends.contract import Count
 from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.pagination import Pager, paginate
 from memadmin.core.web.responses import is_htmx_target, render_list, show_toast, stream_download
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
@@ -18,10 +21,10 @@ from memadmin.memories import people_index
 from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
 from memadmin.site.tenant_admin import counts, deletion, partners, summaries
 from memadmin.site.tenant_admin.forms import DeleteTenantForm, TenantForm, TenantSearchForm, TenantSettingsForm
-from memadmin.tenants import tree
+from memadmin.tenants import search, tree
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
+from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants, select_accessible_tenants
 
 COLUMNS = {
     "name": "Tenant",
@@ -39,45 +42,58 @@ MONTHS_SHOWN = 12
 @require_safe
 @requires_permission(Permission.MANAGE)
 def listing(request: StaffRequest) -> HttpResponse:
-    surveys = schedule.list_running(AccessibleTenants(request.access, Permission.MANAGE).projects.values())
+    projects = AccessibleTenants(request.access, Permission.MANAGE).select_projects()
+    surveys = schedule.list_running(projects)
     if is_htmx_target(request, "surveys"):
         return render_progress(request, surveys)
-    rows = summaries.list_summaries(request.access)
     order = request.GET.get("sort", "")
-    text = request.GET.get("q", "").strip().casefold()
-    found = [row for row in rows if _matches_search(row.tenant, text)]
-    count_times = [row.stored_count.counted_at for row in rows if row.stored_count and row.stored_count.counted_at]
+    text = request.GET.get("q", "").strip()
+    found = _find_managed(request.access, text)
+    rows, pager = _paginate_summaries(request, found, order)
+    deleted, has_more_deleted = summaries.list_deleted(request.access, text)
     context = {
         "form": TenantSearchForm(request.GET),
-        "rows": summaries.sort_summaries(found, order),
+        "rows": rows,
+        "total": found.count(),
+        "pager": pager,
         "as_tree": not text and order.removeprefix("-") not in COLUMNS,
         "columns": [_describe_column(name, order) for name in COLUMNS],
-        "counted_at": min(count_times, default=None),
+        "counted_at": summaries.get_oldest_count_time(projects),
         "surveys": surveys,
-        "strays": [row for row in found if row.strays and not row.tenant.deletion_started],
-        "deleted": summaries.list_deleted(request.access),
+        "strays": [row for row in rows if row.strays and not row.tenant.deletion_started],
+        "deleted": deleted,
+        "has_more_deleted": has_more_deleted,
         "may_create": any(len(path) < 3 for path in request.full_access.paths(Permission.MANAGE)),
     }
-    if not found:
-        everywhere = suggest_all_tenants(request, lambda access: _count_matches(access, text))
-        clear = Remedy("Clear the search", links.get_current_url(request, q=None), Count(len(rows)))
+    if text and not rows:
+        everywhere = suggest_all_tenants(request, lambda access: Count(_find_managed(access, text).count()))
+        cleared_url = links.get_current_url(request, q=None, after=None)
+        clear = Remedy("Clear the search", cleared_url, Count(_find_managed(request.access, "").count()))
         context["remedies"] = pick_remedies(everywhere, [clear])
     return render_list(request, "tenants/list.html", context)
 
 
-def _count_matches(access: Access, text: str) -> Count:
-    return Count(sum(_matches_search(tenant, text) for tenant in list_accessible_tenants(access, Permission.MANAGE)))
+def _find_managed(access: Access, text: str) -> QuerySet[Tenant]:
+    return search.search_tenants(select_accessible_tenants(access, Permission.MANAGE), text)
 
 
-def _matches_search(tenant: Tenant, text: str) -> bool:
-    return text in tenant.name.casefold() or text in tenant.slug.casefold()
+def _paginate_summaries(
+    request: StaffRequest, tenants: QuerySet[Tenant], order: str
+) -> tuple[list[summaries.TenantSummary], Pager]:
+    if order.removeprefix("-") in summaries.ORDERS:  # A figure includes those below it, so no column has it.
+        rows = summaries.list_summaries(request.access, list(search.order_as_tree(tenants)))
+        return paginate(request, summaries.sort_summaries(rows, order))
+    by_name = {"name": Lower("name").asc(), "-name": Lower("name").desc()}
+    ordered = tenants.order_by(by_name[order], "path") if order in by_name else search.order_as_tree(tenants)
+    pks, pager = paginate(request, ordered.values_list("pk", flat=True))
+    return summaries.list_summaries(request.access, search.load_in_order(pks)), pager
 
 
 @require_POST
 @requires_permission(Permission.MANAGE)
 def recount(request: StaffRequest) -> HttpResponse:
     counts.request_recount(request.access)
-    projects = AccessibleTenants(request.access, Permission.MANAGE).projects.values()
+    projects = AccessibleTenants(request.access, Permission.MANAGE).select_projects()
     if not schedule.list_running(projects):  # Those show their progress.
         show_toast(request, "Counting again. Reload in a few seconds.")
     return redirect(links.build_url(request, "tenant_admin:tenants"))
@@ -119,7 +135,7 @@ def detail(request: StaffRequest, pk: int) -> HttpResponse:
     context = {
         "tenant": tenant,
         "form": form,
-        "row": summaries.list_summaries(within)[0],
+        "row": summaries.get_summary(access, tenant),
         "months": [month for month in monthly_usage.list_by_month(within) if month.tenant == tenant][:MONTHS_SHOWN],
         "limits": tree.LIMITS,
         "oversees": tree.manages_parent(access, tenant),
@@ -159,7 +175,7 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
             deletion.start_deletion(access, tenant, **form.cleaned_data)
             return redirect(page)
     itself, *below = list_accessible_tenants(access.within(tenant.parts))
-    row = summaries.list_summaries(access.within(tenant.parts))[0]
+    row = summaries.get_summary(access, tenant)
     at_mem0 = any(place.parent and place.remote for place in (itself, *below))
     context = {"tenant": tenant, "form": form, "obstacles": obstacles, "row": row, "below": below, "at_mem0": at_mem0}
     return render(request, "tenants/delete.html", context)
