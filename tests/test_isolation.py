@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import pytest
 from django.db import transaction
 
-from memadmin.agents.keys.api_keys import find_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Key
 from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import COMMAND

@@ -16,6 +16,7 @@ from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
+from memadmin.core.db.sql import insert_later
 from memadmin.core.errors import NotFound
 from memadmin.memories import agent_memories
 from memadmin.memories.models import PendingChange
@@ -40,7 +41,7 @@ def record_add(call: Call, tenant: Tenant, outcomes: Sequence[Outcome]) -> None:
     call.completed_at = timezone.now()
     call.app_id = (outcomes[0].memory.app_id if outcomes else tenant.app_id) or ""
     add_outcomes(call, outcomes)
-    Call.objects.bulk_create([call])
+    insert_later([call])
 
 
 def add_outcomes(call: Call, outcomes: Sequence[Outcome]) -> None:

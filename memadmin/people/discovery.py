@@ -1,7 +1,6 @@
 """Adds the people whom memories name to the directory, with the names and addresses in the memories' metadata."""
 
-from django.db import transaction
-
+from memadmin.core.db.locking import locked
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.people import directory, legal_holds
@@ -19,7 +18,7 @@ def discover_people(tenants: AccessibleTenants, memories: list[Memory], *, just_
         return _save_changes(*_find_changes(tenants, memories))
     if not any(_find_changes(tenants, memories)):  # Most pages show nothing new, and need not wait for the write lock.
         return []
-    with transaction.atomic():
+    with locked(*tenants.list_lock_paths(memories)):
         return _save_changes(*_find_changes(tenants, _drop_erased(tenants, memories)))
 
 

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 from functools import reduce
-from itertools import pairwise
 from operator import or_
 from typing import Any
 
@@ -67,18 +66,6 @@ class TenantManager(models.Manager["Tenant"]):
     def get_queryset(self) -> models.QuerySet["Tenant"]:
         return super().get_queryset().select_related("parent__parent", "connection", "parent__connection")
 
-    def get_with_ancestors(self, pk: int) -> "Tenant":
-        """Return a tenant with its parents loaded, in a fraction of the time that `get` takes to compile its joins."""
-        sql = """SELECT ancestor.*, connection.id IS NOT NULL AS may_have_connection FROM tenants_tenant tenant
-            LEFT JOIN tenants_tenant parent ON parent.id = tenant.parent_id
-            JOIN tenants_tenant ancestor ON ancestor.id IN (tenant.id, parent.id, parent.parent_id)
-            LEFT JOIN tenants_connection connection ON connection.project_id = ancestor.id
-            WHERE tenant.id = %s ORDER BY length(ancestor.path)"""
-        lineage = list(self.raw(sql, [pk]))
-        for parent, child in pairwise(lineage):
-            child.parent = parent
-        return lineage[-1]
-
 
 class Tenant(models.Model):
     """An org, a project or an app, by its depth in one tree."""
@@ -115,7 +102,12 @@ class Tenant(models.Model):
     imposed = models.JSONField(default=dict, blank=True)  # What higher roles have set here. See `policies`.
 
     objects = TenantManager()
-    may_have_connection = True  # `get_with_ancestors` finds out, which spares `remote` a query.
+
+    # A key's lookup finds these out for one call, and each that is false spares it a query.
+    may_have_connection = True
+    may_have_extractor = True
+    may_have_erasures = True
+    may_have_inactive_apps = True
 
     class Meta:
         ordering = ["path"]

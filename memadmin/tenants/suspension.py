@@ -7,7 +7,8 @@ from enum import StrEnum
 
 from memadmin.core.access import Access
 from memadmin.core.db.locking import require_locked
-from memadmin.core.db.sql import find_ids
+from memadmin.core.db.sql import fetch_ids, find_ids, make_placeholders
+from memadmin.core.db.pipelining import Statement
 from memadmin.core.errors import Conflict, Forbidden, Problem
 from memadmin.tenants.models import Tenant
 
@@ -60,8 +61,8 @@ def require_active(access: Access, *destinations: Destination) -> None:
 
     It needs no lock, so it can refuse early. A write is guarded by `require_writable`.
     """
-    inactive = _load_inactive(home for home, _ in destinations)
-    projects = {home.pk for home, app_id in destinations if app_id and not home.app_id}
+    inactive = Tenant.objects.in_bulk(fetch_ids(select_inactive(destinations))) if destinations else {}
+    projects = _list_projects_with_apps(destinations) & {tenant.parent_id for tenant in inactive.values()}
     apps = {pk: find_inactive_apps(list_children(pk), since=access.since) for pk in projects}
     for home, app_id in set(destinations):
         ancestors = [inactive[tenant.pk] for tenant in home.lineage if tenant.pk in inactive]
@@ -73,6 +74,19 @@ def require_active(access: Access, *destinations: Destination) -> None:
                 raise make_inactive_error(state, level, slug)
 
 
+def select_inactive(destinations: Sequence[Destination]) -> Statement:
+    """Return the query for the suspended or deleted tenants that the destinations are in, or may be in."""
+    ancestors = sorted({ancestor.pk for home, _ in destinations for ancestor in home.lineage})
+    projects = sorted(_list_projects_with_apps(destinations))
+    sql = f"""SELECT id FROM tenants_tenant WHERE coalesce(suspended_at, closed_at) IS NOT NULL
+        AND (id IN ({make_placeholders(ancestors)}) OR parent_id IN ({make_placeholders(projects)}))"""
+    return Statement(sql, (*ancestors, *projects))
+
+
+def _list_projects_with_apps(destinations: Sequence[Destination]) -> set[int]:
+    return {home.pk for home, app_id in destinations if app_id and not home.app_id}
+
+
 def require_no_tombstone(tenant: Tenant | None) -> None:
     """Refuse a tenant whose deletion has ended since it was read. Nothing would remove what is added to it."""
     if tenant and Tenant.objects.filter(pk=tenant.pk, deleted_at__isnull=False).exists():
@@ -82,7 +96,8 @@ def require_no_tombstone(tenant: Tenant | None) -> None:
 def find_deleted_tenants(tenants: Iterable[Tenant]) -> set[Tenant]:
     """Return those of the tenants whose deletion has begun or ended, as the database has it now."""
     tenants = set(tenants)
-    pks = {pk for pk, tenant in _load_inactive(tenants).items() if tenant.closed_at}
+    ancestors = {ancestor.pk for tenant in tenants for ancestor in tenant.lineage}
+    pks = set(find_ids("tenants_tenant", "id", ancestors, "AND closed_at IS NOT NULL"))
     return {tenant for tenant in tenants if any(ancestor.pk in pks for ancestor in tenant.lineage)}
 
 
@@ -103,13 +118,6 @@ class DeletedApps:
         owners = self._apps[project_id][app_id]
         has_successor = any(not app.closed_at and app.created_at <= at for app in owners)
         return any(app.closed_at for app in owners) and not has_successor
-
-
-def _load_inactive(tenants: Iterable[Tenant]) -> dict[int, Tenant]:
-    """Read afresh those of the tenants and their ancestors that are suspended or deleted."""
-    pks = {ancestor.pk for tenant in tenants for ancestor in tenant.lineage}
-    inactive = find_ids("tenants_tenant", "id", pks, "AND (suspended_at IS NOT NULL OR closed_at IS NOT NULL)")
-    return Tenant.objects.in_bulk(inactive)
 
 
 def _get_state(tenant: Tenant) -> InactiveState | None:

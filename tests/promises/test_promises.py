@@ -19,7 +19,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from memadmin.agents.keys.api_keys import find_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Conflict

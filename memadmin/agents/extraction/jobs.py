@@ -170,7 +170,8 @@ def _get_unrevoked_key(job: Extraction) -> Key:
 
 def find_extractor(key: Key) -> Extractor | None:
     """Return the project's extractor, which may be off."""
-    return Extractor.objects.filter(project=key.agent.tenant.project).first()
+    project = key.agent.tenant.project
+    return Extractor.objects.filter(project=project).first() if project.may_have_extractor else None
 
 
 def _get_next_window(job: Extraction) -> list[SourceMessage]:

@@ -58,17 +58,6 @@ def rotate_key(access: Access, prefix: str, *, overlap_hours: int) -> str:
         return token
 
 
-def find_key(token: str) -> Key | None:
-    """Return the key for a token, even a dead one. It is never cached, so a revocation applies everywhere at once."""
-    if not token.isascii():
-        return None
-    for key in Key.objects.raw("SELECT * FROM agents_key WHERE digest = %s", [hash_token(token)]):
-        [key.agent] = Agent.objects.raw("SELECT * FROM agents_agent WHERE id = %s", [key.agent_id])
-        key.agent.tenant = Tenant.objects.get_with_ancestors(key.agent.tenant_id)
-        return key
-    return None
-
-
 def get_key_access(key: Key) -> Access:
     permissions = {Permission.READ} if key.live else set()
     if permissions and not key.agent.read_only:

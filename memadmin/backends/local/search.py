@@ -19,7 +19,7 @@ from memadmin.backends.local.sql import compile_filter, compile_to_sql, is_plain
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.sql import fetch_rows, make_placeholders
+from memadmin.core.db.sql import fetch_rows, list_columns, make_placeholders, to_model
 
 SMALL_SCOPE = 2000
 SHORTLIST_SIZE = 600
@@ -44,7 +44,7 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
             return scorer.score(_select_candidates(scopes, where, model).iterator())
         find_shortlist = shortlists.find_in_sqlite if connection.vendor == "sqlite" else shortlists.find_in_postgresql
         size = max(SHORTLIST_SIZE, 2 * search.limit)
-        request = shortlists.ShortlistRequest(scopes, where, scorer, size, _list_columns(model))
+        request = shortlists.ShortlistRequest(scopes, where, scorer, size, _list_candidate_columns(model))
         return scorer.score(*find_shortlist(request))
 
     scores = score(query)
@@ -56,13 +56,13 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
     return _pick_page(scores, search, exact=search.exact or len(sample) <= SMALL_SCOPE)
 
 
-def _list_columns(model: str) -> tuple[Any, ...]:
+def _list_candidate_columns(model: str) -> tuple[Any, ...]:
     """Return the columns of a `Candidate`. Another model's vector counts as none."""
     return "pk", "terms", RawSQL(_VECTOR_SQL, [model], BinaryField()), RawSQL(_DAY_SQL, [], TextField())
 
 
 def _select_candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[StoredMemory, Candidate]:
-    return StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_list_columns(model))
+    return StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_list_candidate_columns(model))
 
 
 def _read_sample(scopes: Sequence[Scope], where: Filter, model: str) -> list[Candidate]:
@@ -92,7 +92,9 @@ def _pick_page(scores: Scores, search: Search, *, exact: bool) -> Ranking:
         chosen = [pk for *rank, pk in sorted(ranks) if rank > [-last_score, last_tiebreak]][: search.limit]
     hits = []
     for chunk in chunks(chosen):
-        for row in StoredMemory.objects.raw(f"SELECT * FROM local_row WHERE id IN ({make_placeholders(chunk)})", chunk):
+        sql = f"SELECT {list_columns(StoredMemory)} FROM local_row WHERE id IN ({make_placeholders(chunk)})"
+        for values in fetch_rows(sql, chunk):
+            row = to_model(StoredMemory, values)
             parts = Parts(*scores.parts[position_of[row.pk]].round(3).tolist())
             hits.append(Hit(to_memory(row), score_of[row.pk], parts))
     return Ranking(sorted(hits, key=get_rank_key), Count(int(passing.sum()), exact))

@@ -42,11 +42,11 @@ class _Transaction:
     deferred: list[tuple[int, Callable[[list[Any]], None], list[Any]]] = field(default_factory=list)
 
 
-class _ThreadState(threading.local):
+class _ThreadLocks(threading.local):
     current: _Transaction | None = None  # Django gives each thread its own connection.
 
 
-_state = _ThreadState()
+_state = _ThreadLocks()
 
 
 def name_lock(*parts: object) -> LockPath:

@@ -19,13 +19,13 @@ class Statement(NamedTuple):
     params: tuple[Any, ...]
 
 
-class _ThreadState(threading.local):
+class _ThreadPipeline(threading.local):
     def __init__(self) -> None:
         self.unsent: list[Statement] | None = None  # It is a list only inside `allow_sending_later`.
         self.answers: dict[Statement, Rows] = {}
 
 
-_state = _ThreadState()
+_state = _ThreadPipeline()
 
 
 def fetch(statement: Statement) -> Rows:

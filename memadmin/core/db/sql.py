@@ -51,15 +51,24 @@ def list_columns(model: type[models.Model]) -> str:
 
 def to_model(model: type[ModelT], row: Iterable[Any]) -> ModelT:
     """Return the object for a row of `list_columns`."""
-    fields = model._meta.concrete_fields
-    values = [_to_python(field, value) for field, value in zip(fields, row, strict=True)]
-    return model.from_db(DEFAULT_DB_ALIAS, [field.attname for field in fields], values)
+    values = [value.replace(tzinfo=UTC) if _is_naive(value) else value for value in row]
+    for place, field in _list_json_fields(model):
+        values[place] = field.from_db_value(values[place], None, connection)
+    return model.from_db(DEFAULT_DB_ALIAS, _list_attributes(model), values)
 
 
-def _to_python(field: Any, value: Any) -> Any:
-    if isinstance(value, datetime) and not value.tzinfo:  # SQLite stores times in UTC, with no zone.
-        return value.replace(tzinfo=UTC)
-    return field.from_db_value(value, None, connection) if hasattr(field, "from_db_value") else value
+def _is_naive(value: object) -> bool:
+    return isinstance(value, datetime) and not value.tzinfo  # SQLite stores times in UTC, with no zone.
+
+
+@cache
+def _list_json_fields(model: type[models.Model]) -> list[tuple[int, Any]]:
+    return [pair for pair in enumerate(model._meta.concrete_fields) if isinstance(pair[1], models.JSONField)]
+
+
+@cache
+def _list_attributes(model: type[models.Model]) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields]
 
 
 def insert_later(objects: Iterable[models.Model], *, ignore_conflicts: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys import api_keys
 from memadmin.agents.models import Key
 from memadmin.core.access import Access, Permission
@@ -38,7 +39,7 @@ Kind = PrivacyRequest.Kind
 
 def issue_agent_access(access: Access, app: Tenant, agent: str) -> Access:
     """Issue a key to an agent, and return the access that it gives."""
-    key = api_keys.find_key(api_keys.issue_key(access, app, agent=agent))
+    key = find_key(api_keys.issue_key(access, app, agent=agent))
     assert key is not None
     return api_keys.get_key_access(key)
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents import deletion
 from memadmin.agents.extraction import configuration, endpoint
 from memadmin.agents.extraction.models import Extractor
@@ -33,7 +34,7 @@ def ana(history, app):
 
 
 def works(token):
-    key = api_keys.find_key(token)
+    key = find_key(token)
     return bool(key and key.live)
 
 
@@ -124,7 +125,7 @@ def test_a_rotated_keys_successor_works_and_an_agent_gains_no_power_back(history
 
 
 def test_a_deleted_agent_stays_deleted_and_a_new_one_keeps_working_under_a_name_that_was_freed(history, app):
-    gone, renamed = (api_keys.find_key(api_keys.issue_key(COMMAND, app, agent=name)).agent for name in ("gone", "bot"))
+    gone, renamed = (find_key(api_keys.issue_key(COMMAND, app, agent=name)).agent for name in ("gone", "bot"))
     with history.lost():
         deletion.delete_agent(COMMAND, gone.pk, typed="gone")
         profile_edits.rename_agent(COMMAND, renamed.pk, name="old bot", as_id=True)
@@ -133,7 +134,7 @@ def test_a_deleted_agent_stays_deleted_and_a_new_one_keeps_working_under_a_name_
     history.apply()
 
     assert list(Agent.objects.exclude(deleted_at=None)) == [gone]
-    assert [api_keys.find_key(token).agent.default_id for token in tokens if works(token)] == ["gone", "bot"]
+    assert [find_key(token).agent.default_id for token in tokens if works(token)] == ["gone", "bot"]
 
 
 def test_an_old_ledger_fixes_no_agent_to_someone_who_has_been_erased_since(history, app):
@@ -199,7 +200,7 @@ def test_an_extractors_key_stays_and_its_instructions_go_back(history, project, 
 
 def test_a_ledger_holds_no_credential_in_clear(history, ana, app, connect, platform):
     totp.turn_on(ana, secret := totp.generate_secret(), code_for(secret))
-    key = api_keys.find_key(api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "pinned.person"}))
+    key = find_key(api_keys.issue_key(COMMAND, app, agent="bot", settings={"user_id": "pinned.person"}))
     connection = connect(app.project, platform)
 
     text = history.keep_ledger().read_text()
