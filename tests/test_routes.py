@@ -11,8 +11,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, path, reverse
 from django.utils import timezone
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys.api_keys import get_key_access, issue_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import ReviewItem
 from memadmin.insights.undo import rollbacks

@@ -11,9 +11,9 @@ from django.utils import timezone
 from django.utils.log import log_response
 from django.views.decorators.csrf import csrf_exempt
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys import rate_limits
 from memadmin.agents.keys.api_keys import get_key_access
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Key
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.agents.usage import activity

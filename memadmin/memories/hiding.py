@@ -114,7 +114,7 @@ class HiddenData:
             return {}
         if tenants.access.is_key:
             projects = tenants.projects.values()
-            if not any(getattr(project, "may_have_erasures", True) for project in projects):
+            if not any(project.may_have_erasures for project in projects):
                 return {}
         rows = Suppression.objects.filter(HIDES_DATA, in_scopes(tenants.scopes)).annotate(
             user_id=Subquery(Person.objects.filter(digest=OuterRef("digest")).values("user_id")),

@@ -181,7 +181,10 @@ class Stores(AccessibleTenants):
 
     def require_writable(self, memories: Iterable[Memory]) -> None:
         """Refuse memories whose tenant has been deleted, or suspended if a key acts, since these stores were opened."""
-        suspension.require_writable(self.access, *((self.get_tenant_of(memory), memory.app_id) for memory in memories))
+        suspension.require_writable(self.access, *self.list_destinations(memories))
+
+    def list_destinations(self, memories: Iterable[Memory]) -> list[suspension.Destination]:
+        return [(self.get_tenant_of(memory), memory.app_id) for memory in memories]
 
     def require(self, permission: Permission, memories: Iterable[Memory]) -> None:
         for memory in memories:

@@ -12,7 +12,8 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.locking import locked
-from memadmin.core.db.sql import make_placeholders
+from memadmin.core.db.pipelining import Statement, fetch
+from memadmin.core.db.sql import insert_later, list_columns, make_placeholders, to_model
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
@@ -108,7 +109,11 @@ def find_by_prefix(tenants: AccessibleTenants, text: str) -> QuerySet[Person]:
 
 
 def find_subjects(memories: Iterable[Memory]) -> dict[str | None, Person]:
-    return {person.digest: person for person in _load_people(set(filter(None, map(get_subject_digest, memories))))}
+    return {person.digest: person for person in _load_people(select_subjects(memories))}
+
+
+def select_subjects(memories: Iterable[Memory]) -> Statement:
+    return _select_people(map(get_subject_digest, memories))
 
 
 def find_main_people(memories: Sequence[Memory]) -> list[Person | None]:
@@ -117,13 +122,18 @@ def find_main_people(memories: Sequence[Memory]) -> list[Person | None]:
         person_digest(memory.project_id, memory.app_id, compose(memory.subject)) if memory.subject else ""
         for memory in memories
     ]
-    mains = {person.digest: person.main for person in _load_people(set(filter(None, digests)))}
+    mains = {person.digest: person.main for person in _load_people(_select_people(digests))}
     return [mains.get(digest) for digest in digests]
 
 
-def _load_people(digests: set[str]) -> list[Person]:
-    sql = f"SELECT * FROM people_person WHERE digest IN ({make_placeholders(digests)})"
-    people = list(Person.objects.raw(sql, list(digests)))
+def _select_people(digests: Iterable[str | None]) -> Statement:
+    wanted = tuple(sorted(set(filter(None, digests))))
+    sql = f"SELECT {list_columns(Person)} FROM people_person WHERE digest IN ({make_placeholders(wanted)})"
+    return Statement(sql, wanted)
+
+
+def _load_people(query: Statement) -> list[Person]:
+    people = [to_model(Person, row) for row in fetch(query)] if query.params else []
     prefetch_related_objects([person for person in people if person.alias_of_id], "alias_of")
     return people
 
@@ -137,7 +147,7 @@ def get_or_create_person(project_id: int, app_id: str | None, user_id: str) -> P
 
 def insert_people(people: list[Person]) -> None:
     """Store the drafts that are not listed yet, each under every spelling of its id."""
-    Person.objects.bulk_create(people, ignore_conflicts=True)
+    insert_later(people, ignore_conflicts=True)
     for person in people:
         if len(list_spellings(person.user_id)) > 1:
             _link_spellings(person)

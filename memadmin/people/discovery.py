@@ -1,8 +1,8 @@
 """Adds the people whom memories name to the directory, with the names and addresses in the memories' metadata."""
 
-from memadmin.core.db.locking import locked
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
+from memadmin.core.db.locking import locked
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person, Suppression, person_digest
 from memadmin.tenants.models import Tenant

@@ -8,7 +8,8 @@ from django.utils import timezone
 
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
-from memadmin.core.db.sql import find_ids
+from memadmin.core.db.pipelining import Statement
+from memadmin.core.db.sql import fetch_ids, select_ids
 from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.secrets import keyed_hash
 from memadmin.people import legal_holds
@@ -23,13 +24,8 @@ _BLOCK_LIFETIME = timedelta(minutes=15)
 
 def find_refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> list[Problem | None]:
     """Return why each memory may not be stored, or None. `undated` flags those whose time came from the clock."""
-    digests = [
-        person_digests(memory.project_id, memory.app_id, memory.subject) if memory.subject else []
-        for memory in memories
-    ]
-    blocks = [make_block_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
-    wanted = set(chain(*digests, blocks)) - {""}
-    ids = [pk for chunk in chunks(wanted) for pk in find_ids("people_marker", "digest", chunk)]
+    digests, blocks = _hash_owners(memories)
+    ids = [pk for query in select_suppressions(memories) for pk in fetch_ids(query)]
     stored = {row.digest: row for row in Suppression.objects.in_bulk(ids).values()}
     by_digest = {digest: _find_refusal(stored[digest]) for digest in stored.keys() & set(chain(*digests))}
     flags = iter(undated)
@@ -44,6 +40,23 @@ def find_refusals(memories: Sequence[Memory], undated: Iterable[bool] = ()) -> l
             problem = next(filter(None, map(by_digest.get, spellings)), None)
             problems.append(problem or _find_block_refusal(stored.get(block)))
     return problems
+
+
+def select_suppressions(memories: Sequence[Memory]) -> list[Statement]:
+    """Return the queries for the suppressions that apply to these memories."""
+    digests, blocks = _hash_owners(memories)
+    wanted = sorted(set(chain(*digests, blocks)) - {""})
+    return [select_ids("people_marker", "digest", chunk) for chunk in chunks(wanted)]
+
+
+def _hash_owners(memories: Sequence[Memory]) -> tuple[list[list[str]], list[str]]:
+    """Return, for each memory, the digests of its person's spellings, and that of a block on its `user_id`."""
+    digests = [
+        person_digests(memory.project_id, memory.app_id, memory.subject) if memory.subject else []
+        for memory in memories
+    ]
+    blocks = [make_block_digest(memory.project_id, memory.user_id) if memory.user_id else "" for memory in memories]
+    return digests, blocks
 
 
 def require_storable(memories: Sequence[Memory]) -> None:

@@ -5,8 +5,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys.api_keys import issue_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.usage import monthly_usage
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import Forbidden

@@ -1,7 +1,7 @@
 """Resolves an `Access` into its accessible tenants."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, reduce
 from operator import or_
@@ -37,8 +37,6 @@ class TenantAccess(Access):
     """An access to one project or app, which carries that tenant to spare a query. Use it for one request only."""
 
     tenant: Tenant
-    # What `list_inactive_apps` returns for a project, if that was read along with it.
-    inactive_apps: Sequence[Tenant] | None = field(default=None, kw_only=True, compare=False)
 
     @classmethod
     def from_access(cls, access: Access, tenant: Tenant, *, since: datetime) -> "TenantAccess":
@@ -147,6 +145,8 @@ def find_only_project(access: Access) -> Tenant | None:
 
 def list_inactive_apps(project: Tenant) -> list[Tenant]:
     """Return the apps that `find_inactive_apps` needs: the inactive ones, and those that took a deleted one's id."""
+    if not project.may_have_inactive_apps:
+        return []
     sql = """SELECT * FROM tenants_tenant WHERE parent_id = %(pk)s AND (
         suspended_at IS NOT NULL OR closed_at IS NOT NULL OR deleted_at IS NOT NULL OR path IN (
             SELECT replace(path, '~' || id, '') FROM tenants_tenant WHERE parent_id = %(pk)s AND deleted_at IS NOT NULL
@@ -187,8 +187,7 @@ class AccessibleTenants:
         if () in paths and not (access.is_key or access.previews_key):
             self.projects = AllProjects()
         elif isinstance(access, TenantAccess) and access.tenant.level == "project" and paths == [access.tenant.parts]:
-            apps = list_inactive_apps(access.tenant) if access.inactive_apps is None else access.inactive_apps
-            self._set_known([access.tenant], apps)
+            self._set_known([access.tenant], list_inactive_apps(access.tenant))
         else:
             self._loads_on_demand = False
             tenants = list_accessible_tenants(access, permission, deleted=True)

@@ -7,8 +7,8 @@ from enum import StrEnum
 
 from memadmin.core.access import Access
 from memadmin.core.db.locking import require_locked
-from memadmin.core.db.sql import fetch_ids, find_ids, make_placeholders
 from memadmin.core.db.pipelining import Statement
+from memadmin.core.db.sql import fetch_ids, find_ids, make_placeholders
 from memadmin.core.errors import Conflict, Forbidden, Problem
 from memadmin.tenants.models import Tenant
 

@@ -5,8 +5,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys import rate_limits
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys.rate_limits import OverQuota
 from memadmin.agents.models import Key
 from memadmin.agents.usage import activity, monthly_usage

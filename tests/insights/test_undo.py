@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys.api_keys import get_key_access, issue_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
 from memadmin.insights.corrections.models import Retraction

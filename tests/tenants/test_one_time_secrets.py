@@ -3,8 +3,8 @@ import re
 import pytest
 from django.test import Client
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys import views
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Key
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin.models import SignInLink

@@ -62,7 +62,9 @@ def _list_candidate_columns(model: str) -> tuple[Any, ...]:
 
 
 def _select_candidates(scopes: Sequence[Scope], where: Filter, model: str) -> QuerySet[StoredMemory, Candidate]:
-    return StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(*_list_candidate_columns(model))
+    return StoredMemory.objects.filter(in_scopes(scopes), compile_filter(where)).values_list(
+        *_list_candidate_columns(model)
+    )
 
 
 def _read_sample(scopes: Sequence[Scope], where: Filter, model: str) -> list[Candidate]:

@@ -4,7 +4,7 @@ A change's index is its position in the caller's list, which is also the positio
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
@@ -14,7 +14,8 @@ from memadmin.backends.local import writes as local_writes
 from memadmin.backends.memory import Memory
 from memadmin.core.db.group_commit import GroupCommit
 from memadmin.core.db.locking import locked
-from memadmin.core.db.sql import find_ids
+from memadmin.core.db.pipelining import Statement, fetch
+from memadmin.core.db.sql import select_ids
 from memadmin.core.errors import Conflict, Unavailable
 from memadmin.core.unicode import standardize
 from memadmin.memories.models import Trashed
@@ -22,7 +23,8 @@ from memadmin.memories.remote.writes import commit_remotely
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, guards, repeats
 from memadmin.memories.write.revisions import IN_TRASH, Act, move_related_data, record_changes
-from memadmin.people import aliases, suppression
+from memadmin.people import aliases, directory, suppression
+from memadmin.tenants import suspension
 from memadmin.trail.actions import Action
 
 Then = Callable[[list[Outcome]], None]
@@ -222,9 +224,11 @@ def _apply_writes(writes: list[_LocalWrite]) -> None:
     """Apply the writes of one actor and act, as if one followed another. Each gets its own audit event."""
     stores, act = writes[0].stores, writes[0].act
     changes = [change for write in writes for change in write.changes]
-    with locked(*stores.list_lock_paths(change.memory for change in changes)):
+    staged = [draft for write in writes for draft in write.staged]
+    lock_paths = stores.list_lock_paths(change.memory for change in changes)
+    with locked(*lock_paths, reads=_list_reads(stores, staged)):
         guards.require_allowed(stores, act, changes)  # Under the lock, so that no write slips in behind an erasure.
-        outcomes = local_writes.write_staged([draft for write in writes for draft in write.staged])
+        outcomes = local_writes.write_staged(staged)
         _reconcile_trash(act, changes, outcomes)
 
         remaining = iter(outcomes)
@@ -235,6 +239,21 @@ def _apply_writes(writes: list[_LocalWrite]) -> None:
 
 
 _adds = GroupCommit(_apply_writes)
+
+
+def _list_reads(stores: Stores, staged: local_writes.StagedChanges) -> Iterator[Statement]:
+    """Yield what adds are going to read under their lock. A query that is missing here only costs a round trip."""
+    added = [memory for change, memory, _ in staged if isinstance(change, Add)]
+    if added:
+        yield suspension.select_inactive(stores.list_destinations(added))
+        yield from suppression.select_suppressions(added)
+        yield from local_writes.select_stored(staged)
+        yield _select_trashed(added)
+        yield directory.select_subjects(added)
+
+
+def _select_trashed(memories: Iterable[Memory]) -> Statement:
+    return select_ids("memories_trashed", "handle", (memory.handle for memory in memories))
 
 
 def _keep_done(outcomes: list[Outcome]) -> list[Outcome]:
@@ -254,7 +273,7 @@ def _reconcile_trash(act: Act, changes: list[Change], outcomes: list[Outcome]) -
         _remove_from_trash([sent for sent, _ in added])
         for sent, stored in added:  # Their handles differ if it was deleted while the project was at Mem0.
             move_related_data(sent.handle, stored.handle)
-    elif find_ids("memories_trashed", "handle", [stored.handle for _, stored in added]):
+    elif fetch(_select_trashed(stored for _, stored in added)):
         raise Conflict(IN_TRASH, code="in_trash")
 
 

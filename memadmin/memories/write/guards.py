@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from memadmin.backends.contract import Add, Change, Remove
+from memadmin.core.db.locking import require_locked
 from memadmin.core.errors import Conflict
 from memadmin.memories.models import Lock
 from memadmin.memories.stores import Stores
@@ -16,6 +17,7 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
 
     Call it inside the write's transaction or, for Mem0, the one that records the intent.
     """
+    require_locked(*stores.list_lock_paths(change.memory for change in changes))
     added = [change.memory for change in changes if isinstance(change, Add)]
     # Staff and rules may still change or delete what an inactive tenant has, since that leaves it with no more.
     stores.require_writable([change.memory for change in changes] if stores.access.is_key else added)

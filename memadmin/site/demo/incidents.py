@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys import api_keys
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Key
 from memadmin.core.access import Access, Permission
 from memadmin.insights.review import scans

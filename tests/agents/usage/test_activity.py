@@ -5,8 +5,8 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys.api_keys import issue_key, revoke_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import BackendUsage, DailyRead, Refusal, Usage
 from memadmin.agents.usage import activity, daily_reads, monthly_usage
 from memadmin.agents.usage.activity import remove_quotations

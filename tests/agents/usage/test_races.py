@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents import events
 from memadmin.agents.keys import rate_limits
 from memadmin.agents.keys.api_keys import issue_key, revoke_key, rotate_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import BackendUsage, Call, DailyRead, Refusal, Usage
 from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND

@@ -1,9 +1,9 @@
 import pytest
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents import overview
 from memadmin.agents.deletion import delete_agent
 from memadmin.agents.extraction.models import Extraction
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Agent, Key
 from memadmin.audit.log import get_actor_names
 from memadmin.core.access import COMMAND

@@ -86,5 +86,5 @@ def test_records_are_out_of_reach(wiper, project):
 
 
 def test_a_page_takes_the_same_few_queries_whatever_its_size(api, five, django_assert_max_num_queries):
-    with django_assert_max_num_queries(7):
+    with django_assert_max_num_queries(5):
         api.post("/v3/memories/", ALICE)

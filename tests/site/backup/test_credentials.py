@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents import deletion
 from memadmin.agents.extraction import configuration, endpoint
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.keys import api_keys
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import profile_edits
 from memadmin.core import signatures

@@ -1,8 +1,8 @@
 import pytest
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.deletion import delete_agent
 from memadmin.agents.keys.api_keys import issue_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.core.access import COMMAND
 from memadmin.privacy.retention import rules
 from memadmin.tenants.models import Tenant

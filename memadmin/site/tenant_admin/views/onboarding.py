@@ -4,8 +4,8 @@ from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.keys.api_keys import issue_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.core.access import Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.web import links
