@@ -99,10 +99,12 @@ class Bench:
         """Each question, with the person whom it is asked about."""
         return [(question, corpus.person(7919 * n % size, size)) for n, question in enumerate(self.questions)]
 
-    def new_database(self, name: str) -> str:
+    def new_database(self, name: str, *, template: str = "") -> str:
         with psycopg.connect(self.postgresql, autocommit=True) as server:
             server.execute(f"DROP DATABASE IF EXISTS bench_{name} WITH (FORCE)")
-            server.execute(f"CREATE DATABASE bench_{name}")
+            server.execute(
+                f"CREATE DATABASE bench_{name}" + (template and f" TEMPLATE bench_{template} STRATEGY FILE_COPY")
+            )
         return self._url(name)
 
     def store(self, database: str, size: int) -> Installation:

@@ -14,7 +14,7 @@ import rfc8785
 
 django.setup()
 
-from django.db import connection, models, transaction  # noqa: E402
+from django.db import connection, models  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
 from benchmarks import corpus  # noqa: E402
@@ -23,13 +23,14 @@ from memadmin.backends.local.conversion import to_facets, to_stored_memory  # no
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory  # noqa: E402
 from memadmin.backends.memory import Memory, derive_key  # noqa: E402
 from memadmin.core.db.chunks import chunks  # noqa: E402
+from memadmin.core.db.locking import locked  # noqa: E402
 from memadmin.insights.review.models import Scan  # noqa: E402
 from memadmin.memories.models import Revision  # noqa: E402
 from memadmin.people import directory  # noqa: E402
 from memadmin.people.models import Person  # noqa: E402
 from memadmin.tenants.models import Tenant  # noqa: E402
 from memadmin.trail.actions import Action  # noqa: E402
-from memadmin.trail.models import Chain, Event, Mention  # noqa: E402
+from memadmin.trail.models import Chain, Event  # noqa: E402
 
 CATEGORIES = ("family", "hobbies", "work", "health", "travel")
 
@@ -64,8 +65,8 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
             row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
             made += [row, quantization.build_sketch(row), *to_facets(row, memory)]
             made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
-        with transaction.atomic():
-            for model in (Person, StoredMemory, Sketch, Facet, Revision, Event, Mention):
+        with locked():
+            for model in (Person, StoredMemory, Sketch, Facet, Revision, Event):
                 insert(model, [each for each in made if type(each) is model])
             tip.save()
     Scan.objects.create(project=app.project, state=Scan.State.DONE)  # Else `serve` would begin to review them all.
@@ -78,7 +79,7 @@ def history(memory: Memory, person: str, tip: Chain, pk: int) -> list[models.Mod
     tip.length, tip.head = event.seq, hashlib.sha256(rfc8785.dumps(event.body())).hexdigest()
     event.hash = tip.head
     revision = Revision(handle=memory.handle, project_id=memory.project_id, app_id=memory.app_id, person=person, **made)
-    return [revision, event, Mention(event_id=pk, ref=person), Mention(event_id=pk, ref=memory.handle)]
+    return [revision, event]
 
 
 def insert(model: type[models.Model], objects: list[Any]) -> None:

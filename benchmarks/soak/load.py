@@ -25,7 +25,7 @@ from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access
-from memadmin.trail.models import Mention
+from memadmin.trail.models import Event
 
 WORDS = "likes avoids visits tea coffee trains Lisbon Osaka mornings jazz hiking lentils chess sister".split()  # noqa: SIM905
 MEMORIES_EACH = 40  # A search of a person who kept growing would need ever more memory, and hide a leak.
@@ -157,7 +157,8 @@ def check_nothing_is_lost(agents: Agents) -> None:
     assert not lost, f"{len(lost)} acknowledged writes were lost."
     assert Sketch.objects.count() == len(stored), "A memory is missing from the search indexes."
     revisions = Counter(Revision.objects.values_list("handle", "action"))
-    events = Counter(Mention.objects.values_list("ref", "event__action"))
+    named = Event.objects.values_list("memories", "action").iterator()
+    events = Counter((handle, action) for handles, action in named for handle in handles)
     assert all(events[change] == times for change, times in revisions.items()), "A change has no event, or two."
     handles = {f"{project}.{key}" for project, key in StoredMemory.objects.values_list("project_id", "key")}
     assert handles <= {handle for handle, _ in revisions}, "A memory has no revision."

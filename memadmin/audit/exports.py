@@ -34,7 +34,7 @@ def export_jsonl(access: Access) -> Iterator[str]:
 
 def format_jsonl(spans: Iterable[ChainSpan]) -> Iterator[str]:
     for span in spans:
-        for event in chains.iter_events(span.chain, after=span.first - 1, until=span.length, mentions=False):
+        for event in chains.iter_events(span.chain, after=span.first - 1, until=span.length):
             yield rfc8785.dumps(event.body() | {"hash": event.hash}).decode() + "\n"
 
 

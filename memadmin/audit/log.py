@@ -32,7 +32,8 @@ from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
-from memadmin.trail.models import Chain, Event, Mention
+from memadmin.trail.mentions import match_mentions
+from memadmin.trail.models import Chain, Event
 
 PEOPLE_IN_A_ROW = 2
 MOST_ACTORS = 50  # Of staff, and of keys.
@@ -189,7 +190,7 @@ def _build_conditions(log: AuditLog, query: AuditQuery) -> Iterator[Q]:
     """Yield the conditions in forms that an index can answer, the likeliest to be rare first."""
     for text, refs in ((query.person, find_person_refs), (query.memory, _find_memory_refs)):
         if text:
-            yield Q(pk__in=Mention.objects.filter(ref__in=refs(log, text)).values("event"))
+            yield match_mentions(refs(log, text))
     if query.outcome == Event.Outcome.DONE:
         yield Q(outcome=query.outcome)
     elif query.outcome:  # SQLite takes a partial index only if its condition is named.
@@ -225,7 +226,7 @@ def _find_memory_refs(log: AuditLog, text: str) -> set[str]:
     refs = {log.build_handle(pk, app, None, memory_id) for pk, app in scopes for memory_id in ids}
     if _HANDLE.fullmatch(text):
         refs.add(text)
-    if not (_HANDLE.fullmatch(text) and Mention.objects.filter(log.match_chains("event__chain"), ref=text).exists()):
+    if not (_HANDLE.fullmatch(text) and log.events.filter(match_mentions([text])).exists()):
         # A record's key also needs its namespace, which only the record knows.
         refs.update(log.find_handles(equals(Field.ID, *ids)))
     refs.update(list_trashed(log).filter(public_id__in=ids).values_list("handle", flat=True))

@@ -17,7 +17,8 @@ from memadmin.people import directory
 from memadmin.people.models import Suppression, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import READS, Action
-from memadmin.trail.models import Event, Mention
+from memadmin.trail.mentions import match_mentions
+from memadmin.trail.models import Event
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,7 @@ def list_readers(access: Access, digests: Collection[str], *, limit: int | None 
     log = AuditLog(access)
     activity.flush()
     everyone = add_aliases(log, digests)
-    named = Mention.objects.filter(ref__in=everyone).values("event")
-    shown = log.events.filter(pk__in=named, action__in=READS, outcome=Event.Outcome.DONE)
+    shown = log.events.filter(match_mentions(everyone), action__in=READS, outcome=Event.Outcome.DONE)
     staff = shown.values_list(TruncDate("at", tzinfo=UTC), "actor", "action").annotate(Count("pk"))
     counted = DailyRead.objects.filter(in_scopes(log.scopes), person__in=everyone)
     keys = counted.values_list("day", "key").annotate(Sum("count")).order_by("-day", "key")
@@ -94,10 +94,11 @@ def _find_unlisted_people(log: AuditLog, text: str, digests: Collection[str]) ->
     gone = set(digests) - set(listed.values_list("digest", flat=True))
     suppressions = Suppression.objects.filter(in_scopes(log.scopes), digest__in=gone, erased_at__isnull=False)
     erased = {row.digest: (row.project_id, row.app_id) for row in suppressions}
-    mentions = Mention.objects.filter(ref__in=gone, event__chain__in=log.chains, event__action__in=READS)
+    reads = log.events.filter(match_mentions(gone), action__in=READS).values_list("people", flat=True)
     activity.flush()
     counts = DailyRead.objects.filter(in_scopes(log.scopes), person__in=gone)
-    read = {*mentions.values_list("ref", flat=True).distinct(), *counts.values_list("person", flat=True).distinct()}
+    read = {digest for people in reads.iterator() for digest in people if digest in gone}
+    read.update(counts.values_list("person", flat=True).distinct())
     hash_scopes = list_hash_scopes(log)
     scopes = {digest: (pk, app_id or "") for pk, app_id in hash_scopes for digest in person_digests(pk, app_id, text)}
     found = {digest: scope for digest, scope in scopes.items() if digest in read} | erased

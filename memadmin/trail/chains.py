@@ -6,16 +6,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import rfc8785
-from django.db import connection, transaction
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import Actor
 from memadmin.core.db.locking import write_last
-from memadmin.core.db.sql import fetch_rows
+from memadmin.core.db.pipelining import Statement, send_later
+from memadmin.core.db.sql import fetch_rows, insert_later
 from memadmin.core.signatures import hash_document
 from memadmin.trail.actions import Action
 from memadmin.trail.format import GENESIS
+from memadmin.trail.mentions import find_first_hidden
 from memadmin.trail.models import Chain, Event
 
 INSTALLATION = "installation"
@@ -24,6 +26,7 @@ Detail = str | int | bool | list[str] | None
 
 # No spaces and no "@": a sentence or an email address cannot reach the log by mistake.
 _CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
+_MOVE_HEAD_SQL = "UPDATE trail_chain SET length = %s, head = %s WHERE name = %s"
 
 
 def append_event(chain: str, actor: Actor, action: Action, /, **facts: Any) -> None:
@@ -79,12 +82,9 @@ def _append_now(drafts: list[Event]) -> None:
         event.hash = hash_document(event.body())
         tip.length = event.seq
         tip.head = event.hash
-    Event.objects.bulk_create(drafts)
-    mentions = [(event.pk, ref) for event in drafts for ref in event.people + event.memories]
-    heads = [(tip.length, tip.head, tip.name) for tip in tips.values()]
-    with connection.cursor() as cursor:
-        cursor.executemany("INSERT INTO trail_mention (event_id, ref) VALUES (%s, %s)", mentions)
-        cursor.executemany("UPDATE trail_chain SET length = %s, head = %s WHERE name = %s", heads)
+    insert_later(drafts)
+    for tip in tips.values():
+        send_later(Statement(_MOVE_HEAD_SQL, (tip.length, tip.head, tip.name)))
 
 
 def _lock_chains(names: set[str]) -> dict[str, Chain]:
@@ -107,9 +107,11 @@ class ChainVerdict:
 
 def verify_chain(name: str, *, after: int = 0, prev: str = GENESIS, most: int | None = None) -> ChainVerdict:
     """Verify a whole chain, or at most `most` events after one that is known to be sound."""
-    with transaction.atomic():  # Blocks writers briefly, so that the head and the last event are read together.
-        tip = Chain.objects.select_for_update().filter(name=name).first() or Chain(name=name)
-        overrun = Event.objects.filter(chain=name, seq__gt=tip.length).exists()
+    # One statement reads the head and looks past it, so that an append in between does not pass for an overrun.
+    past_head = Event.objects.filter(chain=name, seq__gt=OuterRef("length"))
+    stored = Chain.objects.filter(name=name).annotate(overrun=Exists(past_head)).first()
+    tip = stored or Chain(name=name)
+    overrun = stored.overrun if stored else Event.objects.filter(chain=name).exists()
     last_sound = after
     head = prev
     until = tip.length if most is None else min(tip.length, after + most)
@@ -119,6 +121,8 @@ def verify_chain(name: str, *, after: int = 0, prev: str = GENESIS, most: int | 
             return ChainVerdict(name, last_sound, fault)
         last_sound = event.seq
         head = event.hash
+    if hidden := find_first_hidden(name, after=after, until=last_sound):
+        return ChainVerdict(name, hidden - 1, "is hidden from the person and memory filters")
     if last_sound != until or (not last_sound and _must_have_begun(name)):
         return ChainVerdict(name, min(last_sound, until), "is missing")
     if until < tip.length:
@@ -130,10 +134,9 @@ def verify_chain(name: str, *, after: int = 0, prev: str = GENESIS, most: int | 
     return ChainVerdict(name, last_sound, head=head)
 
 
-def iter_events(name: str, *, until: int, after: int = -1, mentions: bool = True) -> Iterator[Event]:
+def iter_events(name: str, *, until: int, after: int = -1) -> Iterator[Event]:
     """Yield a chain's events in order, read in short queries."""
     rows = Event.objects.filter(chain=name, seq__lte=until).order_by("seq")
-    rows = rows.prefetch_related("mentions") if mentions else rows
     while chunk := list(rows.filter(seq__gt=after)[: limits.CHUNK]):
         yield from chunk
         after = chunk[-1].seq
@@ -150,8 +153,6 @@ def _find_fault(event: Event, *, seq: int, prev: str) -> str:
         return "was changed"
     if event.prev != prev:
         return "does not follow the event before it"
-    if {mention.ref for mention in event.mentions.all()} != {*event.people, *event.memories}:
-        return "is hidden from, or wrongly shown by, the person and memory filters"
     return ""
 
 

@@ -59,10 +59,3 @@ class Event(models.Model):
             "details": self.details,
             "prev": self.prev,
         }
-
-
-class Mention(models.Model):
-    """An index of the people and memories that events name."""
-
-    event = models.ForeignKey(Event, models.PROTECT, related_name="mentions")
-    ref = models.CharField(max_length=80, db_index=True)

@@ -4,8 +4,9 @@ import json
 import pytest
 import rfc8785
 from django.core.management import CommandError
+from django.db import connection
 
-from memadmin.trail.models import Chain, Event, Mention
+from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory
 
 
@@ -17,8 +18,12 @@ def chain(app, other_project):
 
 
 def remove(events):
-    Mention.objects.filter(event__in=events).delete()
     events.delete()
+
+
+def hide(events):
+    with connection.cursor() as cursor:
+        cursor.executemany("DELETE FROM trail_mention_index WHERE event_id = %s", list(events.values_list("pk")))
 
 
 def test_an_empty_installation_verifies_and_exports(run):
@@ -37,7 +42,7 @@ def test_a_whole_log_verifies_and_that_is_an_event(run, chain):
         (lambda chain: chain.filter(seq__gte=2).update(actor="staff:9"), "event 2 of .* was changed"),
         (lambda chain: remove(chain.filter(seq=3)), "event 3 of .* is missing"),
         (lambda chain: remove(chain.filter(seq=4)), "event 4 of .* is missing"),
-        (lambda chain: Mention.objects.filter(event__in=chain).delete(), "event 2 of .* is hidden"),
+        pytest.param(hide, "event 2 of .* is hidden", marks=pytest.mark.sqlite),
     ],
     ids=["changed", "removed", "cut short", "hidden"],
 )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from memadmin.audit.offline import verifier
 from memadmin.core import signatures
 from memadmin.core.errors import Conflict, Problem
-from memadmin.trail.models import Chain, Event, Mention
+from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory
 from tests.live import Installation
 
@@ -124,7 +124,6 @@ def test_a_chain_rebuilt_with_sound_hashes_is_caught_by_the_checkpoint_alone(fil
 
 def test_the_database_is_held_to_a_checkpoint(files, run, app):
     last = Event.objects.get(chain=app.chain, seq=4)
-    Mention.objects.filter(event=last).delete()
     last.delete()
     Chain.objects.filter(name=app.chain).update(length=3, head=last.prev)
     assert "is whole" in run("audit", "verify", "acme")

@@ -125,7 +125,6 @@ def test_a_chain_that_was_removed_whole_is_found(app, was_checked):
     if was_checked:
         catch_up([verification.verify_due_chains])
     with connection.cursor() as cursor:
-        cursor.execute("DELETE FROM trail_mention")
         cursor.execute("DELETE FROM trail_event WHERE chain_id = %s", [app.chain])
     Chain.objects.filter(name=app.chain).delete()
     catch_up([verification.verify_due_chains])

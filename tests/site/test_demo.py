@@ -20,6 +20,7 @@ from memadmin.tenants.models import Membership, Tenant
 from memadmin.tenants.roles import Role
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
+from memadmin.trail.mentions import match_mentions
 from memadmin.trail.models import Chain, Event
 from tests.live import Installation
 
@@ -71,7 +72,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
     spoiled = Person.objects.get(user_id=incidents.IVO["user_id"])  # There, staff add and a key deletes.
 
     def actors(action):
-        events = Event.objects.filter(action=action).exclude(mentions__ref=spoiled.digest)
+        events = Event.objects.filter(action=action).exclude(match_mentions([spoiled.digest]))
         return {actor.partition(":")[0] for actor in events.values_list("actor", flat=True)}
 
     assert actors(Action.MEMORY_ADDED) == {"key"}

@@ -9,7 +9,8 @@ from memadmin.core.access import SYSTEM, Actor
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import ChainVerdict
-from memadmin.trail.models import GENESIS, Chain, Event, Mention
+from memadmin.trail.mentions import match_mentions
+from memadmin.trail.models import GENESIS, Chain, Event
 
 CHAIN = "app:7"
 
@@ -28,7 +29,6 @@ def rehashed(event):
 
 
 def remove(**which):
-    Mention.objects.filter(event__in=Event.objects.filter(**which)).delete()
     Event.objects.filter(**which).delete()
 
 
@@ -102,8 +102,21 @@ def test_events_past_the_head_are_found(events):
     assert chains.verify_chain(CHAIN) == ChainVerdict(CHAIN, 3, "lies past the chain's recorded head")
 
 
+@pytest.mark.sql
+def test_an_event_is_found_by_each_reference_and_not_by_one_that_ends_alike():
+    first, second = append(people=["a-12345678"], memories=["1.x"]), append(people=["b-12345678"], memories=[])
+
+    def find(*refs):
+        return list(Event.objects.filter(match_mentions(refs)).order_by("pk"))
+
+    assert find("a-12345678") == find("1.x") == find("1.x", "a-12345678") == [first]
+    assert find("b-12345678", "1.x") == [first, second]
+    assert find() == find("12345678") == find('"') == []
+
+
+@pytest.mark.sqlite
 def test_an_event_hidden_from_the_filters_is_found(events):
-    events[1].mentions.filter(ref="p1").delete()
+    connection.cursor().execute("DELETE FROM trail_mention_index WHERE ending = 'p1' AND event_id = %s", [events[1].pk])
     verdict = chains.verify_chain(CHAIN)
     assert (verdict.whole, "hidden" in verdict.fault) == (1, True)
 

@@ -25,6 +25,7 @@ from memadmin.people import directory, suppression
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
+from memadmin.trail.mentions import match_mentions
 from memadmin.trail.models import Event
 
 logger = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ def _may_be_deleted(stores: Stores, item: ReviewItem, written: Memory) -> bool:
         return False
     family = directory.include_aliases([person.main])
     deletes = Event.objects.filter(action=Action.MEMORY_DELETED, actor__startswith="key:", at__gt=item.at)
-    last = deletes.filter(mentions__ref__in=[member.digest for member in family]).order_by("at").last()
+    last = deletes.filter(match_mentions(member.digest for member in family)).order_by("at").last()
     if not last:
         return False
     older = all_of(search.build_people_filter(family), Condition(Field.CREATED_AT, Op.LT, last.at))

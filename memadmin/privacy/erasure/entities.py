@@ -22,6 +22,7 @@ from memadmin.people.models import Person, fold_text, person_digest
 from memadmin.privacy.erasure.models import CLEAN, Erasure
 from memadmin.tenants.models import Connection, Tenant
 from memadmin.trail.actions import Action
+from memadmin.trail.mentions import match_mentions
 from memadmin.trail.models import Event
 
 KEY = "entities"  # In an erasure's counts and findings.
@@ -97,7 +98,7 @@ def _find_reason_to_keep(erasure: Erasure, subject: DataSubject, project_ids: li
     # A write that passed its checks before the id was blocked may not have reached Mem0 yet.
     recent_from = timezone.now() - timedelta(seconds=_CALLS_OF_A_WRITE * settings.OUTBOUND_SECONDS)
     intents = Event.objects.filter(outcome=Event.Outcome.INTENDED, at__gte=recent_from)
-    intents = intents.exclude(action=Action.MEMORY_ERASED).filter(mentions__ref__in=digests)
+    intents = intents.exclude(action=Action.MEMORY_ERASED).filter(match_mentions(digests))
     erased_digests = {*subject.digests, *erased.values_list("digest", flat=True)}
     for at, people_named in intents.values_list("at", "people"):
         if at >= erasure.created_at or erased_digests.isdisjoint(people_named):

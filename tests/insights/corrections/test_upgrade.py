@@ -43,7 +43,17 @@ def models_then():
 @pytest.fixture
 def migrate(models_then):
     mend = import_module(f"memadmin.insights.migrations.{MIGRATION}").mend
-    return lambda: mend(models_then, SimpleNamespace(connection=connection))
+
+    def migrate():
+        events = Event.objects.all()
+        with connection.cursor() as cursor:  # The table that indexed events then.
+            cursor.execute("CREATE TEMPORARY TABLE trail_mention (event_id bigint, ref text)")
+            mentions = [(event.pk, ref) for event in events for ref in event.people + event.memories]
+            cursor.executemany("INSERT INTO trail_mention VALUES (%s, %s)", mentions)
+            mend(models_then, SimpleNamespace(connection=connection))
+            cursor.execute("DROP TABLE trail_mention")
+
+    return migrate
 
 
 def retract_as_before(text, *clauses, correction="", reason=Reason("wrong")):  # noqa: B008

@@ -37,7 +37,7 @@ from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
 from memadmin.tenants.permissions import get_chain
 from memadmin.trail.actions import Action
-from memadmin.trail.models import Chain, Event, Mention
+from memadmin.trail.models import Chain, Event
 
 KIND = "ledger"
 FORMAT_VERSION = 2
@@ -177,7 +177,8 @@ def _list_held_aliases() -> Iterator[LedgerRow]:
 
 def _map_unlinked_ids() -> dict[str, str]:
     """Return the main id's digest for each id that an unlink named, and for the other ids of those people."""
-    named = set(Mention.objects.filter(event__action=Action.PERSON_UNLINKED).values_list("ref", flat=True))
+    unlinks = Event.objects.filter(action=Action.PERSON_UNLINKED).values_list("people", flat=True)
+    named = {digest for people in unlinks for digest in people}
     main_digests = {digest: digest for digest in sorted(named)}
     for erased in Erasure.objects.order_by("pk").values_list("people", flat=True):
         if not named.isdisjoint(erased):  # Their rows are gone, but ids that were erased together were not apart.

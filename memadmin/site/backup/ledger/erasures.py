@@ -32,6 +32,7 @@ from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
 from memadmin.site.backup.ledger.rows import LedgerRow
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
+from memadmin.trail.mentions import match_mentions
 from memadmin.trail.models import Event
 
 
@@ -46,8 +47,8 @@ def keep_suppressions(replay: Replay) -> None:
             was_stopped = bool(row.stopped_at)
             row.erased_at = max(filter(None, [row.erased_at, recorded.erased_at]), default=None)
             # The ledger may be older than the backup, so whichever was decided last wins.
-            resumed = Event.objects.filter(mentions__ref=row.digest, action=Action.PERSON_RESUMED)
-            unseen_stop = unseen.filter(mentions__ref=row.digest, action=Action.PERSON_STOPPED)
+            resumed = Event.objects.filter(match_mentions([row.digest]), action=Action.PERSON_RESUMED)
+            unseen_stop = unseen.filter(match_mentions([row.digest]), action=Action.PERSON_STOPPED)
             if recorded.stopped_at and not resumed.filter(at__gt=recorded.stopped_at).exists():
                 row.stopped_at = row.stopped_at or recorded.stopped_at
             elif not recorded.stopped_at and row.stopped_at and row.stopped_at < made_at and not unseen_stop.exists():

@@ -14,7 +14,7 @@ from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.site.backup.ledger.document import Ledger
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
-from memadmin.trail.models import Chain, Event, Mention
+from memadmin.trail.models import Chain, Event
 
 LOST_HEAD = "lost_head"
 
@@ -35,8 +35,6 @@ def append_events(lines: Iterable[str]) -> int:
         tip, _ = Chain.objects.get_or_create(name=name)
         for batch in chunks(_advance_chain(tip, events)):
             Event.objects.bulk_create(batch)
-            mentions = (Mention(event=event, ref=ref) for event in batch for ref in event.people + event.memories)
-            Mention.objects.bulk_create(mentions)
             kept += len(batch)
         tip.save()
     return kept

@@ -13,20 +13,18 @@ from memadmin.site.backup.ledger.events import select_unseen_events
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.trail.actions import Action
-from memadmin.trail.models import Mention
 
 
 def keep_unlinks(replay: Replay) -> None:
     """Unlink each alias that the ledger has under another person, unless it was linked after the ledger was made."""
     main_digests: dict[str, str] = replay.ledger.get("unlinked", {})
-    later_links = Mention.objects.filter(
-        event__in=select_unseen_events(replay.ledger).filter(action=Action.PERSON_LINKED)
-    )
+    later_links = select_unseen_events(replay.ledger).filter(action=Action.PERSON_LINKED)
+    linked_later = {digest for people in later_links.values_list("people", flat=True) for digest in people}
     # Aliases leave in the groups that they ended in, since one may have been unlinked from another afterwards.
     leaving: dict[tuple[Person, str], list[Person]] = defaultdict(list)
-    for digests in chunks(main_digests):
+    for digests in chunks(digest for digest in main_digests if digest not in linked_later):
         linked = Person.objects.filter(digest__in=digests, alias_of__isnull=False).select_related("alias_of")
-        for alias in linked.exclude(digest__in=later_links.values("ref")):
+        for alias in linked:
             if main_digests[alias.digest] != main_digests.get(alias.main.digest):
                 leaving[alias.main, main_digests[alias.digest]].append(alias)
     for (person, _), former_aliases in leaving.items():
