@@ -17,8 +17,7 @@ _HINTS = {
         AND coalesce(app.suspended_at, app.closed_at, app.deleted_at) IS NOT NULL""",
 }
 _FROM_KEY = "FROM agents_key JOIN agents_agent ON agents_agent.id = agents_key.agent_id"
-_KEY_SQL = f"SELECT {list_columns(Key)} FROM agents_key WHERE digest = %s"
-_AGENT_SQL = f"SELECT {list_columns(Agent)} {_FROM_KEY} WHERE digest = %s"
+_KEY_SQL = f"SELECT {list_columns(Key)}, {list_columns(Agent)} {_FROM_KEY} WHERE digest = %s"
 _LINEAGE_SQL = f"""SELECT {", ".join(f"EXISTS (SELECT 1 FROM {rows})" for rows in _HINTS.values())},
     {list_columns(Tenant)} {_FROM_KEY}
     JOIN tenants_tenant own ON own.id = agents_agent.tenant_id
@@ -32,14 +31,15 @@ def find_key(token: str) -> Key | None:
     if not token.isascii():
         return None
     params = (hash_token(token),)
-    keys, agents, tenants = fetch_together([Statement(sql, params) for sql in (_KEY_SQL, _AGENT_SQL, _LINEAGE_SQL)])
-    if not (keys and agents and tenants):
+    keys, tenants = fetch_together([Statement(_KEY_SQL, params), Statement(_LINEAGE_SQL, params)])
+    if not (keys and tenants):
         return None
     lineage = sorted(map(_to_tenant, tenants), key=lambda tenant: tenant.parts)
     for parent, child in pairwise(lineage):
         child.parent = parent
-    key = to_model(Key, keys[0])
-    key.agent = to_model(Agent, agents[0])
+    width = len(Key._meta.concrete_fields)
+    key = to_model(Key, keys[0][:width])
+    key.agent = to_model(Agent, keys[0][width:])
     key.agent.tenant = lineage[-1]
     return key
 

@@ -81,4 +81,4 @@ def insert_later(objects: Iterable[models.Model], *, ignore_conflicts: bool = Fa
         rows = ", ".join([f"({make_placeholders(fields)})"] * len(chunk))
         suffix = " ON CONFLICT DO NOTHING" if ignore_conflicts else ""
         params = (field.get_db_prep_save(field.pre_save(row, True), database) for row in chunk for field in fields)
-        send_later(Statement(f"INSERT INTO {meta.db_table} ({columns}) VALUES {rows}{suffix}", tuple(params)))
+        send_later(Statement(f'INSERT INTO "{meta.db_table}" ({columns}) VALUES {rows}{suffix}', tuple(params)))

@@ -134,7 +134,7 @@ def test_a_hold_that_commits_after_the_check_wins_against_a_redaction(any_backen
     def hold():
         legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
 
-    with barrier(legal_holds, "require_no_hold", hold), pytest.raises(Conflict, match="legal hold"):
+    with barrier(legal_holds, "refuse_if_held", hold), pytest.raises(Conflict, match="legal hold"):
         redaction.redact_memory(COMMAND, memory.handle, [CARD])
 
     assert (texts(), queries()) == before
