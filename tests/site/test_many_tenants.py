@@ -15,7 +15,7 @@ from memadmin.memories.stores import Stores
 from memadmin.site.switcher import SWITCHER_SIZE
 from memadmin.tenants import tree
 from memadmin.tenants.models import Connection, Membership, Staff, Tenant
-from memadmin.tenants.permissions import AccessibleTenants, list_inactive_apps
+from memadmin.tenants.permissions import AccessibleTenants, TenantAccess, list_inactive_apps
 from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory, TenantFactory
 from tests.many_tenants import add_orgs, add_worker_rows
@@ -127,7 +127,8 @@ def test_a_projects_key_loads_only_the_apps_that_are_inactive_or_named(project, 
     with locked(project.lock_path):
         tree.leave_tombstones(COMMAND, replaced)
     successor = TenantFactory(path=f"{project.path}/again")
-    access = get_key_access(find_key(issue_key(COMMAND, project, agent="bot")))
+    key = find_key(issue_key(COMMAND, project, agent="bot"))
+    access = TenantAccess.from_access(get_key_access(key), project, since=timezone.now())
     assert set(list_inactive_apps(project)) == {suspended, replaced, successor}
     tenants = AccessibleTenants(access, Permission.READ)
     assert [scope.without for scope in tenants.scopes] == [{"paused"}]
@@ -190,7 +191,7 @@ def test_the_pages_of_tenants_have_each_one_once_and_true_totals(operator, apps,
 def test_a_field_of_many_tenants_suggests_them_and_takes_any_of_their_paths(operator, apps):
     [box] = (attrs for tag, attrs in Page(operator.get(url("connect_agent"))).elements if attrs.get("name") == "tenant")
     suggestions = operator.get(f"{box['hx-get']}&tenant=org054", headers=htmx())
-    assert list(dict(suggestions.context["suggestions"])) == ["org054/bot", "org054/bot/web"]
+    assert [attrs["value"] for _, attrs in Page(suggestions).elements] == ["org054/bot", "org054/bot/web"]
     for refused in ("org054", "nobody/bot", ""):
         assert operator.post(url("connect_agent"), {"tenant": refused, "agent": "bot"}).context["form"].errors["tenant"]
     operator.post(url("connect_agent"), {"tenant": "org054/bot/web", "agent": "bot"})
