@@ -10,13 +10,17 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.bench import Bench
 from benchmarks.commands import erasure, transfer
+from benchmarks.fairness import audit_size, backlog, distance, erasing, neighbours
 from benchmarks.many_tenants import tenants
 from benchmarks.measures import adds, importing, retrieval, scale, search, serving, tracing
 from benchmarks.pages import pages
 
 MEASURES = {
     measure.__name__: measure
-    for measure in (retrieval, search, tracing, scale, pages, tenants, adds, importing, transfer, erasure, serving)
+    for measure in (
+        *(retrieval, search, tracing, scale, pages, adds, importing, transfer, erasure, serving),
+        *(distance, neighbours, erasing, backlog, tenants, audit_size),
+    )
 }
 
 

@@ -51,10 +51,10 @@ def erasure(bench: Bench) -> Iterator[Row]:
     link = """from memadmin.core.access import COMMAND; from memadmin.people import aliases
 for n in (1, 2, 3): aliases.link_alias(COMMAND, Person.objects.get(user_id="user-0").digest, f"user-{n}")"""
     installation.run("shell", "--command", link)
-    cost = _cost(installation, out := bench.work / "out", "erase", TENANT, "--user", "user-0", "--yes")
+    cost = _cost(installation, out := bench.work / "out", "erase", TENANT, "--user", "user-0", "--yes", "--now")
     receipt = json.loads(out.read_text())
     assert receipt["verified"]
-    what = f"Erasing {receipt['stores'][0]['removed']:,} of {size:,}, clean-up included"
+    what = f"Erasing {receipt['stores'][0]['removed']:,} of {size:,}, rewrite included"
     yield Row(what, cost.seconds, "the budget", 10, "s", at_most=1)
 
 

@@ -242,7 +242,7 @@ def list_hash_scopes(log: AuditLog) -> set[tuple[int, str | None]]:
     registered: set[tuple[int, str | None]] = set()
     for pk, parent_id, path in rows:
         _org, _project, *app = path.split("/")
-        registered.add((parent_id, app[0]) if app else (pk, None))
+        registered.add((parent_id, app[0]) if app and parent_id else (pk, None))
     seen = directory.select_visible_people(log).order_by().values_list("project_id", "app_id").distinct()
     suppressed = Suppression.objects.filter(in_scopes(log.scopes)).values_list("project_id", "app_id").distinct()
     return registered | {(project_id, app_id or None) for project_id, app_id in (*seen, *suppressed)}

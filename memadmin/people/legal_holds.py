@@ -13,9 +13,9 @@ from memadmin.core.errors import Conflict, Forbidden, NotFound
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.people import directory, lookup
 from memadmin.people.models import Hold, Person, Suppression, id_digest, person_digest
-from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants, select_accessible_tenants
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -180,7 +180,7 @@ def _place_hold(access: Access, tenant: Tenant, digest: str, people: list[str], 
     # The same hold from a lower role does not stand in for this one, since that role could release it.
     hold = select_active_holds().filter(**fields, placed_depth__lte=depth).first()
     if not hold:
-        lock_shared_traces([tenant.project.pk] if tenant.parent else [])  # Other apps' acts on them read this hold.
+        lock_project_rows([tenant.project.pk] if tenant.parent else [])  # Other apps' acts on them read this hold.
         hold = Hold.objects.create(**fields, people=people, placed_by=access.actor.ref, placed_depth=depth)
         _record_event(access, hold, Action.HOLD_PLACED)
     return hold

@@ -14,7 +14,7 @@ from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.secrets import keyed_hash
 from memadmin.people import legal_holds
 from memadmin.people.models import Person, Suppression, person_digests
-from memadmin.people.shared_traces import lock_shared_traces
+from memadmin.tenants.row_locks import lock_project_rows
 
 ERASED = "erased"
 STOPPED = "not_remembered"
@@ -93,7 +93,7 @@ def is_stopped(person: Person) -> bool:
 
 def update_suppressions(people: Sequence[Person], **fields: object) -> None:
     """Set these fields for each of the people. Call it under the locks of their apps."""
-    lock_shared_traces(person.project_id for person in people)
+    lock_project_rows(person.project_id for person in people)
     for person in people:
         place = {"project_id": person.project_id, "app_id": person.app_id}
         Suppression.objects.update_or_create(digest=person.digest, defaults=place | fields)

@@ -295,7 +295,9 @@ class AccessibleTenants:
         paths = [f"{project.path}/{app_id}" for (_, app_id), project in homes.items() if app_id]
         for chunk in chunks(filter(str.isprintable, paths)):
             for app in Tenant.objects.select_related(None).order_by().filter(path__in=chunk, deleted_at=None):
-                if app.parent_id in self.projects:  # Not so if its project has been replaced by a namesake.
+                if (
+                    app.parent_id and app.parent_id in self.projects
+                ):  # Not so if its project has been replaced by a namesake.
                     app.parent = self.projects[app.parent_id]
                     homes[app.project.pk, app.slug] = app
         self._homes |= homes

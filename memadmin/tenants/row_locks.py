@@ -1,4 +1,8 @@
-"""Guards what is stored about a project as a whole, such as its counts, without stopping the writes to its apps."""
+"""Guards what a project's apps share, without stopping the writes to them.
+
+That is its counts, scan and survey, and the traces that keep to no one app. Whatever decides what such a trace may
+contain takes this lock too: a legal hold, a suppression and a redaction.
+"""
 
 from collections.abc import Iterable
 

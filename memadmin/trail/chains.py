@@ -93,7 +93,7 @@ def _lock_chains(names: set[str]) -> dict[str, Chain]:
     sql = f"""INSERT INTO trail_chain (name, length, head) VALUES {values}
         ON CONFLICT (name) DO UPDATE SET length = trail_chain.length RETURNING name, length, head"""
     rows = fetch_rows(sql, [value for name in sorted(names) for value in (name, GENESIS)])
-    return {row[0]: Chain(*row) for row in rows}
+    return {name: Chain(name=name, length=length, head=head) for name, length, head in rows}
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def no_room_for_events():
     """A context in which the database refuses each audit event."""
 
     def refuse(execute, sql, *rest):
-        if sql.startswith(f'INSERT INTO "{Event._meta.db_table}"'):
+        if f'INSERT INTO "{Event._meta.db_table}"' in sql:
             raise DatabaseError("The disk is full.")
         return execute(sql, *rest)
 

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 # An org, a project and an `app_id`, or the start of them. See `Tenant.lock_path`.
 LockPath = tuple[str, ...]
+_Writer = Callable[[list[Any]], None]
 
 EVERYTHING: LockPath = ()
 _APP_DEPTH = 3
@@ -39,7 +40,7 @@ class LockNotTaken(AssertionError):
 @dataclass
 class _Transaction:
     paths: frozenset[LockPath] = frozenset()
-    deferred: list[tuple[int, Callable[[list[Any]], None], list[Any]]] = field(default_factory=list)
+    deferred: list[tuple[int, _Writer, list[Any]]] = field(default_factory=list)
 
 
 class _ThreadLocks(threading.local):
@@ -104,7 +105,7 @@ def write_last(write: Callable[[list[T]], None], items: Iterable[T], *, rank: in
 
 
 def _write_deferred(finished: _Transaction) -> None:
-    items_by_writer = defaultdict(list)
+    items_by_writer: dict[_Writer, list[Any]] = defaultdict(list)
     for _, write, items in sorted(finished.deferred, key=itemgetter(0)):
         items_by_writer[write] += items
     for write, items in items_by_writer.items():

@@ -20,8 +20,8 @@ from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.people.data_registry import DataSubject, Rewrite
 from memadmin.people.models import Person
-from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 
 
 def hash_appless_id(project_id: int, user_id: str) -> str:
@@ -144,7 +144,7 @@ def _delete_until(home: Tenant, app_id: str, cutoff: datetime) -> int:
     with suppress(LockBusy):
         for pks in chunks(list(due.values_list("pk", flat=True))):
             with locked_if_free(home.get_app_lock_path(app_id), seconds=LONG_WAIT):
-                lock_shared_traces([] if app_id else [home.project.pk])
+                lock_project_rows([] if app_id else [home.project.pk])
                 deleted += _delete_unheld(pks)
     return deleted
 
@@ -179,7 +179,7 @@ def _find_by_refs(refs: set[str]) -> Iterator[Trace]:
 
 def _lock_shared(traces: QuerySet[Trace]) -> None:
     """Keep other apps from changing these traces too. Call it before they are read."""
-    lock_shared_traces(traces.filter(app_id="").values_list("project", flat=True))
+    lock_project_rows(traces.filter(app_id="").values_list("project", flat=True))
 
 
 def _save_if_changed(trace: Trace, served: list[Any], question: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from memadmin.memories.traces import participants, storage
 from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.people import directory
 from memadmin.people.models import Person
-from memadmin.people.shared_traces import lock_shared_traces
+from memadmin.tenants.row_locks import lock_project_rows
 
 
 def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
@@ -48,7 +48,7 @@ def attribute_run_traces(stores: Stores, family: Sequence[Person]) -> None:
             digests.update(in_run.exclude(person="").values_list("person", flat=True))
         for chunk in chunks(traces, limits.WRITE_CHUNK):
             with locked(stores.get_lock_path(project_id, app_id)):
-                lock_shared_traces([project_id])
+                lock_project_rows([project_id])
                 _add_people(chunk, digests, app_id)
 
 

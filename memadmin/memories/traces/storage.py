@@ -22,8 +22,8 @@ from memadmin.memories.traces.queries import list_free_text
 from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
 from memadmin.memories.write import checks, loose_text
 from memadmin.people.models import Person, Suppression, fold_text, person_digest
-from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.tenants.suspension import DeletedApps
 
 TraceDraft = tuple[Trace, set[str]]  # With its refs.
@@ -107,7 +107,7 @@ def _store_part(project_id: int, part: TraceBatch, traces: list[PendingTrace]) -
     tenants = _BatchTenants(part)
     drafter = _TraceDrafter(traces, tenants)
     if any(map(drafter.may_be_shared, drafter.traces)):
-        lock_shared_traces([project_id])
+        lock_project_rows([project_id])
         drafter = _TraceDrafter(traces, _BatchTenants(part))  # An app may have been deleted during the wait.
     _insert(list(drafter.build_allowed()))
     _add_daily_counts(part, tenants)

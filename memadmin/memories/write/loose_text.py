@@ -20,8 +20,8 @@ from memadmin.memories.traces.models import Trace
 from memadmin.people import data_registry, legal_holds
 from memadmin.people.data_registry import DataSource, DataSubject, Rewrite
 from memadmin.people.models import Person
-from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail.actions import Action
 
 FREE_TEXT_FIELDS = ("memory", "source", "metadata", "content", "tags", "categories", "kind")
@@ -143,7 +143,7 @@ class LooseTextScan:
         self._keys: dict[str, set[int]] = {}
         # Keys do not arrive in commit order. Under the lock, every row here with a lower key has been committed.
         with locked(*extent.list_lock_paths()):
-            lock_shared_traces(extent.project_ids)
+            lock_project_rows(extent.project_ids)
             models: set[type[Model]] = {Trace, *(rows.model for _, _, rows in self._sources)}
             self._last_keys = {model: model._default_manager.aggregate(last=Max("pk"))["last"] or 0 for model in models}
         self._read_rows(only_new=False)
@@ -228,7 +228,7 @@ def redact_tenant(
     """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
     scan = scan_tenant(stores.scopes, terms, except_for=except_for)
     with locked(tenant.lock_path):
-        lock_shared_traces(scope.project_id for scope in stores.scopes)
+        lock_project_rows(scope.project_id for scope in stores.scopes)
         found = scan.rewrite(terms.redact)
         # It is recorded even if nothing was found, since a trace may still wait in another process.
         Redaction.objects.create(handle=f"{TENANT_PREFIX}{tenant.pk}", marks=terms.marks)

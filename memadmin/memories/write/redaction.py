@@ -30,8 +30,8 @@ from memadmin.memories.write.revisions import Act
 from memadmin.people import data_registry, directory, legal_holds
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person
-from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail.actions import Action
 
 Marks = Sequence[Sequence[Any]]  # Each term's length and keyed hash.
@@ -230,7 +230,7 @@ def _lock_targets(stores: Stores, targets: _Targets) -> Iterator[None]:
     """Lock the targets' app, and the traces that it shares with others, which may have the terms too."""
     things: list[Memory | Person] = [*targets.memories, *targets.family]
     with locked(*stores.list_lock_paths(things)):
-        lock_shared_traces(thing.project_id for thing in things)
+        lock_project_rows(thing.project_id for thing in things)
         yield
 
 

@@ -21,7 +21,6 @@ from memadmin.memories.models import Copy, PeopleScan
 from memadmin.people import data_registry
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Suppression
-from memadmin.people.shared_traces import lock_shared_traces
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests.models import PrivacyRequest
@@ -62,7 +61,7 @@ def start_deletion(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
         if typed.split() != tenant.name.split():
             raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
         if tenant.app_id:  # Or a flush could still store a trace of the project's keys that names the app's people.
-            lock_shared_traces([tenant.project.pk])
+            lock_project_rows([tenant.project.pk])
         tree.begin_deletion(access, tenant)
         return jobs.erase_everyone(access, tenant)
 
