@@ -1,6 +1,6 @@
 """Makes an access export, hands it out, and deletes it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from django.core.files.base import File
@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
 from memadmin.core.db.locking import locked, require_locked
-from memadmin.core.db.timeouts import Timeouts, without_timeouts
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.jobs import job_handler
 from memadmin.core.storage.files import list_file_names
@@ -26,6 +25,7 @@ from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, expo
 from memadmin.privacy.requests import anonymization, records
 from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants.brands import appearance
+from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -66,18 +66,28 @@ def write_export(export: AccessExport) -> Iterator[int]:
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)
-        files = draft.render(document, brand=appearance.get_shared_brand(list(homes)))
-        with without_timeouts(lock_seconds=Timeouts.lock), locked():  # Storing the files may take long.
-            # With the row locked, an erasure either finds the files, or has deleted the row and none are written.
-            if row.select_for_update().first():
-                _require_not_erasing(export.people)
-                details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
-                audit_events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
-                _delete_files(export)
-                row.update(place=get_storage_location())
-                for format, file in files.items():
-                    export_storage().save(export.file(format), File(file))
+        try:
+            _store_files(export, draft.render(document, brand=appearance.get_shared_brand(list(homes))))
+            with locked():
+                # With the row locked, an erasure either finds the files, or has deleted the row already.
+                if row.update(place=get_storage_location()):
+                    _require_not_erasing(export.people)
+                    details: dict[str, Any] = {"reference": request.reference, "count": len(memories)}
+                    audit_events.record(stores, Action.PERSON_EXPORTED, (), people, **details)
+                else:
+                    _delete_files(export)
+        except Exception:
+            _delete_files(export)
+            raise
     yield len(memories)
+
+
+def _store_files(export: AccessExport, files: Mapping[str, IO[bytes]]) -> None:
+    """Store the files outside any transaction, since a bucket may take long. Nobody gets them until the job is done."""
+    _require_not_erasing(export.people)
+    _delete_files(export)
+    for format, file in files.items():
+        export_storage().save(export.file(format), File(file))
 
 
 def open_file(access: Access, request_id: int, format: str) -> IO[bytes]:
@@ -98,7 +108,10 @@ def find_exports(subject: DataSubject) -> QuerySet[AccessExport]:
 
 def delete_containing(handles: Sequence[str]) -> None:
     """Delete the exports that contain these memories: one that is destroyed or redacted must not live on there."""
-    delete_exports(_find_overlapping("handles", set(handles)))
+    if exports := _find_overlapping("handles", set(handles)):
+        # An export may span apps. A redaction in another locks the project's row first, and a purge does so last.
+        lock_project_rows({int(handle.partition(".")[0]) for handle in handles})
+        delete_exports(exports)
 
 
 def delete_after_unlink(digests: Sequence[str]) -> None:
@@ -143,9 +156,8 @@ def _get_chosen_digests(request: PrivacyRequest) -> list[str]:
 def _find_overlapping(column: str, wanted: set[str]) -> QuerySet[AccessExport]:
     """Compare the lists in Python, since SQLite cannot look inside JSON lists. There are only a week's exports."""
     rows = AccessExport.objects.values_list("pk", column)
-    return AccessExport.objects.filter(pk__in=[pk for pk, values in rows if not wanted.isdisjoint(values)]).order_by(
-        "pk"
-    )
+    pks = [pk for pk, values in rows if not wanted.isdisjoint(values)]
+    return AccessExport.objects.filter(pk__in=pks).order_by("pk")
 
 
 def _delete(exports: Iterable[AccessExport]) -> None:

@@ -14,9 +14,10 @@ from memadmin.people import aliases
 from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Person
 from memadmin.privacy.access import exports
-from memadmin.privacy.access.models import LIFETIME, AccessExport
+from memadmin.privacy.access.models import LIFETIME, AccessExport, export_storage
 from memadmin.privacy.erasure import jobs
 from memadmin.trail.models import Event
+from tests.barriers import barrier
 from tests.factories import MemoryFactory
 from tests.pages import person_url, url
 from tests.privacy.requests.steps import act, exported, started
@@ -131,3 +132,17 @@ def test_an_export_writes_no_file_once_an_erasure_is_ordered(app, alice, exports
     export.run()
     export.refresh_from_db()
     assert (export.state, list(exports_folder.iterdir())) == (export.State.FAILED, [])
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("rival", ["erasure", "redaction"])
+def test_storing_an_export_holds_up_no_act_that_rules_it_out(app, alice, exports_folder, rival):
+    export = started(app, "access").exports.get()
+    rivals = {
+        "erasure": lambda: jobs.erase_people(COMMAND, app, [Person.objects.get()]),
+        "redaction": lambda: redaction.redact_memory(COMMAND, alice.handle, ["quokka"]),
+    }
+    with barrier(export_storage(), "save", rivals[rival]):
+        export.run()
+    assert list(exports_folder.iterdir()) == []
+    assert not Event.objects.filter(action="person.exported").exists()

@@ -6,14 +6,16 @@ from memadmin.core.access import COMMAND
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
 from memadmin.people.models import Person
+from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.requests import fulfilment, intake, plans, subjects
 from memadmin.site.tenant_admin import deletion
+from memadmin.tenants.row_locks import lock_project_rows
 from tests.barriers import would_wait
-from tests.factories import TenantFactory
+from tests.factories import MemoryFactory, TenantFactory
 from tests.overlap import overlap
-from tests.privacy.requests.steps import planned, raised
+from tests.privacy.requests.steps import exported, planned, raised
 
 pytestmark = [pytest.mark.postgresql, pytest.mark.django_db(transaction=True)]
 
@@ -46,3 +48,11 @@ def test_an_unlink_locks_no_other_persons_request(app, alice):
         subjects.follow_unlink([Person.objects.get().digest])
         for request in others:
             assert not would_wait(lambda pk=request.pk: intake.verify_identity(COMMAND, pk))
+
+
+def test_a_purge_locks_the_projects_row_before_an_export_as_a_redaction_does(app, other_app, alice):
+    MemoryFactory(tenant=other_app)
+    exported(app.project)
+    with locked(other_app.lock_path):
+        lock_project_rows([app.project.pk])
+        assert would_wait(locked(app.lock_path)(lambda: exports.delete_containing([alice.handle])))
