@@ -25,6 +25,7 @@ from memadmin.core.buffers import Buffer
 from memadmin.core.db.contention import LockBusy, locked_if_free
 from memadmin.core.db.locking import name_lock
 from memadmin.memories.traces import storage
+from memadmin.tenants.row_locks import hold_off_deletion
 
 logger = logging.getLogger(__name__)
 
@@ -196,6 +197,7 @@ def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity)
     """Store one key's counts. Processes take turns at a key, so its reads and refusals need no order of locking."""
     with locked_if_free(name_lock("activity", key_id)):
         if key_activity.read_since:
+            hold_off_deletion(tenant_id)
             for day, calls in key_activity.days.items():
                 kept = daily_reads.exclude_deleted_apps(calls, since=key_activity.read_since)
                 daily_reads.add_daily_reads(key_id, day, kept)

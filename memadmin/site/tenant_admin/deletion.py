@@ -60,7 +60,7 @@ def start_deletion(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
             raise Conflict(obstacle, code="not_deletable")
         if typed.split() != tenant.name.split():
             raise Invalid(f"Type “{tenant.name}” exactly, to delete it.", field="typed")
-        if tenant.app_id:  # Or a flush could still store a trace of the project's keys that names the app's people.
+        if tenant.app_id:  # Or a flush could still store the project's keys' traces and reads of the app's people.
             lock_project_rows([tenant.project.pk])
         tree.begin_deletion(access, tenant)
         return jobs.erase_everyone(access, tenant)

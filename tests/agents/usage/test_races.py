@@ -10,13 +10,14 @@ from memadmin.agents.keys import rate_limits
 from memadmin.agents.keys.api_keys import issue_key, revoke_key, rotate_key
 from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import BackendUsage, Call, DailyRead, Refusal, Usage
-from memadmin.agents.usage import activity
+from memadmin.agents.usage import activity, daily_reads
 from memadmin.core.access import COMMAND
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict
+from memadmin.site.tenant_admin import deletion
 from tests.agents.usage.test_activity import note_one_of_everything
 from tests.barriers import elsewhere, would_wait
-from tests.factories import TenantFactory
+from tests.factories import MemoryFactory, TenantFactory
 from tests.overlap import overlap
 
 pytestmark = [pytest.mark.postgresql, pytest.mark.django_db(transaction=True)]
@@ -65,3 +66,13 @@ def test_a_prune_passes_by_a_locked_row(project):
         Call.objects.filter(pk=held.pk).update(count=1)
         assert not would_wait(events.prune_events)
     assert Call.objects.get() == held
+
+
+@pytest.mark.parametrize("level", ["project", "app"])
+def test_an_apps_deletion_waits_for_reads_that_are_being_stored(app, other_app, level):
+    key = find_key(issue_key(COMMAND, app if level == "app" else app.project, agent="bot"))
+    activity.count_read(key, timezone.now(), [daily_reads.identify_person(app.project.pk, app.app_id, "alice")])
+    with locked():
+        activity.flush()
+        assert would_wait(lambda: deletion.start_deletion(COMMAND, app, typed=app.name))
+        assert not would_wait(lambda: MemoryFactory(tenant=other_app))
