@@ -9,7 +9,7 @@ from typing import Any
 
 from django.db import connection
 from django.db.models import CharField, OuterRef, Q, QuerySet, Subquery, Value
-from django.db.models.functions import Cast, Coalesce, Concat
+from django.db.models.functions import Cast, Concat
 from django.db.models.lookups import IsNull
 
 from memadmin.agents.models import Key
@@ -215,8 +215,8 @@ def find_person_refs(log: AuditLog, text: str) -> set[str]:
 
 
 def add_aliases(log: AuditLog, digests: Collection[str]) -> set[str]:
-    mains = Person.objects.filter(in_scopes(log.scopes), digest__in=digests).values(main=Coalesce("alias_of", "pk"))
-    return {*digests, *Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)).values_list("digest", flat=True)}
+    named = Person.objects.filter(in_scopes(log.scopes), digest__in=digests)
+    return {*digests, *directory.select_families(named).values_list("digest", flat=True)}
 
 
 def _find_memory_refs(log: AuditLog, text: str) -> set[str]:

@@ -49,9 +49,16 @@ def include_spellings(digests: Collection[str]) -> set[str]:
     return {*digests, *spellings.values_list("digest", flat=True)}
 
 
+def select_families(people: QuerySet[Person]) -> QuerySet[Person]:
+    """Return these people under each of their ids, whichever of those is given."""
+    mains = people.order_by().values(main=Coalesce("alias_of", "pk"))
+    aliases = Person.objects.filter(alias_of__in=mains).values("pk")
+    return Person.objects.filter(pk__in=mains.union(aliases))  # For an OR, PostgreSQL would read every person.
+
+
 def select_digests(people: QuerySet[Person]) -> QuerySet[Person, Any]:
     """Return a subquery for the digests of these people and of their aliases."""
-    return Person.objects.filter(Q(pk__in=people.values("pk")) | Q(alias_of__in=people.values("pk"))).values("digest")
+    return select_families(people).values("digest")
 
 
 def get_person(tenants: AccessibleTenants, digest: str) -> Person:

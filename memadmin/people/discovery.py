@@ -1,5 +1,7 @@
 """Adds the people whom memories name to the directory, with the names and addresses in the memories' metadata."""
 
+from itertools import chain
+
 from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.db.locking import locked
@@ -16,10 +18,13 @@ def discover_people(tenants: AccessibleTenants, memories: list[Memory], *, just_
     """
     if just_written:
         return _save_changes(*_find_changes(tenants, memories))
-    if not any(_find_changes(tenants, memories)):  # Most pages show nothing new, and need not wait for the write lock.
-        return []
-    with locked(*tenants.list_lock_paths(memories)):
-        return _save_changes(*_find_changes(tenants, _drop_erased(tenants, memories)))
+    changed = []
+    # Most pages show nothing new, and take no lock. One that spans apps must not hold one while it waits for another.
+    for path in sorted(tenants.list_lock_paths(chain(*_find_changes(tenants, memories)))):
+        in_app = [memory for memory in memories if tenants.get_lock_path(memory.project_id, memory.app_id) == path]
+        with locked(path):
+            changed += _save_changes(*_find_changes(tenants, _drop_erased(tenants, in_app)))
+    return changed
 
 
 def _drop_erased(tenants: AccessibleTenants, memories: list[Memory]) -> list[Memory]:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from memadmin.backends.filters import Field, equals
@@ -10,11 +11,13 @@ from memadmin.core.access import COMMAND
 from memadmin.core.db.locking import locked
 from memadmin.memories.models import DailyRecall, PendingChange, Trace, Trashed
 from memadmin.memories.remote import reconciliation
+from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure, recorder, storage
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import redaction, trash
-from memadmin.people import aliases, directory, legal_holds
+from memadmin.people import aliases, directory, discovery, legal_holds
 from memadmin.people.data_registry import DataSubject
+from memadmin.people.models import Person
 from tests.barriers import elsewhere, would_wait
 from tests.factories import MemoryFactory
 
@@ -122,3 +125,18 @@ def test_changes_at_mem0_are_reconciled_past_a_locked_app(app, other_app, monkey
         PendingChange.objects.filter(app_id=app.app_id).update(code="timeout")
         elsewhere(reconciliation.reconcile_due)
     assert dict(PendingChange.objects.values_list("app_id", "state")) == {"web": "PENDING", "kiosk": "FAILED"}
+
+
+def test_a_page_that_finds_someone_new_waits_for_no_other_app_on_it(app, other_app):
+    memories = [add(app), add(other_app)]
+    Person.objects.filter(app_id=app.app_id).delete()
+    with locked(other_app.lock_path):
+        assert not would_wait(lambda: discovery.discover_people(Stores(COMMAND), memories))
+    assert Person.objects.count() == 2
+
+
+def test_a_persons_ids_are_found_by_index(app):
+    Person.objects.bulk_create(directory.draft_person(app.project.pk, app.app_id, f"id{n}") for n in range(2000))
+    connection.cursor().execute("ANALYZE people_person")
+    named = Person.objects.filter(digest=directory.get_subject_digest(add(app)))
+    assert "Seq Scan" not in directory.select_digests(named).explain()

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Min, Q, QuerySet
-from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from memadmin.backends.contract import Scope
@@ -18,6 +17,7 @@ from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.terms import REDACTED
 from memadmin.memories.traces import participants
 from memadmin.memories.traces.models import Trace, TraceRef
+from memadmin.people import directory
 from memadmin.people.data_registry import DataSubject, Rewrite
 from memadmin.people.models import Person
 from memadmin.tenants.models import Tenant
@@ -45,9 +45,7 @@ def find_memory_refs(handles: Sequence[str]) -> set[str]:
 
 def find_with_aliases(digests: Iterable[str]) -> list[Person]:
     """Return these people under each of their ids."""
-    mains = Person.objects.filter(digest__in=digests).values(main=Coalesce("alias_of", "pk"))
-    aliases = Person.objects.filter(alias_of__in=mains).values("pk")
-    return list(Person.objects.filter(pk__in=mains.union(aliases)))  # For an OR, PostgreSQL would read every person.
+    return list(directory.select_families(Person.objects.filter(digest__in=digests)))
 
 
 def list_alias_digests(digest: str) -> list[str]:
