@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
 from django.utils import timezone
 
 from memadmin.backends import local_tables
@@ -135,12 +135,14 @@ def remove_details(stores: Stores, purged: list[Memory]) -> None:
     at_mem0: dict[Tenant, list[Person]] = defaultdict(list)
     digests = directory.include_spellings({digest for digest, _ in sources if digest})
     unheld = digests - legal_holds.find_held_digests(digests)
-    listed = Person.objects.filter(digest__in=unheld).annotate(gone=_NOTHING_LEFT)
-    for person in listed.order_by(F("spelling_of").asc(nulls_last=True)):  # Deleting an id takes its spellings too.
+    listed = list(Person.objects.filter(digest__in=unheld).annotate(gone=_NOTHING_LEFT))
+    prefetch_related_objects([person for person in listed if person.gone], "spellings")
+    unlisted = []
+    for person in listed:
         nothing_left = person.gone and not any(map(data_registry.must_stay_listed, [person, *person.spellings.all()]))
         gave_details = sources & {(person.digest, person.found_name_at), (person.digest, person.found_email_at)}
         if nothing_left:
-            person.delete()
+            unlisted.append(person.pk)
         elif gave_details:
             person.clear_found()
             person.save(update_fields=Person.DETAILS)
@@ -151,6 +153,8 @@ def remove_details(stores: Stores, purged: list[Memory]) -> None:
             their_memories = all_of(equals(Field.PROJECT_ID, project.pk), _build_person_filter(person))
             for memories in stores.get_backend(project.pk).walk(their_memories):
                 discovery.discover_people(stores, memories)
+    if unlisted:
+        Person.objects.filter(pk__in=unlisted).delete()
     for project, people in at_mem0.items():  # Mem0 may have more of them, and is not called inside a transaction.
         if len(people) > FEW_PEOPLE:
             rescan(project)

@@ -32,14 +32,15 @@ def select_active_holds() -> QuerySet[Hold]:
 
 def find_holds(people: Sequence[Person]) -> dict[str, list[Hold]]:
     """Return, by digest, the holds on each of these people who has any. A hold on one id covers all their ids."""
-    holds = list(select_active_holds()) if people else []
-    if not holds:
+    if not (people and select_active_holds().exists()):  # Most often there is none, and this is far quicker to build.
         return {}
+    projects = Tenant.objects.in_bulk({person.project_id for person in people})
+    lineages = {tenant.pk for project in projects.values() for tenant in project.lineage}
+    holds = list(select_active_holds().filter(Q(tenant__in=lineages) | Q(tenant__parent__in=list(projects))))
     mains = {person.alias_of_id or person.pk for person in people} - {None}
     relatives: dict[int, list[Person]] = {}
     for relative in Person.objects.filter(Q(pk__in=mains) | Q(alias_of__in=mains)):
         relatives.setdefault(relative.alias_of_id or relative.pk, []).append(relative)
-    projects = Tenant.objects.in_bulk({person.project_id for person in people})
     found: dict[str, list[Hold]] = {}
     for person in people:
         family = relatives.get(person.alias_of_id or person.pk) or [person, *directory.draft_spellings(person)]
