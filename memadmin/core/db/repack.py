@@ -36,11 +36,16 @@ _CAN_REPACK_SQL = f"""
 _TABLE_SQL = """
     SELECT quote_ident(relname), relnamespace::regnamespace::text, quote_ident(attname),
         pg_get_serial_sequence(class.oid::regclass::text, attname),
-        relowner::regrole::text, array_to_string(reloptions, ', '), relfilenode, relnatts
+        relowner::regrole::text, array_to_string(reloptions, ', '), relfilenode
     FROM pg_class AS class
     JOIN pg_constraint ON conrelid = class.oid AND contype = 'p'
     JOIN pg_attribute ON attrelid = class.oid AND ARRAY[attnum] = conkey
     WHERE class.oid = %s::regclass"""
+_COLUMNS_SQL = """
+    SELECT quote_ident(attname), nullif(attstattarget, -1), array_to_string(attoptions, ', '),
+        ROW(atttypid, atttypmod, attcollation, attnotnull, attidentity, pg_get_expr(adbin, adrelid))::text
+    FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 _INDEXES_SQL = """
     SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = %s::regclass AND indisvalid
     AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid AND contype <> 'f') ORDER BY 1"""
@@ -67,6 +72,14 @@ class CannotRepack(Exception):
 
 
 @dataclass(frozen=True)
+class _Column:
+    name: str
+    statistics_target: int | None
+    options: str | None
+    definition: str  # It shows whether the column was migrated meanwhile.
+
+
+@dataclass(frozen=True)
 class _ForeignKey:
     table: str
     target: str
@@ -84,9 +97,9 @@ class _Table:
     sequence: str | None
     owner: str
     options: str | None
-    file_node: int  # This and the next show whether it was truncated or migrated meanwhile.
-    column_count: int
+    file_node: int  # It shows whether the table was truncated meanwhile.
     _: KW_ONLY
+    columns: list[_Column]
     indexes: list[str]
     constraints: list[tuple[str, str]]
     grants: list[tuple[str, str, bool]]
@@ -129,11 +142,19 @@ def _describe(name: str) -> _Table:
     if not can_repack:
         raise CannotRepack
     [facts] = fetch_rows(_TABLE_SQL, [name])
-    indexes = [definition for (definition,) in fetch_rows(_INDEXES_SQL, [name])]
-    foreign_keys = [_ForeignKey(*row) for row in fetch_rows(_FOREIGN_KEYS_SQL, [name])]
-    constraints = fetch_rows(_CONSTRAINTS_SQL, [name])
-    grants = fetch_rows(_GRANTS_SQL, [name])
-    return _Table(*facts, indexes=indexes, constraints=constraints, grants=grants, foreign_keys=foreign_keys)
+    return _Table(
+        *facts,
+        columns=[_Column(*row) for row in fetch_rows(_COLUMNS_SQL, [name])],
+        indexes=[definition for (definition,) in fetch_rows(_INDEXES_SQL, [name])],
+        constraints=fetch_rows(_CONSTRAINTS_SQL, [name]),
+        grants=fetch_rows(_GRANTS_SQL, [name]),
+        foreign_keys=[_ForeignKey(*row) for row in fetch_rows(_FOREIGN_KEYS_SQL, [name])],
+    )
+
+
+def _require_unchanged(table: _Table) -> None:
+    if _describe(table.name) != table:
+        raise waits.DatabaseInUse
 
 
 def _start_noting_changes(table: _Table, sql: str) -> None:
@@ -146,6 +167,11 @@ def _start_noting_changes(table: _Table, sql: str) -> None:
 def _build_copy(table: _Table) -> None:
     like = f"LIKE {table.name} INCLUDING ALL EXCLUDING INDEXES EXCLUDING CONSTRAINTS"
     _execute(f"CREATE TABLE {table.copy} ({like}) {f'WITH ({table.options})' if table.options else ''}")
+    for column in table.columns:  # LIKE leaves out the planner's settings.
+        if column.statistics_target is not None:
+            _execute(f"ALTER TABLE {table.copy} ALTER {column.name} SET STATISTICS {column.statistics_target}")
+        if column.options:
+            _execute(f"ALTER TABLE {table.copy} ALTER {column.name} SET ({column.options})")
     _execute(f"INSERT INTO {table.copy} SELECT * FROM {table.name}")
     for name, definition in table.constraints:
         _execute(f"ALTER TABLE {table.copy} ADD CONSTRAINT {name} {definition}")
@@ -156,6 +182,7 @@ def _build_copy(table: _Table) -> None:
 
 def _catch_up_and_swap(table: _Table, patience: float) -> None:
     waits.wait_for_older_readers(patience)  # To an older snapshot, such as pg_dump's, the copy would look empty.
+    _require_unchanged(table)
     waits.wait_until(lambda: _catch_up(table) <= _FEW_CHANGES, patience)
     related = ", ".join({table.name, *(name for key in table.foreign_keys for name in (key.table, key.target))})
     with locked():
@@ -163,8 +190,7 @@ def _catch_up_and_swap(table: _Table, patience: float) -> None:
         waits.shorten_lock_waits()
         with locked(EVERYTHING):  # Writers take these tables in any order, and would keep one of them from us.
             _execute(f"LOCK TABLE {_SWAP_GATE}, {related} IN ACCESS EXCLUSIVE MODE")
-            if _describe(table.name) != table:
-                raise waits.DatabaseInUse
+            _require_unchanged(table)
             _copy_changes(table)
             _swap(table)
 

@@ -16,7 +16,7 @@ TABLES = """
         body text CHECK (body <> ''),
         parent bigint REFERENCES note DEFERRABLE INITIALLY DEFERRED
     ) WITH (fillfactor = 90);
-    ALTER TABLE note ALTER body SET STORAGE EXTERNAL;
+    ALTER TABLE note ALTER body SET STORAGE EXTERNAL, ALTER slug SET STATISTICS 500, ALTER slug SET (n_distinct = -1);
     CREATE INDEX note_by_start ON note (substr(body, 1, 20)) WHERE body LIKE '%';
     CREATE TABLE tag (id int PRIMARY KEY, note bigint REFERENCES note);
     GRANT SELECT ON note TO PUBLIC;
@@ -27,8 +27,8 @@ DEFINITION = """
     UNION ALL SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint
         WHERE 'note'::regclass IN (conrelid, confrelid)
     UNION ALL SELECT concat(relacl, reloptions, relowner) FROM pg_class WHERE oid = 'note'::regclass
-    UNION ALL SELECT concat(attname, attcollation, attstorage, attidentity) FROM pg_attribute
-        WHERE attrelid = 'note'::regclass
+    UNION ALL SELECT concat(attname, attcollation, attstorage, attidentity, attnotnull, attstattarget, attoptions)
+        FROM pg_attribute WHERE attrelid = 'note'::regclass
     UNION ALL SELECT nspname FROM pg_namespace ORDER BY 1"""
 FILES = """SELECT pg_read_binary_file('base/' || oid || '/' || name, true)
     FROM pg_database, pg_ls_dir('base/' || oid) AS name WHERE datname = current_database()"""
@@ -87,13 +87,27 @@ def test_the_table_keeps_its_definition_and_every_write_made_meanwhile(other, mo
     assert other.execute("SELECT count(*) FROM note").fetchone() == (301,)
 
 
-def test_a_migration_meanwhile_is_kept_and_the_rewrite_does_not_pass_for_done(other, monkeypatch):
-    after(monkeypatch, "_build_copy", lambda: other.execute("CREATE INDEX note_by_parent ON note (parent)"))
+@pytest.mark.parametrize(
+    "migration",
+    [
+        "CREATE INDEX note_by_parent ON note (parent)",
+        "ALTER TABLE note ALTER slug DROP NOT NULL",
+        "ALTER TABLE note RENAME remark TO aside",
+        "ALTER TABLE note DROP remark",
+    ],
+)
+def test_a_migration_meanwhile_is_kept_and_the_rewrite_does_not_pass_for_done(other, monkeypatch, migration):
+    def migrate():
+        other.execute(migration)
+        migrated.extend(row for row in other.execute(DEFINITION) if "memadmin_rewrite" not in row[0])
+
+    migrated = []
+    other.execute("ALTER TABLE note ADD remark text")
+    after(monkeypatch, "_build_copy", migrate)
+
     assert not vacuum.rewrite_tables(["note"], patience=20)
-    assert other.execute("SELECT to_regclass('note_by_parent'), to_regnamespace('memadmin_rewrite')").fetchone() == (
-        "note_by_parent",
-        None,
-    )
+
+    assert set(other.execute(DEFINITION)) == set(migrated)
 
 
 def test_no_table_is_swapped_under_a_snapshot_that_began_after_the_last_catch_up(other, monkeypatch):
