@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.db import connection
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.embedder import get_embedder, get_model_name
 from memadmin.backends.local.approximate_index import sqlite
 from memadmin.backends.local.approximate_index.quantization import build_sketch
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import Facet, Sketch, StoredMemory
+from memadmin.backends.querysets import hide_from_planner
 
 MODELS = (StoredMemory, Facet, Sketch)
 
@@ -19,6 +21,22 @@ MODELS = (StoredMemory, Facet, Sketch)
 def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
     """Return whether any of a project's apps has a memory from one of these people, in exactly these spellings."""
     return StoredMemory.objects.filter(project_id=project_id, subject__in=subjects).exists()
+
+
+def list_run_ids(project_id: int, app_id: str, subjects: Collection[str]) -> set[str]:
+    """Return the runs in which these people have a memory."""
+    return set(_select_rows_of(project_id, app_id, subjects).values_list("run_id", flat=True)) - {""}
+
+
+def list_dated_from(project_id: int, app_id: str, subjects: Collection[str], start: datetime) -> list[StoredMemory]:
+    """Return these people's rows that are dated at or after a time, with only their ids."""
+    rows = _select_rows_of(project_id, app_id, subjects).filter(created_at__gte=start)
+    return list(rows.only("key", "namespace", "public_id"))
+
+
+def _select_rows_of(project_id: int, app_id: str, subjects: Collection[str]) -> QuerySet[StoredMemory]:
+    rows = StoredMemory.objects.filter(project_id=project_id, subject__in=subjects)
+    return rows.filter(hide_from_planner(Q(app_id=app_id)))
 
 
 @dataclass(frozen=True, repr=False)

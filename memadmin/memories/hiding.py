@@ -1,6 +1,7 @@
 """Hides what an erasure has yet to remove, from the moment that it is ordered."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, reduce
@@ -9,13 +10,16 @@ from typing import TypeVar
 
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet, Subquery
 
+from memadmin.backends import local_tables
 from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of, any_of, equals, equals_or_absent
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Permission
-from memadmin.memories.models import Revision
+from memadmin.core.unicode import compose, list_spellings
+from memadmin.memories.models import Revision, Trashed
+from memadmin.memories.traces import participants
 from memadmin.memories.traces.erasure import hash_appless_id, match_refs
-from memadmin.memories.traces.models import Trace
+from memadmin.memories.traces.models import Trace, TraceRef
 from memadmin.people.models import HIDES_DATA, Person, Suppression, person_digests
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
@@ -34,6 +38,7 @@ class _HiddenPerson:
     digest: str
     user_id: str | None  # None once they are no longer listed. Only Mem0 can have their memories then.
     before: datetime | None  # Set once new writes are accepted for them. Until then, everything is hidden.
+    is_erasing: bool  # The job is queued or running.
 
 
 class HiddenData:
@@ -56,25 +61,18 @@ class HiddenData:
             return False
         digests = person_digests(memory.project_id, memory.app_id, memory.subject)
         people = (self._people[digest] for digest in digests if digest in self._people)
-        return any(not person.before or memory.earliest_time < person.before for person in people)
+        return any(
+            not person.before or memory.earliest_time < person.before or memory.handle in self._old_handles
+            for person in people
+        )
 
     def includes_person(self, person: Person) -> bool:
         return bool(self) and not self.narrow_people(Person.objects.filter(pk=person.pk)).exists()
 
     def narrow_filter(self, where: Filter) -> Filter:
         """Return the filter without the hidden memories of the local store."""
-        groups = defaultdict(list)
-        for person in self._people.values():
-            if person.user_id:
-                groups[person.project_id, person.app_id, person.before].append(person.user_id)
         hidden = [all_of(equals(Field.PROJECT_ID, row.project.pk), row.scope.app_filter) for row in self._closing]
-        for (project_id, app_id, before), user_ids in groups.items():
-            parts = [equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id)]
-            if before:
-                parts.append(
-                    any_of(*(Condition(time, Op.LT, before) for time in (Field.CREATED_AT, Field.OBSERVED_AT)))
-                )
-            hidden.append(all_of(*parts, equals(Field.SUBJECT, *user_ids)))
+        hidden += self._people_filters
         return all_of(where, Not(any_of(*hidden))) if hidden else where
 
     def narrow_rows(self, rows: QuerySet[M]) -> QuerySet[M]:
@@ -92,7 +90,7 @@ class HiddenData:
         return people.exclude(Q(~Exists(arrived), digest__in=list(self._people)) | self._match_closing())
 
     def narrow_traces(self, traces: QuerySet[Trace]) -> QuerySet[Trace]:
-        """Leave out the traces in which a hidden person asked, was asked about or was served."""
+        """Leave out the traces of a hidden person's runs, and those in which they asked, were named or were served."""
         if not self:
             return traces
         refs = defaultdict(list)
@@ -100,11 +98,58 @@ class HiddenData:
             refs[person.before].append(person.digest)
             if person.user_id:
                 refs[person.before].append(hash_appless_id(person.project_id, person.user_id))
-        hidden = (match_refs(group) & (Q(at__lt=before) if before else Q()) for before, group in refs.items())
+        hidden = [match_refs(group) & _match_before(before) for before, group in refs.items()]
+        hidden += self._run_conditions
         return traces.exclude(reduce(or_, hidden, self._match_closing()))
 
     def _match_closing(self) -> Q:
         return in_scopes([tenant.scope for tenant in self._closing]) if self._closing else _NO_ROWS
+
+    @cached_property
+    def _people_filters(self) -> list[Filter]:
+        groups = defaultdict(list)
+        for person in self._people.values():
+            if person.user_id:
+                groups[person.project_id, person.app_id, person.before].append(person.user_id)
+        filters = []
+        for (project_id, app_id, before), user_ids in groups.items():
+            parts = [equals(Field.PROJECT_ID, project_id), equals_or_absent(Field.APP_ID, app_id)]
+            if before:
+                parts.append(any_of(*self._match_old(project_id, app_id, user_ids, before)))
+            filters.append(all_of(*parts, equals(Field.SUBJECT, *user_ids)))
+        return filters
+
+    def _match_old(self, project_id: int, app_id: str, user_ids: list[str], before: datetime) -> Iterator[Filter]:
+        """Yield the filters for what is dated before the order, and for what was stored before it with a later date."""
+        yield from (Condition(time, Op.LT, before) for time in (Field.CREATED_AT, Field.OBSERVED_AT))
+        postdated = defaultdict(list)
+        for row in local_tables.list_dated_from(project_id, app_id, list_spellings(*user_ids), before):
+            if f"{project_id}.{row.key}" in self._old_handles:
+                postdated[row.namespace].append(row.public_id)
+        for namespace, ids in postdated.items():
+            yield all_of(equals_or_absent(Field.NAMESPACE, namespace), equals(Field.ID, *ids))
+
+    @cached_property
+    def _old_handles(self) -> set[str]:
+        return find_old_handles(list(self._people))
+
+    @cached_property
+    def _run_conditions(self) -> list[Q]:
+        """Return the conditions for the traces that name only a run, and that the job has yet to tie to a person."""
+        conditions = []
+        for person in self._people.values():
+            if person.is_erasing or not person.user_id:
+                nearby = Q(project=person.project_id, app_id__in={person.app_id, ""}) & _match_before(person.before)
+                conditions.append(nearby & self._match_runs(person))
+        return conditions
+
+    def _match_runs(self, person: _HiddenPerson) -> Q:
+        if self._tenants.projects[person.project_id].remote:  # Only Mem0 knows their runs, so any run may be theirs.
+            prefix = participants.get_run_ref_prefix(person.project_id)
+            return Q(Exists(TraceRef.objects.filter(trace=OuterRef("pk"), ref__startswith=prefix)))
+        run_ids = local_tables.list_run_ids(person.project_id, person.app_id, [*filter(None, [person.user_id])])
+        run_ids.update(Trashed.objects.filter(person=person.digest).values_list("run_id", flat=True))
+        return match_refs([participants.make_run_ref(person.project_id, compose(run)) for run in run_ids if run])
 
     @cached_property
     def _people(self) -> dict[str, _HiddenPerson]:
@@ -125,7 +170,9 @@ class HiddenData:
             accepts_writes = row.has_returned or not row.erasing
             if row.erasing or not self._oversees(row):
                 before = row.erased_at if accepts_writes else None
-                people[row.digest] = _HiddenPerson(row.project_id, row.app_id, row.digest, row.user_id, before)
+                people[row.digest] = _HiddenPerson(
+                    row.project_id, row.app_id, row.digest, row.user_id, before, row.erasing
+                )
         return people
 
     def _oversees(self, row: Suppression) -> bool:
@@ -143,6 +190,17 @@ class HiddenData:
         closed = Tenant.objects.filter(closed_at__isnull=False, deleted_at=None).values("pk")
         found = Tenant.objects.filter(Q(pk__in=closed) | Q(parent__in=closed), parent__isnull=False, deleted_at=None)
         return [tenant for tenant in found if tenant.project.pk in self._tenants.projects]
+
+
+def find_old_handles(digests: list[str]) -> set[str]:
+    """Return the handles of these people's memories that arrived before their erasure, whatever dates they claim."""
+    arrivals = Revision.objects.filter(person__in=digests, action__in=ARRIVALS)
+    arrived_since = _select_new_arrivals().filter(handle=OuterRef("handle"))
+    return set(arrivals.exclude(Exists(arrived_since)).values_list("handle", flat=True))
+
+
+def _match_before(time: datetime | None) -> Q:
+    return Q(at__lt=time) if time else Q()
 
 
 def _select_new_arrivals() -> QuerySet[Revision]:

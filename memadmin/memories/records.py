@@ -100,6 +100,8 @@ def remember(access: Access, record: Memory) -> Memory:
     [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [Add(record)])
     if outcome.status in (Status.DONE, Status.WITHHELD):
         return outcome.memory
+    if stores.hidden.includes(outcome.memory):  # Its replacement would be served to nobody, and then erased with it.
+        raise Conflict("This `id` belongs to a record that is being erased. Use another.", code="erased", field="id")
     act = Act(Action.MEMORY_UPDATED)
     latest = edits.apply_edit(stores, act, [outcome.memory], lambda old: _replace_payload(old, record))
     if not latest:

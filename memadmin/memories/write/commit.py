@@ -124,6 +124,7 @@ class _Commit:
             if outcome.status is Status.EXISTS and outcome.memory.id != self.changes[index].memory.id
         }
         to_be_erased = suppression.find_erased_handles(list(duplicates.values()))
+        to_be_erased.update(memory.handle for memory in duplicates.values() if self.stores.hidden.includes(memory))
         return {index: memory for index, memory in duplicates.items() if memory.handle in to_be_erased}
 
     def _retry_blocked_adds(self) -> None:

@@ -1,6 +1,6 @@
 """Redacts the text that belongs to no memory: traces, withheld writes, and messages that left no fact."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,7 @@ from django.db.models import Max, Model, Q, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import in_scopes
+from memadmin.core import limits
 from memadmin.core.access import SYSTEM
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import LockPath, locked
@@ -29,6 +30,8 @@ FREE_TEXT_FIELDS = ("memory", "source", "metadata", "content", "tags", "categori
 PERSON_PREFIX, TENANT_PREFIX = "person.", "tenant."
 
 _NOBODY = DataSubject()
+_TRACES = ""  # It stands where the other rows have their data source's label.
+_RowKey = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,12 @@ class LooseTextMatches:
     def held(self) -> int:
         return sum(sum(rows.values()) for rows in [self.traces, *self.others.values()])
 
+    def add(self, more: "LooseTextMatches") -> None:
+        self.traces |= more.traces
+        self.people |= more.people
+        for label, rows in more.others.items():
+            self.others.setdefault(label, {}).update(rows)
+
 
 def rewrite_fields(row: Mapping[str, Any], rewrite: Rewrite) -> dict[str, Any]:
     """Rewrite the free-text fields, and leave ids and times as they are."""
@@ -140,7 +149,7 @@ class LooseTextScan:
                 rows = source.find(subject).exclude(person__in=except_for.digests)
                 rows = rows.filter(source.loose.unattached) if subject.scopes else rows
                 self._sources.append((source, source.loose.columns, rows))
-        self._keys: dict[str, set[int]] = {}
+        self._keys: set[_RowKey] = set()
         # Keys do not arrive in commit order. Under the lock, every row here with a lower key has been committed.
         with locked(*extent.list_lock_paths()):
             lock_project_rows(extent.project_ids)
@@ -149,12 +158,21 @@ class LooseTextScan:
         self._read_rows(only_new=False)
 
     def found(self) -> LooseTextMatches:
-        return self._collect_matches(None)
+        return self._collect_matches(self._keys, None)
 
     def rewrite(self, rewrite: Rewrite) -> LooseTextMatches:
         """Rewrite what no legal hold keeps. Call it inside a transaction."""
         self._read_rows(only_new=True)
-        return self._collect_matches(rewrite)
+        return self._collect_matches(self._keys, rewrite)
+
+    @property
+    def has_backlog(self) -> bool:
+        """Return whether more rows are left than one short transaction should rewrite."""
+        return len(self._keys) > limits.WRITE_CHUNK
+
+    def rewrite_some(self, rewrite: Rewrite) -> LooseTextMatches:
+        """Rewrite one batch, which `rewrite` then skips. Call it inside a transaction."""
+        return self._collect_matches([self._keys.pop() for _ in range(limits.WRITE_CHUNK)], rewrite)
 
     def _read_rows(self, *, only_new: bool) -> None:
         def narrow(rows: QuerySet[Any]) -> QuerySet[Any]:
@@ -162,14 +180,14 @@ class LooseTextScan:
 
         questions = narrow(self._traces).values_list("pk", "question").iterator()
         keys = [pk for pk, question in questions if self._terms.occur_in(queries.list_free_text(question))]
-        self._keys.setdefault("", set()).update(keys)
+        self._keys.update((_TRACES, pk) for pk in keys)
         for source, columns, rows in self._sources:
             keys = find_rows_with_term(narrow(rows), "pk", columns, self._terms)
-            self._keys.setdefault(source.label, set()).update(keys)
+            self._keys.update((source.label, pk) for pk in keys)
 
-    def _collect_matches(self, rewrite: Rewrite | None) -> LooseTextMatches:
+    def _collect_matches(self, keys: Collection[_RowKey], rewrite: Rewrite | None) -> LooseTextMatches:
         found = LooseTextMatches()
-        for trace, is_held in self._reload_traces():
+        for trace, is_held in self._reload_traces([pk for label, pk in keys if label == _TRACES]):
             found.traces[trace.pk] = is_held
             if not is_held:
                 found.people.update(trace.askers)
@@ -177,7 +195,7 @@ class LooseTextScan:
                     rewrite_question(trace, rewrite)
                     trace.save(update_fields=["question"])
         for source, columns, rows in self._sources:
-            for chunk in chunks(self._keys[source.label]):
+            for chunk in chunks(pk for label, pk in keys if label == source.label):
                 current = list(rows.model._default_manager.filter(pk__in=chunk))
                 held_people = legal_holds.find_held_digests({row.person for row in current})
                 for row in current:
@@ -189,8 +207,8 @@ class LooseTextScan:
                             row.save(update_fields=columns)
         return found
 
-    def _reload_traces(self) -> Iterator[tuple[Trace, bool]]:
-        for chunk in chunks(self._keys[""]):
+    def _reload_traces(self, pks: list[int]) -> Iterator[tuple[Trace, bool]]:
+        for chunk in chunks(pks):
             traces = list(Trace.objects.filter(pk__in=chunk))
             held = participants.find_held(traces)
             for trace in traces:
@@ -227,16 +245,25 @@ def redact_tenant(
 ) -> LooseTextMatches:
     """Take terms out of all that `scan_tenant` finds, unless a legal hold keeps it."""
     scan = scan_tenant(stores.scopes, terms, except_for=except_for)
+    found = LooseTextMatches()
+    while scan.has_backlog:
+        with locked(tenant.lock_path):
+            found.add(_redact_rows(stores, scan.rewrite_some, terms))
     with locked(tenant.lock_path):
-        lock_project_rows(scope.project_id for scope in stores.scopes)
-        found = scan.rewrite(terms.redact)
+        found.add(_redact_rows(stores, scan.rewrite, terms))
         # It is recorded even if nothing was found, since a trace may still wait in another process.
         Redaction.objects.create(handle=f"{TENANT_PREFIX}{tenant.pk}", marks=terms.marks)
-        if found.count > found.held:
-            people = [person for chunk in chunks(found.people) for person in Person.objects.filter(digest__in=chunk)]
-            data_registry.drop_snapshots(DataSubject(people))
-            accessible = [person for person in people if stores.covers(person.project_id, person.app_id)]
-            audit_events.record(stores, Action.MEMORY_REDACTED, (), accessible, mentions=found.count - found.held)
+    return found
+
+
+def _redact_rows(stores: Stores, rewrite: Callable[[Rewrite], LooseTextMatches], terms: Terms) -> LooseTextMatches:
+    lock_project_rows(scope.project_id for scope in stores.scopes)
+    found = rewrite(terms.redact)
+    if found.count > found.held:
+        people = [person for chunk in chunks(found.people) for person in Person.objects.filter(digest__in=chunk)]
+        data_registry.drop_snapshots(DataSubject(people))
+        accessible = [person for person in people if stores.covers(person.project_id, person.app_id)]
+        audit_events.record(stores, Action.MEMORY_REDACTED, (), accessible, mentions=found.count - found.held)
     return found
 
 

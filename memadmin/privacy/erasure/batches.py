@@ -27,7 +27,8 @@ class BatchEraser:
 
     def erase_traces(self) -> Iterator[None]:
         """Erase the traces. Removing a memory reads all the traces of its person, so this comes first."""
-        related_data.note_shared_data(self._erasure, self._subject)
+        if not self._erasure.rounds:
+            related_data.note_shared_data(self._erasure, self._subject)
         for source in data_registry.list_data_sources():
             if Trace in source.stores:
                 yield from self._erase_source(source)

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memadmin.core.access import Access
-from memadmin.core.errors import NotFound, Problem
+from memadmin.core.errors import Conflict, NotFound, Problem
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
 from memadmin.memories.traces import staff_reads, storage
-from memadmin.memories.write import hard_delete, loose_text, redaction
-from memadmin.people import directory
+from memadmin.memories.write import hard_delete, loose_text, redaction, trash
+from memadmin.people import directory, legal_holds
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Hold, Person
 from memadmin.privacy.erasure import targets
@@ -53,6 +53,7 @@ def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
     for field in ("to_delete", "to_redact"):
         for handle in list(getattr(erasure, field)):
             try:
+                _require_reachable(stores, handle)
                 if field == "to_delete":
                     erasure.count(DELETED, bool(hard_delete.destroy_memory(stores.access, handle)))
                 else:
@@ -76,6 +77,16 @@ def remove_mentions(erasure: Erasure, stores: Stores) -> Iterator[None]:
 
 def needs_terms(erasure: Erasure) -> bool:
     return bool(erasure.to_redact) or erasure.findings.get(ELSEWHERE, {}).get("status") == HELD
+
+
+def _require_reachable(stores: Stores, handle: str) -> None:
+    """Refuse a memory that its own person's erasure hides. It would pass for gone, though a hold may yet keep it."""
+    hidden = Stores(stores.access).hidden
+    if hidden:
+        memory, _ = trash.get_live_or_trashed(stores, handle)
+        if hidden.includes(memory):
+            legal_holds.refuse_if_held([memory])
+            raise Conflict("A mention is in the memory of someone whose own erasure has yet to remove it.")
 
 
 def _scrub_if_due(erasure: Erasure, stores: Stores, terms: Sequence[str]) -> None:

@@ -1,6 +1,7 @@
 """One round of an erasure, which removes data and then checks that it is gone. Every step is safe to repeat."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -13,9 +14,9 @@ from memadmin.backends.memory import Memory
 from memadmin.core import limits
 from memadmin.core.access import Permission, on_behalf_of
 from memadmin.core.db.locking import locked
-from memadmin.core.errors import Conflict, Problem
+from memadmin.core.errors import Conflict, Problem, Unavailable
 from memadmin.core.jobs import job_handler
-from memadmin.memories.hiding import ARRIVALS
+from memadmin.memories.hiding import ARRIVALS, find_old_handles
 from memadmin.memories.models import PendingChange, Revision, Trashed
 from memadmin.memories.read import search
 from memadmin.memories.remote import intents
@@ -68,6 +69,7 @@ def run_erasure(erasure: Erasure) -> Iterator[int]:
     except Conflict as refusal:
         if refusal.code != "held":
             raise
+        _attribute_run_traces(erasure)
         hold_waits.keep_hidden(erasure)
         hold_waits.unblock_writes(erasure)
         raise Conflict(WAITING, code="held") from None
@@ -100,21 +102,42 @@ def _require_no_hold(erasure: Erasure) -> None:
         raise Conflict(WAITING, code="held")
 
 
-def _run_round(erasure: Erasure) -> Iterator[int]:
-    access = on_behalf_of(erasure.actor, erasure.actor_label).within(erasure.tenant.parts)
-    stores = Stores(access, Permission.PRIVACY)
-    position = 0
-    results_before = _summarize_results(erasure)
+def _attribute_run_traces(erasure: Erasure) -> None:
+    """Tie the traces of their runs to them, so that those stay hidden while the erasure waits."""
+    stores = _open_stores(erasure)
+    for place in _list_targets(erasure, stores):
+        for store in _split_stores(stores, place):
+            with suppress(Unavailable):
+                runs.attribute_run_traces(store, place.people)
+
+
+def _open_stores(erasure: Erasure) -> Stores:
+    return Stores(on_behalf_of(erasure.actor, erasure.actor_label).within(erasure.tenant.parts), Permission.PRIVACY)
+
+
+def _list_targets(erasure: Erasure, stores: Stores) -> list[ErasureTarget]:
     places = []
     for (project_id, app_id), ids in zip(erasure.places, erasure.secrets.ids, strict=True):
         drafts = [directory.draft_person(project_id, app_id, user_id) for user_id in ids]
         places.append(ErasureTarget(stores.projects[project_id], app_id, drafts))
+    return places
+
+
+def _split_stores(stores: Stores, place: ErasureTarget) -> list[Stores]:
+    return Stores(stores.access.within(place.project.parts), Permission.PRIVACY).split()
+
+
+def _run_round(erasure: Erasure) -> Iterator[int]:
+    stores = _open_stores(erasure)
+    position = 0
+    results_before = _summarize_results(erasure)
+    places = _list_targets(erasure, stores)
     people = [person for place in places for person in place.people]
     subject = DataSubject(scopes=stores.scopes) if erasure.everyone else DataSubject(people)
     if not erasure.rounds:
         _count_dependent_rows(erasure, subject)
     for number, place in enumerate(places):
-        for store in Stores(access.within(place.project.parts), Permission.PRIVACY).split():
+        for store in _split_stores(stores, place):
             name = f"{number}.{'mem0' if store.uses_mem0 else 'own'}"
             where = _build_filter(erasure, place, remote=store.uses_mem0)
             if where:
@@ -168,7 +191,7 @@ def _clear_store(
     select_erasable = partial(_select_erasable, erasure, remote=remote)
     removed: list[Memory] = []
     try:
-        if not erasure.rounds:
+        if not erasure.rounds or _has_never_answered(erasure, name):
             for _ in _erase_traces(erasure, store, place):
                 yield position
         # This is asked first, so that every write that has arrived by then is in the sweep.
@@ -204,6 +227,11 @@ def _clear_store(
     erasure.save_finding(name, {"store": store.title, **finding})
 
 
+def _has_never_answered(erasure: Erasure, name: str) -> bool:
+    """Return whether a store has yet to give up a memory. Until then, the traces of their runs could not be found."""
+    return erasure.findings.get(name, {}).get("status") in (UNCHECKED, HELD) and not erasure.removed.get(name)
+
+
 def _erase_traces(erasure: Erasure, store: Stores, place: ErasureTarget) -> Iterator[None]:
     runs.attribute_run_traces(store, place.people)
     if store.uses_mem0 or not place.project.remote:  # Only the project's last store completes who spoke in a run.
@@ -219,11 +247,11 @@ def _select_erasable(erasure: Erasure, memories: Sequence[Memory], *, remote: bo
     """Return those of the memories that the erasure must remove. Ask after reading them, so that none is missed."""
     new_handles, unknown_from = find_new_writes(erasure)
     new_from = _get_cutoff(erasure, unknown_from) if remote else None
-    return [
-        memory
-        for memory in (memories if erasure.everyone else _filter_by_people(erasure, memories))
-        if memory.handle not in new_handles and not (new_from and memory.earliest_time >= new_from)
-    ]
+    theirs = memories if erasure.everyone else _filter_by_people(erasure, memories)
+    dated_later = {memory.handle for memory in theirs if new_from and memory.earliest_time >= new_from}
+    if dated_later:
+        new_handles |= dated_later - find_old_handles(erasure.people)
+    return [memory for memory in theirs if memory.handle not in new_handles]
 
 
 def _get_cutoff(erasure: Erasure, unknown_from: datetime) -> datetime | None:

@@ -17,8 +17,12 @@ from memadmin.memories.write import trash
 from memadmin.people import aliases, legal_holds
 from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Suppression
+from memadmin.privacy.erasure import mentions
+from memadmin.privacy.erasure.jobs import MentionChoices
 from memadmin.privacy.erasure.models import WAITING, Erasure
 from memadmin.site.tenant_admin import deletion
+from memadmin.trail.actions import Action
+from memadmin.trail.models import Event
 from tests.api.caller import Caller
 from tests.canaries import find_canaries
 from tests.factories import MemoryFactory
@@ -200,3 +204,100 @@ def test_an_upgrade_hides_those_whose_erasure_waits(app):
     run_data_migration("people", "0009_hide_unfinished_erasures", "hide_unfinished")
 
     assert Caller(app).everything() == []
+
+
+def wait_for_hold(erasure, app):
+    hold = legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    erasure.run()
+    return hold
+
+
+def finish(erasure, hold):
+    legal_holds.release_hold(COMMAND, hold.pk)
+    erasure.start()
+    erasure.run()
+    assert Erasure.objects.get().rounds == 1
+
+
+def test_a_trace_that_names_only_their_run_is_hidden_from_the_order_on(app, backend, sign_in):
+    bot, support = Caller(app), sign_in("support", app)
+    for user_id in ("alice", "bob"):
+        MemoryFactory(tenant=app, user_id=user_id, run_id=f"chat-{user_id}")
+        assert not bot.found(f"Question of {user_id}", {"run_id": f"chat-{user_id}", "agent_id": "other"})
+    storage.flush()
+
+    def list_shown():
+        return [name for name in ("alice", "bob") if f"Question of {name}" in support.get(url("traces")).text]
+
+    assert list_shown() == ["alice", "bob"]
+    erasure = start(app)
+    assert list_shown() == ([] if app.project.remote else ["bob"])
+    wait_for_hold(erasure, app)
+    assert list_shown() == ["bob"]
+
+
+def test_an_old_memory_with_a_future_date_is_hidden_under_a_hold_and_then_erased(app, backend):
+    bot = Caller(app)
+    old = MemoryFactory(tenant=app, memory="Old quokka", created_at="2090-01-01T00:00:00Z")
+    erasure = start(app)
+    hold = wait_for_hold(erasure, app)
+    bot.add("New fact", user_id="alice", infer=False)
+
+    assert bot.everything() == ["New fact"]
+    assert bot.send("GET", f"/v1/memories/{old.id}/", None).status_code == 404
+    finish(erasure, hold)
+    assert bot.everything() == ["New fact"]
+
+
+def test_a_record_that_waits_to_be_erased_is_not_replaced_with_one_that_would_be_lost(app, backend):
+    bot = Caller(app)
+    record = {"id": "r1", "namespace": "notes", "user_id": "alice"}
+    bot.post("/agent/v1/remember/", record | {"text": "Old quokka"})
+    wait_for_hold(start(app), app)
+
+    answer = bot.send("POST", "/agent/v1/remember/", record | {"text": "New fact"})
+
+    assert (answer.status_code, "Use another" in answer.text) == (409, True)
+
+
+@pytest.mark.parametrize("choice", ["delete", "redact"])
+def test_a_mention_that_another_erasure_hides_does_not_pass_for_gone(app, choice):
+    MemoryFactory(tenant=app, user_id="zoe")
+    mention = MemoryFactory(tenant=app, memory="Knows Zoë")
+    start(app)
+    legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    erasure = start(app, "zoe", mentions=MentionChoices(["Zoë"], **{choice: [mention.handle]}))
+
+    erasure.run()
+
+    assert Erasure.objects.get(pk=erasure.pk).findings["mentions"] == {"status": "held", "held": 1}
+
+
+def test_mentions_are_redacted_in_batches_that_each_have_their_event(app, monkeypatch):
+    monkeypatch.setattr(limits, "WRITE_CHUNK", 2)
+    for number in range(5):
+        Caller(app).found(f"Where is Zoë {number}?", {"user_id": "bob"})
+
+    found = mentions.scrub_loose_text(COMMAND, app, ["Zoë"], except_for=[])
+
+    events = Event.objects.filter(action=Action.MEMORY_REDACTED).order_by("pk")
+    assert (found.count, [event.details["mentions"] for event in events]) == (5, [2, 2, 1])
+    assert not any("Zoë" in trace.question["query"] for trace in Trace.objects.all())
+
+
+def test_the_traces_of_their_runs_go_once_mem0_can_be_reached(app, project, mem0, connect, sign_in, monkeypatch):
+    connect(project, mem0)
+    MemoryFactory(tenant=app, run_id="chat")
+    Caller(app).found("Where is my quokka?", {"run_id": "chat", "agent_id": "other"})
+    erasure = start(app)
+
+    def fail(*args, **options):
+        raise Unavailable("Mem0 is down.", code="backend_unavailable")
+
+    with monkeypatch.context() as outage:
+        outage.setattr(RemoteStore, "walk", fail)
+        erasure.run()
+
+    assert (Trace.objects.count(), "quokka" in sign_in("support", app).get(url("traces")).text) == (1, False)
+    list(Erasure.objects.get().steps())
+    assert (Trace.objects.count(), Erasure.objects.get().findings["kept"]["status"]) == (0, "clean")
