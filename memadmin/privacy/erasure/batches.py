@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from django.db.models import Q
+
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
@@ -27,11 +29,14 @@ class BatchEraser:
 
     def erase_traces(self) -> Iterator[None]:
         """Erase the traces. Removing a memory reads all the traces of its person, so this comes first."""
-        if not self._erasure.rounds:
+        where = Q()
+        if self._erasure.rounds:  # They may have come back since the first round.
+            where = Q(at__lt=self._erasure.created_at)
+        else:
             related_data.note_shared_data(self._erasure, self._subject)
         for source in data_registry.list_data_sources():
             if Trace in source.stores:
-                yield from self._erase_source(source)
+                yield from self._erase_source(source, where)
 
     def erase_sources(self) -> Iterator[None]:
         """Erase what may be plentiful or slow to find. A person's own rows and requests wait for the round's end."""
@@ -43,8 +48,8 @@ class BatchEraser:
             if source.purge or source.reads_files or self._erasure.everyone:
                 yield from self._erase_source(source)
 
-    def _erase_source(self, source: DataSource) -> Iterator[None]:
-        found = related_data.exclude_spared(source.find(self._subject), self._collect_spared())
+    def _erase_source(self, source: DataSource, *where: Q) -> Iterator[None]:
+        found = related_data.exclude_spared(source.find(self._subject).filter(*where), self._collect_spared())
         keys = list(found.values_list("pk", flat=True))
         related_data.save_count(self._erasure, source, len(keys))
 

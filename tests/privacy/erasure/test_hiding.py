@@ -299,5 +299,8 @@ def test_the_traces_of_their_runs_go_once_mem0_can_be_reached(app, project, mem0
         erasure.run()
 
     assert (Trace.objects.count(), "quokka" in sign_in("support", app).get(url("traces")).text) == (1, False)
+    Caller(app).add("New fact", user_id="alice", infer=False)
+    Caller(app).found("New question", {"user_id": "alice"})
     list(Erasure.objects.get().steps())
-    assert (Trace.objects.count(), Erasure.objects.get().findings["kept"]["status"]) == (0, "clean")
+    assert [trace.question["query"] for trace in Trace.objects.all()] == ["New question"]
+    assert Erasure.objects.get().findings["kept"]["status"] == "clean"
