@@ -5,11 +5,14 @@ import time_machine
 from django.core.management import CommandError
 from django.utils import timezone
 
-from memadmin.core.access import COMMAND
+from memadmin.core.access import COMMAND, Permission
 from memadmin.memories.models import Trashed
+from memadmin.memories.stores import Stores
 from memadmin.memories.write import trash
+from memadmin.memories.write.revisions import Act
 from memadmin.privacy.erasure import jobs, removal
 from memadmin.privacy.erasure.models import Erasure
+from memadmin.trail.actions import Action
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.fakes import ALWAYS
@@ -103,7 +106,8 @@ def test_nothing_dated_after_the_first_15_minutes_is_destroyed(app, project, mem
     with later(minutes=16):
         mem0.seed("New", user_id="alice", app_id="web")
         trashed = mem0.seed("New, and trashed", user_id="alice", app_id="web")
-        trash.delete_memory(COMMAND, f"{project.pk}.{trashed['id']}")
+        stores = Stores(COMMAND, Permission.PRIVACY)  # No other finds it before the first round.
+        trash.trash_memories(stores, Act(Action.MEMORY_DELETED), [stores.get(f"{project.pk}.{trashed['id']}")])
 
     with later(hours=26):
         assert check_again().receipt.verified
