@@ -8,6 +8,7 @@ from memadmin.agents.models import Agent
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.local import search
 from memadmin.core.access import COMMAND
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.memories.read import explanations
 from memadmin.memories.traces.queries import Question
 from memadmin.people.models import Person
@@ -26,7 +27,7 @@ CLOSURES = {
     "suspended": lambda app: tree.suspend(COMMAND, app),
     "closing": lambda app: tree.begin_deletion(COMMAND, app),
     # Its memories are left, as when they were written straight to Mem0 afterwards.
-    "deleted": lambda app: tree.leave_tombstones(COMMAND, app),
+    "deleted": locked(EVERYTHING)(lambda app: tree.leave_tombstones(COMMAND, app)),
 }
 
 

@@ -1,7 +1,7 @@
 """Short ways to act as someone, and to see what is stored."""
 
 from memadmin.backends.filters import EVERYTHING
-from memadmin.core.access import COMMAND
+from memadmin.core.access import COMMAND, Permission
 from memadmin.memories.models import PendingChange
 from memadmin.memories.read import search
 from memadmin.memories.remote import reconciliation
@@ -19,8 +19,9 @@ def as_role(role, tenant):
 
 
 def stored(access=COMMAND):
-    """Oldest first."""
-    return [memory for chunk in search.walk_chunks(Stores(access), EVERYTHING) for memory in chunk]
+    """Oldest first. By default, also what is hidden because its erasure is ordered, and so still has to be removed."""
+    stores = Stores(access, Permission.PRIVACY if access is COMMAND else Permission.READ)
+    return [memory for chunk in search.walk_chunks(stores, EVERYTHING) for memory in chunk]
 
 
 def texts(access=COMMAND):

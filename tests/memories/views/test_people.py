@@ -78,4 +78,4 @@ def test_a_projects_metadata_keys_name_people_stored_before_and_after(sign_in, a
 
 
 def test_an_orgs_admin_first_chooses_whose_keys_to_set(sign_in, app, other_project):
-    assert sign_in("admin", app.org).get(url("people_keys")).context["choices"] == [app.project, app]
+    assert sign_in("admin", app.org).get(url("people_keys")).context["tenants"] == [app.project, app]

@@ -5,7 +5,7 @@ import pytest
 from memadmin.core.access import COMMAND
 from memadmin.memories import agent_memories
 from tests.agents.extraction.conftest import chat, endpoint  # noqa: F401
-from tests.agents.extraction.test_jobs import _no_worker, add, event, work  # noqa: F401
+from tests.agents.extraction.test_jobs import add, event, work
 from tests.api.conftest import api  # noqa: F401
 from tests.site.backup.steps import delete_for_good, served
 
