@@ -79,6 +79,17 @@ def test_a_server_that_stops_answering_is_an_outage_and_the_next_request_reconne
     assert run(other, "SELECT 1") == (1,)
 
 
+def test_a_fetch_that_hangs_is_an_outage_too(other):
+    other.set_autocommit(False)  # Otherwise the server makes every row when the cursor is declared.
+    cursor = other.chunked_cursor()
+    cursor.execute("SELECT pg_sleep(1)")
+    other.set_timeouts(Timeouts(answer=0.05))
+    with pytest.raises(DatabaseError) as caught:
+        cursor.fetchmany(1)
+    cursor.close()
+    assert detect_outage(caught.value).code == "database_down"
+
+
 def test_a_server_that_accepts_and_never_answers_is_an_outage(other):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         other.settings_dict |= {"HOST": "127.0.0.1", "PORT": silent.getsockname()[1]}

@@ -67,6 +67,24 @@ class DatabaseOperations(operations.DatabaseOperations):
         return json.dumps(value, cls=encoder)
 
 
+class WatchedServerCursor:
+    """The cursor of a queryset's `iterator`, which also waits for the server to fetch and to close."""
+
+    def __init__(self, cursor: CursorWrapper) -> None:
+        self._cursor = cursor
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cursor, name)
+
+    def fetchmany(self, size: int) -> list[Any]:
+        with self.connection.limit_wait():
+            return self._cursor.fetchmany(size)
+
+    def close(self) -> None:
+        with self.connection.limit_wait():
+            self._cursor.close()
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
     # `jsonb` would sort an object's keys and rewrite its numbers, so that a memory came back changed.
     data_types = base.DatabaseWrapper.data_types | {"JSONField": "text"}
@@ -76,7 +94,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.execute_wrappers.append(_replace_nuls)
+        self.execute_wrappers += [_replace_nuls, _limit_wait]
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> WatchedConnection:
         connect_seconds = math.ceil(min(_CONNECT_SECONDS, self.timeouts.answer or _CONNECT_SECONDS))
@@ -85,8 +103,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection.answer_seconds = self.timeouts.answer
         return connection
 
+    def chunked_cursor(self) -> Any:
+        return WatchedServerCursor(super().chunked_cursor())
+
     def init_connection_state(self) -> None:
-        super().init_connection_state()
+        with self.connection.limit_wait():
+            super().init_connection_state()
         with self.wrap_database_errors:
             self._send_timeouts()
 
@@ -107,15 +129,24 @@ class DatabaseWrapper(base.DatabaseWrapper):
             "tcp_user_timeout": idle_ms,  # A client that freezes in the middle of a long answer is not idle.
             **{f"tcp_{name}": value for name, value in _KEEPALIVES.items()},
         }
-        self.connection.execute("; ".join(f"SET {name} = {value}" for name, value in values.items()))
+        with self.connection.limit_wait():
+            self.connection.execute("; ".join(f"SET {name} = {value}" for name, value in values.items()))
 
     def is_usable(self) -> bool:
         """Spare each request's health check its round trip, unless there is a sign of trouble."""
-        return bool(self.connection and self.connection.is_quiet) or super().is_usable()
+        if not self.connection:
+            return False
+        with self.connection.limit_wait():
+            return self.connection.is_quiet or super().is_usable()
 
     def prepare_database(self) -> None:
         with self.cursor() as cursor:
             _require_supported_server(cursor)
+
+
+def _limit_wait(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
+    with context["cursor"].connection.limit_wait():
+        return execute(sql, params, many, context)
 
 
 def _replace_nuls(execute: Callable[..., Any], sql: str, params: Any, *args: Any) -> Any:

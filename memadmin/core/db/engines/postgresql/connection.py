@@ -1,25 +1,28 @@
 """A connection that notices a server that has hung, or has hung up."""
 
 import select
+from contextlib import AbstractContextManager
 from typing import Any
 
 import psycopg
-from psycopg.pq import TransactionStatus
+
+from memadmin.core.db.engines.postgresql.watchdog import WATCHDOG
 
 
 class WatchedConnection(psycopg.Connection[Any]):
-    """Limits the wait for each answer. Keepalives cannot, since the kernel answers them for a frozen server."""
-
     answer_seconds: float | None = None
 
-    def wait(self, *args: Any, **kwargs: Any) -> Any:
-        kwargs.setdefault("timeout", self.answer_seconds)
-        try:
-            return super().wait(*args, **kwargs)
-        except psycopg.OperationalError:
-            if self.info.transaction_status == TransactionStatus.ACTIVE:  # The answer is still due.
-                self.close()
-            raise
+    def limit_wait(self) -> AbstractContextManager[None]:
+        """Drop the connection if the server does not answer a block in time."""
+        return WATCHDOG.watch(self, self.answer_seconds)
+
+    def commit(self) -> None:
+        with self.limit_wait():
+            super().commit()
+
+    def rollback(self) -> None:
+        with self.limit_wait():
+            super().rollback()
 
     @property
     def is_quiet(self) -> bool:
