@@ -20,6 +20,9 @@ from memadmin.core.outages import RETRY_SECONDS
 logger = logging.getLogger(__name__)
 
 MAX_PAUSED = 50  # For one org in one lane. A paused job keeps its work in memory, so the org's further ones wait.
+# A worker that dies costs each of its jobs an attempt. Those that have lost this many take their next turn one at a
+# time, so that only the one that kills the worker loses the rest.
+SUSPECT_ATTEMPTS = 3
 
 
 class _JobRun:
@@ -27,6 +30,7 @@ class _JobRun:
 
     def __init__(self, entry: QueuedJob, stopping: threading.Event) -> None:
         self.entry = entry
+        self.is_suspect = entry.attempts >= SUSPECT_ATTEMPTS
         self._stopping = stopping
         self._turn_began = 0.0
         self._turns = self._run()
@@ -105,10 +109,13 @@ class JobDispatcher:
         for future in [future for future in self.running if future.done()]:
             run = self.running.pop(future)
             if future.result():
+                run.is_suspect = False
                 self._paused.append(run)
 
     def _fill_lane(self, lane: str, waiting: list[_JobRun]) -> None:
         while True:
+            if any(run.is_suspect for run in self.running.values()):
+                waiting = [run for run in waiting if not run.is_suspect]
             in_lane = [run for run in self.running.values() if run.entry.lane == lane]
             turns = [RunningTurn(run.entry.owner, run.turn_seconds) for run in in_lane]
             owner = self._rotas[lane].choose([run.entry.owner for run in waiting], turns)

@@ -31,6 +31,7 @@ class QueuedJob(models.Model):
     one_at_a_time = models.BooleanField(default=False)
     queued_at = models.DateTimeField(default=timezone.now)
     leased_until = models.DateTimeField(null=True)  # The job's, as of when it was last taken or let go.
+    attempts = models.PositiveSmallIntegerField(default=0)  # The same.
     alive_until = models.DateTimeField(null=True)  # Moved on by the heartbeat of the process that has the job.
 
     class Meta:

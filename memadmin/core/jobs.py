@@ -92,17 +92,17 @@ class Job(models.Model):
     @locked()
     def update_queue(self) -> None:
         """Make the queue agree with the job's row, whose lock keeps the two in step."""
-        row = self._row().select_for_update().values("state", "leased_until").first()
-        if not row or row["state"] != self.State.RUNNING:
+        row = self._row().select_for_update().values("state", "leased_until", "attempts").first()
+        if not row or row.pop("state") != self.State.RUNNING:
             self._queue_entry().delete()
-        elif not self._queue_entry().update(leased_until=row["leased_until"]):
+        elif not self._queue_entry().update(**row):
             QueuedJob.objects.create(
                 model=self._meta.label,
                 job_id=self.pk,
                 lane=self.lane,
                 owner=self.find_owner(),
                 one_at_a_time=self.one_at_a_time,
-                leased_until=row["leased_until"],
+                **row,
             )
 
     @locked()

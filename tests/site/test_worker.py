@@ -10,6 +10,7 @@ from django.db import OperationalError, connection
 
 from memadmin.core import job_queue, job_turns, jobs
 from memadmin.core.access import COMMAND
+from memadmin.core.job_dispatcher import JobDispatcher
 from memadmin.memories.models import PeopleScan
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.site import scheduler
@@ -97,6 +98,30 @@ def test_an_erasure_and_a_periodic_task_run_while_everything_else_hangs(monkeypa
         Erasure.objects.create(tenant=app).start()
         wait_for(lambda: quick.is_set() and Erasure.objects.get().state == "done", "the urgent work")
         assert sorted(scan.tenant.path for scan in hung if scan) == ["a", "b"]
+
+
+def test_jobs_that_died_together_are_retried_apart_so_that_one_cannot_fail_the_others(monkeypatch):
+    begun, may_end = [], threading.Event()
+
+    def hang(scan):
+        begun.append(scan.tenant.path)
+        may_end.wait()
+        return []
+
+    monkeypatch.setitem(jobs.HANDLERS, PeopleScan, hang)
+    start_scans("a", "b", "new")
+    PeopleScan.objects.exclude(tenant__path="new").update(attempts=jobs.MAX_ATTEMPTS - 1)
+    for scan in PeopleScan.objects.all():
+        scan.update_queue()
+    dispatcher = JobDispatcher(4)
+    dispatcher.dispatch()
+    started = [run.entry.owner for run in dispatcher.running.values()]
+    may_end.set()
+    dispatcher.stop()
+    assert started == ["a", "new"]
+    with working():
+        wait_for(have_all_ended, "the other job")
+    assert sorted(begun) == ["a", "b", "new"]
 
 
 def test_several_workers_do_each_job_once(monkeypatch):

@@ -21,6 +21,7 @@ class Migration(migrations.Migration):
                 ("one_at_a_time", models.BooleanField(default=False)),
                 ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("leased_until", models.DateTimeField(null=True)),
+                ("attempts", models.PositiveSmallIntegerField(default=0)),
                 ("alive_until", models.DateTimeField(null=True)),
             ],
             options={
