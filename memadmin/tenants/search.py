@@ -11,6 +11,8 @@ from memadmin.core.web.pagination import paginate
 from memadmin.tenants.models import Tenant
 
 MOST_WORDS = 10
+# Each tenant's descendants come straight after it. By path alone, "acme-eu" would come before "acme/bot".
+TREE_ORDER = Replace("path", Value("/"), Value(" "))
 
 
 def search_tenants(tenants: QuerySet[Tenant], text: str) -> QuerySet[Tenant]:
@@ -27,11 +29,6 @@ def search_tenants(tenants: QuerySet[Tenant], text: str) -> QuerySet[Tenant]:
     return tenants
 
 
-def order_as_tree(tenants: QuerySet[Tenant]) -> QuerySet[Tenant]:
-    """Put each tenant's descendants straight after it. By path alone, "acme-eu" would come before "acme/bot"."""
-    return tenants.order_by(Replace("path", Value("/"), Value(" ")))
-
-
 def load_in_order(pks: list[int]) -> list[Tenant]:
     """Load a page's tenants. Their ids are sorted first, since sorting whole rows with their parents is slow."""
     tenants = Tenant.objects.order_by().in_bulk(pks)
@@ -46,6 +43,6 @@ def list_first(tenants: QuerySet[Tenant], count: int) -> list[Tenant]:
 def paginate_tenants(request: HttpRequest, tenants: QuerySet[Tenant]) -> dict[str, Any]:
     """Return the context of `tenant_list`: the requested page of the tenants that match `?q=`."""
     text = request.GET.get("q", "").strip()
-    pks, pager = paginate(request, order_as_tree(search_tenants(tenants, text)).values_list("pk", flat=True))
+    pks, pager = paginate(request, search_tenants(tenants, text).order_by(TREE_ORDER).values_list("pk", flat=True))
     searchable = bool(text or pager.previous or pager.next)
     return {"tenants": load_in_order(pks), "pager": pager, "searchable": searchable}

@@ -1,10 +1,9 @@
 """How each tenant is doing, from stored counts, in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db.models import Count, F, Max, Min, Q, QuerySet
 from django.utils import timezone
@@ -62,18 +61,6 @@ class TenantSummary:
         return max(self.uses, key=lambda use: use.used / use.quota, default=None)
 
 
-# Names go up, and figures down. One that is None comes last either way.
-ORDERS: dict[str, Callable[[TenantSummary], Any]] = {
-    "backend": lambda row: row.backend or None,
-    "memories": lambda row: row.totals and -row.totals.memories,
-    "people": lambda row: row.totals and -row.totals.people,
-    "active": lambda row: row.active_at and -row.active_at.timestamp(),
-    "errors": lambda row: -row.errors,
-    "expiring": lambda row: -row.expiring,
-    "quota": lambda row: row.fullest and -row.fullest.used / row.fullest.quota,
-}
-
-
 def list_summaries(access: Access, tenants: list[Tenant]) -> list[TenantSummary]:
     """Return a summary of each of these tenants. What lies below one counts, whether or not it is among them."""
     rows = {}
@@ -95,13 +82,10 @@ def get_oldest_count_time(projects: QuerySet[Tenant]) -> datetime | None:
     return TenantCount.objects.filter(project__in=projects).aggregate(oldest=Min("counted_at"))["oldest"]
 
 
-def sort_summaries(rows: list[TenantSummary], order: str) -> list[TenantSummary]:
-    """Sort by one of `ORDERS`, which a leading "-" reverses. Any other order leaves the tree as it is."""
-    key = ORDERS.get(order.removeprefix("-"))
-    if not key:
-        return rows
-    known = sorted((row for row in rows if key(row) is not None), key=key, reverse=order.startswith("-"))
-    return known + [row for row in rows if key(row) is None]
+def match_expiring() -> Q:
+    """Return the condition for keys that expire soon, and have no successor."""
+    now = timezone.now()
+    return Q(revoked_at=None, rotated=False, expires_at__range=(now, now + EXPIRING))
 
 
 def list_deleted(access: Access, text: str) -> tuple[list[Tenant], bool]:
@@ -159,11 +143,10 @@ def _add_to_org(org: TenantSummary, added: AppCounts) -> None:
 
 
 def _add_keys(rows: dict[int, TenantSummary]) -> None:
-    now = timezone.now()
-    soon = Q(revoked_at=None, rotated=False, expires_at__range=(now, now + EXPIRING))
+    soon = Count("pk", filter=match_expiring())
     keys = Key.objects.filter(agent__tenant__in=_select_subtrees(rows)).order_by()
     by_tenant = keys.values_list("agent__tenant", "agent__tenant__parent", "agent__tenant__parent__parent")
-    for *lineage, used_at, expiring in by_tenant.annotate(Max("last_used_at"), soon=Count("pk", filter=soon)):
+    for *lineage, used_at, expiring in by_tenant.annotate(Max("last_used_at"), soon=soon):
         for row in (rows[pk] for pk in lineage if pk in rows):
             row.active_at = _pick_latest(row.active_at, used_at)
             row.expiring += expiring

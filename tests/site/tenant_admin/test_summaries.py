@@ -1,7 +1,7 @@
 import csv
 import io
 import math
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 from django.db import connection
@@ -9,10 +9,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from memadmin.agents.keys.api_keys import issue_key
+from memadmin.agents.models import Key
 from memadmin.agents.usage import monthly_usage
 from memadmin.core.access import COMMAND
 from memadmin.site.tenant_admin.counts import TenantCounter
-from memadmin.site.tenant_admin.summaries import ORDERS
+from memadmin.site.tenant_admin.sorting import ORDERS
+from memadmin.tenants.models import Connection
 from tests.canaries import find_canaries
 from tests.factories import MemoryFactory, TenantFactory
 from tests.pages import add_many, htmx, url
@@ -83,6 +85,45 @@ def test_every_column_sorts_both_ways(sign_in, app, other_app):
     for order in (*ORDERS, *(f"-{name}" for name in ORDERS), "\0"):
         assert len(rows(operator, sort=order)) == 4
     assert "kiosk" not in operator.get(url("tenants", q="WEB"), headers=htmx("workspace")).text
+
+
+SHOWN = {
+    "backend": lambda row: row.backend or None,
+    "memories": lambda row: row.totals and row.totals.memories,
+    "people": lambda row: row.totals and row.totals.people,
+    "active": lambda row: row.active_at,
+    "errors": lambda row: row.errors,
+    "expiring": lambda row: row.expiring,
+    "quota": lambda row: row.fullest and row.fullest.used / row.fullest.quota,
+}
+
+
+def test_the_order_is_that_of_the_figures_shown(sign_in, app, other_app, project):
+    TenantFactory(path="acme", memory_quota=10)
+    TenantFactory(path=other_app.path, call_quota=8)
+    lookalike = TenantFactory(path="acme-eu/shop/7")
+    add_many(app, 3)
+    add_many(lookalike, 4)
+    MemoryFactory(tenant=project, user_id="another")
+    used(other_app, calls=7, errors=2)
+    used(project, errors=1)
+    used(lookalike, errors=5)
+    for tenant in (app, other_app, lookalike):
+        issue_key(COMMAND, tenant, agent="bot", days=3)
+    Key.objects.filter(agent__tenant=other_app).update(last_used_at=timezone.now() + timedelta(minutes=1))
+    Key.objects.filter(agent__tenant=app).update(last_used_at=timezone.now() - timedelta(minutes=1))
+    count_all()
+    uncounted = TenantFactory(path="new/remote/phone")
+    Connection.objects.create(project=uncounted.project, kind=Connection.Kind.SERVER, url="http://mem0.invalid")
+    operator = sign_in()
+    tree = rows(operator)
+
+    for column, figure in SHOWN.items():
+        known = [slug for slug, row in tree.items() if figure(row) is not None]
+        unknown = [slug for slug in tree if slug not in known]
+        for order, descends in ((column, column != "backend"), (f"-{column}", column == "backend")):
+            expected = sorted(known, key={slug: figure(tree[slug]) for slug in known}.get, reverse=descends)
+            assert list(rows(operator, sort=order)) == expected + unknown, order
 
 
 def test_a_partners_admin_sees_no_trace_of_anyone_else(sign_in, app, other_app, project):

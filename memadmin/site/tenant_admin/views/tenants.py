@@ -1,7 +1,6 @@
 """The list of tenants, and each one's page. The switcher narrows the list, but not what may be done to one."""
 
 from django.db.models import QuerySet
-from django.db.models.functions import Lower
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -13,13 +12,13 @@ from memadmin.backends.contract import Count
 from memadmin.core.access import Access, Permission
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.core.web.pagination import Pager, paginate
+from memadmin.core.web.pagination import paginate
 from memadmin.core.web.responses import is_htmx_target, render_list, show_toast, stream_download
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
 from memadmin.memories import people_index
 from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
-from memadmin.site.tenant_admin import counts, deletion, partners, summaries
+from memadmin.site.tenant_admin import counts, deletion, partners, sorting, summaries
 from memadmin.site.tenant_admin.forms import DeleteTenantForm, TenantForm, TenantSearchForm, TenantSettingsForm
 from memadmin.tenants import search, tree
 from memadmin.tenants.middleware import StaffRequest, requires_permission
@@ -49,7 +48,8 @@ def listing(request: StaffRequest) -> HttpResponse:
     order = request.GET.get("sort", "")
     text = request.GET.get("q", "").strip()
     found = _find_managed(request.access, text)
-    rows, pager = _paginate_summaries(request, found, order)
+    pks, pager = paginate(request, sorting.sort_tenants(found, order).values_list("pk", flat=True))
+    rows = summaries.list_summaries(request.access, search.load_in_order(pks))
     deleted, has_more_deleted = summaries.list_deleted(request.access, text)
     context = {
         "form": TenantSearchForm(request.GET),
@@ -75,18 +75,6 @@ def listing(request: StaffRequest) -> HttpResponse:
 
 def _find_managed(access: Access, text: str) -> QuerySet[Tenant]:
     return search.search_tenants(select_accessible_tenants(access, Permission.MANAGE), text)
-
-
-def _paginate_summaries(
-    request: StaffRequest, tenants: QuerySet[Tenant], order: str
-) -> tuple[list[summaries.TenantSummary], Pager]:
-    if order.removeprefix("-") in summaries.ORDERS:  # A figure includes those below it, so no column has it.
-        rows = summaries.list_summaries(request.access, list(search.order_as_tree(tenants)))
-        return paginate(request, summaries.sort_summaries(rows, order))
-    by_name = {"name": Lower("name").asc(), "-name": Lower("name").desc()}
-    ordered = tenants.order_by(by_name[order], "path") if order in by_name else search.order_as_tree(tenants)
-    pks, pager = paginate(request, ordered.values_list("pk", flat=True))
-    return summaries.list_summaries(request.access, search.load_in_order(pks)), pager
 
 
 @require_POST
@@ -192,7 +180,7 @@ def _render_deletion(request: StaffRequest, tenant: Tenant) -> HttpResponse:
 
 
 def _describe_column(name: str, order: str) -> dict[str, str | bool]:
-    is_text = name in ("name", "backend")
+    is_text = name in sorting.TEXT_COLUMNS
     directions = ("ascending", "descending") if is_text else ("descending", "ascending")
     return {
         "label": COLUMNS[name],
