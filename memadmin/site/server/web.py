@@ -18,9 +18,9 @@ from memadmin.core.outbound import CALLS_TO_ALL, QUEUED_FOR_ALL
 from memadmin.site.server.children import GRACE_SECONDS, exit_with_parent
 from memadmin.site.server.gateway import Gateway
 
-# Some stay free however slow the backends are. Each has a database connection.
 # A thread gives up the interpreter for each row that it reads, and waits this long to get it back from a busy one.
 SWITCH_SECONDS = 0.0002
+# Some stay free however slow the backends are. Each has a database connection.
 THREADS = CALLS_TO_ALL + QUEUED_FOR_ALL + 8
 
 
