@@ -4,7 +4,8 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from memadmin.agents.keys.api_keys import find_key, get_key_access, issue_key
+from memadmin.agents.keys.api_keys import get_key_access, issue_key
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Agent, Key
 from memadmin.backends.filters import EVERYTHING
 from memadmin.core.access import COMMAND, Permission
@@ -12,9 +13,11 @@ from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound
 from memadmin.core.web.pagination import PAGE_SIZE
 from memadmin.memories.stores import Stores
+from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.switcher import SWITCHER_SIZE
+from memadmin.site.tenant_admin.sorting import ORDERS
 from memadmin.tenants import tree
-from memadmin.tenants.models import Connection, Membership, Staff, Tenant
+from memadmin.tenants.models import Connection, Invitation, Membership, Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants, TenantAccess, list_inactive_apps
 from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory, TenantFactory
@@ -75,7 +78,11 @@ def test_no_page_grows_with_the_number_of_tenants(operator, apps):
     memory = MemoryFactory(tenant=apps[0], memory="Likes tea")
     routes = (name for name, route in ROUTES.items() if not route.arg and route.get in (200, 302))
     addresses = [url(name) for name in routes if name not in WHOLE_BY_NATURE]
-    addresses += [url("tenants", q="web"), url("tenants", sort="-name"), url("tenant", apps[0].org.pk)]
+    addresses += [
+        url("tenants", q="web"),
+        url("tenant", apps[0].org.pk),
+        *(url("tenants", sort=order) for order in ORDERS),
+    ]
     addresses += [url("memories", at=apps[0].path), url("memory", memory.handle), person_url(memory)]
     before = {address: measure(operator, address) for address in addresses}
     more = add_orgs(range(ORGS, 2 * ORGS))
@@ -135,6 +142,21 @@ def test_a_projects_key_loads_only_the_apps_that_are_inactive_or_named(project, 
     with django_assert_num_queries(1):
         assert tenants.home(project.pk, "live") == tenants.home(project.pk, "live") == live
     assert tenants.home(project.pk, "unregistered") == tenants.home(project.pk, replaced.slug) == project
+
+
+def test_retention_rules_are_paged(operator, apps):
+    rules = RetentionRule.objects.bulk_create(RetentionRule(tenant=app, age_days=9) for app in apps)
+    first, second = (response.context["rules"] for response in pages(operator, url("retention")))
+    assert (len(first), {*first, *second}) == (PAGE_SIZE, set(rules))
+
+
+def test_invitations_are_paged_apart_from_the_members(operator, apps):
+    fields = {"email": "new@example.com", "role": "admin", "expires_at": timezone.now()}
+    invited = Invitation.objects.bulk_create(Invitation(tenant=app, digest=app.pk, **fields) for app in apps)
+    first = operator.get(url("staff")).context
+    second = operator.get(first["invited_pager"].next).context
+    assert (first["invitations"], second["invitations"]) == (invited[:PAGE_SIZE], invited[PAGE_SIZE:])
+    assert second["members"] == first["members"] != []
 
 
 def switcher_paths(response):

@@ -27,12 +27,12 @@ class Pager:
     next: str
 
 
-def get_cursor(request: HttpRequest) -> str:
-    return request.GET.get("after", "")
+def get_cursor(request: HttpRequest, param: str = "after") -> str:
+    return request.GET.get(param, "")
 
 
-def get_number_cursor(request: HttpRequest) -> int | None:
-    cursor = get_cursor(request)
+def get_number_cursor(request: HttpRequest, param: str = "after") -> int | None:
+    cursor = get_cursor(request, param)
     if cursor and not links.is_row_number(cursor):
         raise make_cursor_error()
     return int(cursor) if cursor else None
@@ -51,16 +51,19 @@ def take_page(
     return found[:size], next_cursor
 
 
-def paginate(request: HttpRequest, rows: Sequence[T] | QuerySet[Any, T]) -> tuple[list[T], Pager]:
-    """Return the requested page and its pager. The cursor is an offset, which suits a list that grows slowly."""
-    start = get_number_cursor(request) or 0
+def paginate(request: HttpRequest, rows: Sequence[T] | QuerySet[Any, T], param: str = "after") -> tuple[list[T], Pager]:
+    """Return the requested page and its pager. The cursor is an offset, which suits a list that grows slowly.
+
+    A second list on one page names a `param` of its own.
+    """
+    start = get_number_cursor(request, param) or 0
     page, next_cursor = take_page(rows[start:], lambda row: start + PAGE_SIZE)
-    return page, build_pager(request, next_cursor)
+    return page, build_pager(request, next_cursor, param)
 
 
-def build_pager(request: HttpRequest, next_cursor: str) -> Pager:
+def build_pager(request: HttpRequest, next_cursor: str, param: str = "after") -> Pager:
     # A cursor only leads forward, so the URL keeps the last few to go back by.
-    cursors = request.GET.getlist("after")
-    next_url = links.get_current_url(request, after=[*cursors, next_cursor][-PAGES_REMEMBERED:], open=None)
-    previous_url = links.get_current_url(request, after=cursors[:-1], open=None)
+    cursors = request.GET.getlist(param)
+    next_url = links.get_current_url(request, **{param: [*cursors, next_cursor][-PAGES_REMEMBERED:]}, open=None)
+    previous_url = links.get_current_url(request, **{param: cursors[:-1]}, open=None)
     return Pager(previous_url if cursors else "", next_url if next_cursor else "")

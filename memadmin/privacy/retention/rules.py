@@ -93,11 +93,11 @@ def get_project_rules(project: Tenant) -> QuerySet[RetentionRule]:
     return get_active_rules().filter(Q(tenant=project) | Q(tenant__parent=project))
 
 
-def list_rules(access: Access) -> list[RetentionRule]:
+def list_rules(access: Access) -> QuerySet[RetentionRule]:
     """Return the active rules, each with its `last_run`."""
     latest = Prefetch("runs", RetentionRun.objects.order_by("-pk")[:1], to_attr="latest")
     rules = _get_visible_rules(access).filter(removed_at=None)
-    return list(rules.order_by("tenant__path", "pk").prefetch_related(latest))
+    return rules.order_by("tenant__path", "pk").prefetch_related(latest)
 
 
 def list_inherited(access: Access) -> list[RetentionRule]:

@@ -10,6 +10,7 @@ from memadmin.core.access import Permission
 from memadmin.core.errors import Unavailable
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
+from memadmin.core.web.pagination import paginate
 from memadmin.core.web.responses import show_toast
 from memadmin.privacy.retention import rules, runs
 from memadmin.privacy.retention.forms import RuleForm
@@ -21,7 +22,8 @@ RUNS_SHOWN = 30
 @require_safe
 @requires_permission(Permission.PRIVACY)
 def retention(request: StaffRequest) -> HttpResponse:
-    context = {"rules": rules.list_rules(request.access), "from_above": rules.list_inherited(request.access)}
+    page, pager = paginate(request, rules.list_rules(request.access))
+    context = {"rules": page, "pager": pager, "from_above": rules.list_inherited(request.access)}
     return render(request, "retention/rules.html", context)
 
 

@@ -38,6 +38,7 @@ def staff_list(request: StaffRequest) -> HttpResponse:
     memberships = members.list_memberships(request.access)
     people = Staff.objects.filter(pk__in=memberships.values("staff")).order_by("email", "pk")
     page, pager = paginate(request, people)
+    invited, invited_pager = paginate(request, invitations.list_invitations(request.access), "invited_after")
     by_staff = groupby(memberships.filter(staff__in=page), lambda membership: membership.staff)
     context = {
         "form": form,
@@ -45,7 +46,8 @@ def staff_list(request: StaffRequest) -> HttpResponse:
         "roles": SUMMARIES.items(),
         "members": [(staff, list(roles)) for staff, roles in by_staff],
         "pager": pager,
-        "invitations": invitations.list_invitations(request.access),
+        "invitations": invited,
+        "invited_pager": invited_pager,
         "inherited": request.tenant and any(parent.require_totp for parent in request.tenant.lineage[:-1]),
         "sets_rule": request.tenant and request.access.allows(Permission.MANAGE, request.tenant.parts),
     }

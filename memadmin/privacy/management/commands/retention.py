@@ -70,7 +70,7 @@ class Command(BaseCommand):
 
 
 def _list_rules(tenant: str | None) -> list[RetentionRule]:
-    return rules.list_rules(COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts))
+    return list(rules.list_rules(COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant).parts)))
 
 
 def _format_rule(rule: RetentionRule) -> str:
