@@ -115,7 +115,7 @@ def _build_quota_use() -> Expression:
 
 
 def _build_policy(name: str) -> Expression:
-    return Coalesce(name, f"parent__{name}", f"parent__parent__{name}")
+    return Cast(Coalesce(name, f"parent__{name}", f"parent__parent__{name}"), FloatField())
 
 
 def _select_usage() -> QuerySet[Usage]:
