@@ -20,7 +20,8 @@ from memadmin.memories import hooks
 from memadmin.memories.stores import Stores
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.querysets import annotate_event_counts, select_projects
+from memadmin.tenants.projects import select_projects
+from memadmin.tenants.querysets import annotate_event_counts
 from memadmin.tenants.row_locks import lock_project_rows
 
 LONG_INTERVAL = timedelta(minutes=15)

@@ -2,24 +2,16 @@
 
 from typing import Any
 
-from django.db.models import BigIntegerField, Case, CharField, F, Func, OuterRef, Q, QuerySet, Subquery, Value, When
-from django.db.models.functions import Cast, Coalesce, Concat
+from django.db.models import BigIntegerField, F, Func, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
-from memadmin.tenants.models import Tenant
+from memadmin.tenants.models import Tenant, build_chain_name
 from memadmin.trail.models import Chain
-
-
-def select_projects() -> QuerySet[Tenant]:
-    """Return the projects that have not been deleted."""
-    return Tenant.objects.filter(parent__isnull=False, parent__parent=None, deleted_at=None)
 
 
 def annotate_chain_names(tenants: QuerySet[Tenant]) -> QuerySet[Any]:
     """Give each tenant `chain_name`, which is its `chain`."""
-    level = Case(
-        When(parent=None, then=Value("org:")), When(parent__parent=None, then=Value("project:")), default=Value("app:")
-    )
-    return tenants.annotate(chain_name=Concat(level, Cast("pk", CharField())))
+    return tenants.annotate(chain_name=build_chain_name())
 
 
 def annotate_event_counts(projects: QuerySet[Tenant]) -> QuerySet[Any]:

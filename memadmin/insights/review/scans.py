@@ -31,7 +31,7 @@ from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
-from memadmin.tenants.querysets import select_projects
+from memadmin.tenants.projects import select_projects
 from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.trail import chains
 from memadmin.trail.actions import Action

@@ -22,7 +22,7 @@ from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import AccessibleTenants
-from memadmin.tenants.querysets import select_projects
+from memadmin.tenants.projects import select_projects
 from memadmin.tenants.row_locks import lock_project_rows
 
 DAILY = timedelta(days=1)
