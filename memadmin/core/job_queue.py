@@ -2,8 +2,9 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timedelta
 
 from django import db
@@ -52,31 +53,56 @@ def list_next(per_owner: int) -> list[QueuedJob]:
     return list(select_ready().annotate(place=place).filter(place__lte=per_owner))
 
 
-@contextmanager
-def keep_alive(entry: models.QuerySet[QueuedJob]) -> Iterator[None]:
-    """Send a heartbeat during a block, so that nobody takes over a job whose step or pause outlasts its lease."""
-    ended = threading.Event()
-    heart = threading.Thread(target=_beat, args=(entry, ended), name="heartbeat", daemon=True)
-    heart.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        heart.join()
+class Heartbeat:
+    """One thread and one write for all the jobs that a process has, since it may have paused one for every tenant."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._jobs: list[tuple[str, int]] = []  # Each one's model and id.
+        self._emptied = threading.Event()
+        self._alive_until: datetime | None = None
+
+    @contextmanager
+    def keep_alive(self, model: str, job_id: int) -> Iterator[None]:
+        """Beat during a block, so that nobody takes over a job whose step or pause outlasts its lease."""
+        with self._guard:
+            if not self._jobs:
+                self._emptied = threading.Event()
+                threading.Thread(target=self._run, args=[self._emptied], name="heartbeat", daemon=True).start()
+            self._jobs.append((model, job_id))
+            before = self._alive_until
+        try:
+            yield
+        finally:
+            with self._guard:
+                self._jobs.remove((model, job_id))
+                if not self._jobs:
+                    self._emptied.set()
+                latest = self._alive_until
+            if latest != before:
+                with suppress(db.Error):  # Then the last beat runs out.
+                    QueuedJob.objects.filter(model=model, job_id=job_id, alive_until__lte=latest).update(
+                        alive_until=None
+                    )
+
+    def _run(self, emptied: threading.Event) -> None:
+        while not emptied.wait(HEARTBEAT_SECONDS):
+            try:
+                with closing(db.connection), locked():
+                    self._beat()
+            except db.Error:
+                logger.exception("Could not store the jobs' heartbeat")
+
+    def _beat(self) -> None:
+        ids = defaultdict(list)
+        with self._guard:
+            alive_until = self._alive_until = timezone.now() + LEASE
+            for model, job_id in self._jobs:
+                ids[model].append(job_id)
+        for model, job_ids in ids.items():
+            # An entry that one tenant's transaction has locked must not hold up the others'.
+            entries = QueuedJob.objects.filter(model=model, job_id__in=job_ids).select_for_update(skip_locked=True)
+            QueuedJob.objects.filter(pk__in=list(entries.values_list("pk", flat=True))).update(alive_until=alive_until)
 
 
-def _beat(entry: models.QuerySet[QueuedJob], ended: threading.Event) -> None:
-    alive_until = None
-    while not ended.wait(HEARTBEAT_SECONDS):
-        alive_until = timezone.now() + LEASE
-        _update(entry, alive_until)
-    if alive_until:
-        _update(entry.filter(alive_until=alive_until), None)
-
-
-def _update(entry: models.QuerySet[QueuedJob], alive_until: datetime | None) -> None:
-    try:
-        with closing(db.connection), locked():
-            entry.update(alive_until=alive_until)
-    except db.Error:
-        logger.exception("Could not store a job's heartbeat")
+HEARTBEAT = Heartbeat()

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
-from memadmin.core.job_queue import LEASE, QueuedJob, keep_alive
+from memadmin.core.job_queue import HEARTBEAT, LEASE, QueuedJob
 from memadmin.core.outages import detect_outage
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ class Job(models.Model):
         if not self._claim():
             return
         try:
-            with keep_alive(self._queue_entry()):
+            with HEARTBEAT.keep_alive(self._meta.label, self.pk):
                 yield from self._take_steps(should_pause)
         finally:
             with suppress(db.Error):  # Then whoever next finds the entry corrects it.

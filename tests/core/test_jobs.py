@@ -1,3 +1,5 @@
+import threading
+from contextlib import ExitStack
 from datetime import timedelta
 
 import pytest
@@ -139,6 +141,14 @@ def test_a_step_that_outlasts_the_lease_keeps_the_job(transactional_db, job, tim
     job.before[1] = take_long
     work(job)
     assert (job.state, job.done) == ("done", [0, 1, 2])
+
+
+def test_paused_jobs_share_one_heartbeat_thread():
+    before = set(threading.enumerate())
+    with ExitStack() as paused:
+        for job_id in range(20):
+            paused.enter_context(job_queue.HEARTBEAT.keep_alive("insights.Scan", job_id))
+        assert len(set(threading.enumerate()) - before) == 1
 
 
 def test_jobs_that_go_one_at_a_time_wait_only_for_their_owners_earlier_ones(app, project, monkeypatch):
