@@ -101,7 +101,7 @@ def _build_errors() -> Expression:
     return Coalesce(_aggregate(_select_usage().filter(_match_subtree("tenant")), "SUM", F("errors")), 0.0)
 
 
-def _build_expiring() -> Expression:
+def _build_expiring() -> Subquery:
     return _aggregate(Key.objects.filter(_match_subtree("agent__tenant"), match_expiring()), "COUNT", F("pk"))
 
 
@@ -138,7 +138,7 @@ def _pick_greatest(*values: Any) -> Expression:
     return NullIf(Greatest(*(Coalesce(value, -1.0) for value in values)), -1.0)
 
 
-ORDERS: dict[str, Callable[[], Expression]] = {
+ORDERS: dict[str, Callable[[], Expression | Subquery]] = {
     "name": lambda: Lower("name"),
     "backend": _build_backend,
     "memories": lambda: _build_count("memories"),
