@@ -19,6 +19,7 @@ from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import guards, trash
 from memadmin.memories.write.revisions import Act
 from memadmin.people import aliases
+from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
 _NOT_A_RECORD = Not(present(Field.NAMESPACE))
@@ -144,6 +145,10 @@ def list_changes(
     memories = [memory for memory in [*trashed, *stores.get_many(handles.values())] if not memory.namespace]
     found = {version.revision.pk: (memory, version) for memory in memories for version in history.list_versions(memory)}
     return [found[pk] for pk in handles if pk in found], revisions.count()
+
+
+def is_being_erased(access: Access, person: Person) -> bool:
+    return Stores(access, Permission.WRITE).hidden.includes_details_of(person)
 
 
 def list_entities(access: Access, field: Field) -> list[Group]:

@@ -66,6 +66,10 @@ class HiddenData:
             for person in people
         )
 
+    def includes_details_of(self, person: Person) -> bool:
+        """Return whether a person's name, address and aliases may date from before their erasure was ordered."""
+        return person.digest in self._people
+
     def includes_person(self, person: Person) -> bool:
         return bool(self) and not self.narrow_people(Person.objects.filter(pk=person.pk)).exists()
 

@@ -11,6 +11,7 @@ from memadmin.api.inputs import ArgumentsIn, Id, String, clean_with, with_exampl
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose
+from memadmin.memories import agent_memories
 from memadmin.people import profiles
 
 
@@ -59,6 +60,14 @@ def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
         other_ids=(details.aliases or []) if "aliases" in sent else None,
     )
     request.seen.add(daily_reads.identify_person(person.project_id, person.app_id, person.user_id))
+    if agent_memories.is_being_erased(request.access, person):  # What was there before is served to nobody.
+        return PersonOut(
+            user_id=user_id,
+            app_id=person.app_id or None,
+            name=details.name or None,
+            email=details.email or None,
+            aliases=details.aliases or [],
+        )
     return PersonOut(
         user_id=person.user_id,
         app_id=person.app_id or None,

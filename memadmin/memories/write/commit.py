@@ -112,11 +112,11 @@ class _Commit:
             self._finish()
 
     def _find_blockers(self) -> dict[int, Memory]:
-        """Return, by the index of an agent's add, the memory that has its text but that an erasure will remove.
+        """Return, by the index of an add, the memory that has its text but that an erasure will remove.
 
         That happens while an erasure waits for a legal hold. The add is new, and must outlive the erasure.
         """
-        if self.act.action is not Action.MEMORY_ADDED or not self.stores.access.actor.is_agent:
+        if self.act.action is not Action.MEMORY_ADDED:
             return {}
         duplicates = {
             index: outcome.memory
@@ -128,14 +128,24 @@ class _Commit:
         return {index: memory for index, memory in duplicates.items() if memory.handle in to_be_erased}
 
     def _retry_blocked_adds(self) -> None:
-        """Trash the blockers, since a store keeps a text only once, and add again. The hold keeps them in the trash."""
+        """Add again: in place of the blockers for an agent, and beside them for staff, whom a hold lets delete none."""
+        indexes = list(self.blockers)
+        adds = [change for change in self._get_changes(indexes) if isinstance(change, Add)]
+        if self.stores.access.actor.is_agent:
+            self._trash_blockers()
+        elif all(add.once for add in adds):
+            adds = [replace(add, once=False) for add in adds]
+        else:  # Mem0 Platform keeps a text only once.
+            raise Conflict("This cannot be stored until the person's erasure has ended.", code=suppression.ERASED)
+        self._set_outcomes(indexes, commit(self.stores, self.act, adds))
+
+    def _trash_blockers(self) -> None:
+        """Make room for their texts. The hold keeps them in the trash."""
         removals = {memory.handle: Remove(memory) for memory in self.blockers.values()}
         removed = commit(self.stores, Act(Action.MEMORY_DELETED), list(removals.values()))
         if any(outcome.status is not Status.DONE for outcome in removed):
             message = "An older copy of this text is still being removed. Try again shortly."
             raise Unavailable(message, code="erasing", status=503, retry_after=5)
-        indexes = list(self.blockers)
-        self._set_outcomes(indexes, commit(self.stores, self.act, self._get_changes(indexes)))
 
     def _finish(self) -> None:
         """Renew the memories whose text was added again, and pass the final outcomes to `then`."""

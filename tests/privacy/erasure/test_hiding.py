@@ -1,6 +1,7 @@
 """From the moment that an erasure is ordered, its people are served to nobody."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 from django.utils import timezone
@@ -9,11 +10,11 @@ from memadmin.backends.local.store import LocalStore
 from memadmin.backends.remote.store import RemoteStore
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
-from memadmin.core.errors import Unavailable
+from memadmin.core.errors import Conflict, Unavailable
 from memadmin.memories.models import Trace
 from memadmin.memories.traces import storage
 from memadmin.memories.transfer import exports
-from memadmin.memories.write import trash
+from memadmin.memories.write import edits, trash
 from memadmin.people import aliases, legal_holds
 from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Suppression
@@ -40,6 +41,7 @@ COMPOSED, DECOMPOSED = "zo\u00eb", "zoe\u0308"
 def backend(request, project, connect):
     if request.param != "local":
         connect(project, request.getfixturevalue(request.param))
+    return request.param
 
 
 def list_api_reads(memory, trashed, event_id):
@@ -304,3 +306,15 @@ def test_the_traces_of_their_runs_go_once_mem0_can_be_reached(app, project, mem0
     list(Erasure.objects.get().steps())
     assert [trace.question["query"] for trace in Trace.objects.all()] == ["New question"]
     assert Erasure.objects.get().findings["kept"]["status"] == "clean"
+
+
+def test_no_answer_to_a_write_has_what_is_hidden(app, backend):
+    bot = Caller(app)
+    bot.add("Likes tea", user_id="alice", infer=False, metadata={"pet": "quokka"})
+    bot.put("/agent/v1/people/alice/", {"name": "Alice Quokka", "aliases": ["tg:quokka"]})
+    wait_for_hold(start(app), app)
+
+    assert "quokka" not in str(bot.put("/agent/v1/people/alice/", {"email": "new@example.com"})).lower()
+    with pytest.raises(Conflict, match="until") if backend == "platform" else nullcontext():
+        [outcome] = edits.add_memories(COMMAND, app, [{"user_id": "alice", "memory": "Likes tea"}])
+        assert outcome.memory.metadata == {}
