@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import F, Min, QuerySet
+from django.db.models import F, Min, Q, QuerySet
 from django.utils import timezone
 
 from memadmin.core.db.chunks import chunks
@@ -56,9 +56,13 @@ def publish(topic: str, tenant_id: int, refs: Iterable[str]) -> None:
     insert_later(build_messages(topic, tenant_id, refs))
 
 
-def deliver_due(consumer: Consumer) -> int:
-    """Give one turn to each tenant that has messages for the consumer, and return how many were handled."""
-    oldest_by_tenant = _select_due(consumer).values("tenant_id").annotate(oldest=Min("pk")).order_by("oldest")
+def deliver_due(consumer: Consumer, among: Q | None = None) -> int:
+    """Give one turn to each tenant that has messages for the consumer, and return how many were handled.
+
+    Turns follow one another. So call it from several tasks, each `among` some tenants, to keep the slow ones apart.
+    """
+    due = _select_due(consumer).filter(among or Q())
+    oldest_by_tenant = due.values("tenant_id").annotate(oldest=Min("pk")).order_by("oldest")
     return sum(_take_turn(consumer, row["tenant_id"]) for row in oldest_by_tenant)
 
 

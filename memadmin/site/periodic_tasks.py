@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from django.contrib.sessions.backends.db import SessionStore
 from django_tasks_db.models import DBTaskResult
@@ -36,6 +37,7 @@ from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
 
 TICK_SECONDS = 5
+_TICK = timedelta(seconds=TICK_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,16 @@ def run_queued_tasks() -> None:
 
 PERIODIC_TASKS = {
     "resume_stalled": PeriodicTask(resume_stalled_jobs, timedelta(minutes=1), at_start=True),
-    "settle_pending": PeriodicTask(reconciliation.reconcile_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "follow_writes": PeriodicTask(scans.follow_changes, timedelta(seconds=TICK_SECONDS), in_parts=True),
-    "remove_retracted_copies": PeriodicTask(copies.process_due, timedelta(seconds=TICK_SECONDS), in_parts=True),
+    "settle_pending": PeriodicTask(reconciliation.reconcile_due, _TICK, in_parts=True),
+    "follow_writes": PeriodicTask(partial(scans.follow_changes, at_mem0=False), _TICK, in_parts=True),
+    "follow_mem0_writes": PeriodicTask(partial(scans.follow_changes, at_mem0=True), _TICK, in_parts=True),
+    "remove_retracted_copies": PeriodicTask(copies.process_due, _TICK, in_parts=True),
     "recheck_held_writes": PeriodicTask(upgrade.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": PeriodicTask(scans.start_due, timedelta(minutes=1)),
     "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
     "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
     "repeat_erasures": PeriodicTask(start_due_rounds, timedelta(minutes=1)),
-    "finish_deletions": PeriodicTask(deletion.finish_due_deletions, timedelta(seconds=TICK_SECONDS)),
+    "finish_deletions": PeriodicTask(deletion.finish_due_deletions, _TICK),
     "count_tenants": PeriodicTask(TenantCounter.count_due, timedelta(seconds=10), in_parts=True),
     "count_overviews": PeriodicTask(FigureCounter.count_due, timedelta(seconds=10), in_parts=True),
     "run_retention": PeriodicTask(start_due_runs, timedelta(minutes=10)),
@@ -90,5 +93,5 @@ PERIODIC_TASKS = {
     "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_attempts": PeriodicTask(prune_attempts, timedelta(hours=1)),
     "prune_invitations": PeriodicTask(prune_invitations, timedelta(days=1)),
-    "run_queued_tasks": PeriodicTask(run_queued_tasks, timedelta(seconds=TICK_SECONDS)),
+    "run_queued_tasks": PeriodicTask(run_queued_tasks, _TICK),
 }

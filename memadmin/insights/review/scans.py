@@ -45,9 +45,16 @@ logger = logging.getLogger(__name__)
 WINDOW = 500  # How many of a person's memories one is compared with.
 
 
-def follow_changes() -> int:
-    """Examine a few changes of each tenant that has some, and return how many messages told of them."""
-    return outbox.deliver_due(CONSUMER)
+def follow_changes(*, at_mem0: bool | None = None) -> int:
+    """Examine a few changes of each tenant that has some, and return how many messages told of them.
+
+    `at_mem0` takes only the tenants at Mem0, or only the others, so that a slow backend need not delay those.
+    """
+    if at_mem0 is None:
+        return outbox.deliver_due(CONSUMER)
+    remote = Tenant.objects.filter(Q(connection__isnull=False) | Q(parent__connection__isnull=False))
+    is_remote = Q(Exists(remote.filter(pk=OuterRef("tenant_id"))))
+    return outbox.deliver_due(CONSUMER, is_remote if at_mem0 else ~is_remote)
 
 
 def _handle_messages(tenant_id: int, messages: Sequence[OutboxMessage]) -> None:

@@ -59,11 +59,11 @@ def list_offered_keys(access: Access, who: str) -> tuple[list[Key], bool]:
     keys = select_keys(access)
     if not access.allows(Permission.DELETE, ()):
         return list(keys), True
-    agents = list(keys.order_by("agent_id").values_list("agent", flat=True).distinct()[: MOST_AGENTS + 1])
+    agents = list(keys.order_by("agent_id").values_list("agent_id", flat=True).distinct()[: MOST_AGENTS + 1])
     is_whole = len(agents) <= MOST_AGENTS
     kind, _, pk = who.partition(":")
     if is_row_number(pk):
-        agents += [int(pk)] if kind == "agent" else keys.filter(pk=pk).values_list("agent", flat=True)
+        agents += [int(pk)] if kind == "agent" else keys.filter(pk=pk).values_list("agent_id", flat=True)
     return list(keys.filter(agent__in=agents)), is_whole
 
 

@@ -9,6 +9,7 @@ from memadmin.core.models import OutboxMessage
 from memadmin.insights.review import scans
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Revision
+from memadmin.site.periodic_tasks import PERIODIC_TASKS
 from tests.api.caller import Caller
 from tests.barriers import elsewhere
 from tests.factories import MemoryFactory
@@ -30,6 +31,18 @@ def test_a_write_that_commits_after_a_later_one_is_reviewed(app, other_app):
         assert Revision.objects.count() == 1
         assert elsewhere(overtake) == 1
     assert waiting() == [("sensitive", f"Quick {CARD}"), ("sensitive", f"Slow {CARD}")]
+
+
+def test_a_project_at_mem0_is_followed_apart_from_the_local_ones(app, other_project, platform, connect):
+    connect(app.project, platform)
+    MemoryFactory(tenant=app, memory=f"Remote {CARD}")
+    MemoryFactory(tenant=other_project, memory=f"Local {CARD}")
+    platform.requests.clear()
+
+    assert PERIODIC_TASKS["follow_writes"].work() == 1
+    assert platform.requests == []
+    assert PERIODIC_TASKS["follow_mem0_writes"].work() == 1
+    assert sorted(waiting()) == [("sensitive", f"Local {CARD}"), ("sensitive", f"Remote {CARD}")]
 
 
 def test_a_call_leaves_one_message_that_has_only_handles(api):
