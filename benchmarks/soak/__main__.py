@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,9 +10,10 @@ from pathlib import Path
 import django
 
 from benchmarks.soak.ground import Cluster, small_disk
+from memadmin.site.server.worker import SWITCH_SECONDS
 from tests.live import Installation
 
-TRIALS = ("limits", "model", "disk", "restart", "kills", "crowd")
+TRIALS = ("limits", "model", "disk", "restart", "kills", "crowd", "freeze", "tenants")
 
 
 def main() -> None:
@@ -19,7 +21,7 @@ def main() -> None:
     parser.add_argument("--postgresql", type=Path, metavar="FOLDER", help="Use PostgreSQL's programs in this folder.")
     parser.add_argument("--only", choices=TRIALS, action="append", help="May be repeated.")
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--minutes", type=float, default=5, help="How long the crowd stays.")
+    parser.add_argument("--minutes", type=float, default=5, help="How long `crowd` and `tenants` last.")
     options = parser.parse_args()
     trials = options.only or TRIALS
     if "disk" in trials and os.geteuid():
@@ -33,6 +35,9 @@ def main() -> None:
         # This process acts as staff, and reads the database afterwards, through the services.
         os.environ.update(installation.env, DJANGO_SETTINGS_MODULE="memadmin.settings")
         django.setup()
+        sys.setswitchinterval(
+            SWITCH_SECONDS
+        )  # Or staff would keep their locks while they wait for the clients' threads.
         from benchmarks.soak.trials import Trials
 
         stack.callback(django.db.connections.close_all)

@@ -4,15 +4,26 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
+from benchmarks.bench import processes
+from tests.live import Server
+
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def find_pids(server: Server, module: str) -> list[int]:
+    """Return those of this server's own processes that run the module."""
+    with suppress(OSError):  # One ended just now.
+        return [int(each.name) for each in processes(server) if module in (each / "cmdline").read_text()]
+    return find_pids(server, module)
 
 
 @contextmanager
@@ -44,19 +55,26 @@ class Cluster:
 
     def __enter__(self) -> Self:
         self.folder.mkdir()
+        self.log = Path(tempfile.mkdtemp(), "log")  # Not on the disk that a trial fills.
         if self.user:
             self.folder.parent.chmod(0o711)
             shutil.chown(self.folder, self.user)
+            shutil.chown(self.log.parent, self.user)
         self._run("initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8")
         self.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.crash()
+        shutil.rmtree(self.log.parent)
 
     def start(self) -> None:
         self.crash()
-        self._run("pg_ctl", "start", "-l", "/dev/null", "-o", f"-p {self.port} -k '' -h 127.0.0.1")
+        options = f"-p {self.port} -k '' -h 127.0.0.1 -c max_connections=400"
+        self._run("pg_ctl", "start", "-l", str(self.log), "-o", options)
+
+    def read_log(self) -> str:
+        return self.log.read_text()
 
     def crash(self) -> None:
         with suppress(subprocess.CalledProcessError):  # It was not running.

@@ -5,17 +5,18 @@ import random
 import threading
 import time
 import uuid
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
-from django.apps import apps
 from django.core.files.base import ContentFile
+from django.db.models import QuerySet
 
 from memadmin.backends.local.models import Sketch, StoredMemory
-from memadmin.core.jobs import Job
+from memadmin.core.jobs import Job, list_job_models
 from memadmin.memories.models import Revision
 from memadmin.memories.read import search
 from memadmin.memories.transfer import uploads
@@ -27,19 +28,20 @@ from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access
 from memadmin.trail.models import Event
 
+ADD, SEARCH = "/v3/memories/add/", "/v3/memories/search/"
 WORDS = "likes avoids visits tea coffee trains Lisbon Osaka mornings jazz hiking lentils chess sister".split()  # noqa: SIM905
 MEMORIES_EACH = 40  # A search of a person who kept growing would need ever more memory, and hide a leak.
 
 
-class Agents:
-    """Clients that add, change, delete and search, and remember what they were told had been stored."""
+def make_text() -> str:
+    return " ".join([*random.sample(WORDS, 5), uuid.uuid4().hex[:8]])
 
-    def __init__(self, url: str, key: str) -> None:
-        self.url, self.key = url, key
+
+class Clients(ABC):
+    """Threads that work for the length of a block, and count the answers that they get."""
+
+    def __init__(self) -> None:
         self.answers: Counter[str] = Counter()
-        self.acknowledged = 0
-        # What each memory may now say: one text, or two if a change went unanswered. None is deleted.
-        self.possible: dict[str, set[str | None]] = {}
 
     @contextmanager
     def working(self, clients: int) -> Iterator[Counter[str]]:
@@ -53,6 +55,32 @@ class Agents:
         for each in running:
             each.result()
 
+    @abstractmethod
+    def _work(self, stop: threading.Event) -> None: ...
+
+    def _call(self, client: httpx.Client, method: str, path: str, body: object) -> dict | None:
+        try:
+            response = client.request(method, path, json=body)
+        except httpx.TransportError:
+            self.answers["no answer"] += 1
+        else:
+            self.answers["ok" if response.is_success else f"{response.status_code} {response.json()['code']}"] += 1
+            if response.is_success:
+                return response.json()
+        time.sleep(0.2)
+        return None
+
+
+class Agents(Clients):
+    """Clients that add, change, delete and search, and remember what they were told had been stored."""
+
+    def __init__(self, url: str, key: str) -> None:
+        super().__init__()
+        self.url, self.key = url, key
+        self.acknowledged = 0
+        # What each memory may now say: one text, or two if a change went unanswered. None is deleted.
+        self.possible: dict[str, set[str | None]] = {}
+
     def client(self) -> httpx.Client:
         headers = {"Authorization": f"Token {self.key}"}
         return httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
@@ -63,11 +91,11 @@ class Agents:
             while not stop.is_set():
                 if len(mine) == MEMORIES_EACH:
                     person, mine = uuid.uuid4().hex, []
-                text, roll = " ".join([*dice.sample(WORDS, 5), uuid.uuid4().hex[:8]]), dice.random()
+                text, roll = make_text(), dice.random()
                 if roll < 0.3:
-                    self._call(client, "POST", "/v3/memories/search/", {"query": text, "user_id": person})
+                    self._call(client, "POST", SEARCH, {"query": text, "user_id": person})
                 elif roll < 0.8 or not mine:
-                    if answer := self._call(client, "POST", "/v3/memories/add/", {"messages": text, "user_id": person}):
+                    if answer := self._call(client, "POST", ADD, {"messages": text, "user_id": person}):
                         mine.append(answer["results"][0]["id"])
                         self._stored(mine[-1], text)
                 elif roll < 0.93:
@@ -83,18 +111,6 @@ class Agents:
     def _stored(self, memory_id: str, text: str | None) -> None:
         self.possible[memory_id] = {text}
         self.acknowledged += 1
-
-    def _call(self, client: httpx.Client, method: str, path: str, body: object) -> dict | None:
-        try:
-            response = client.request(method, path, json=body)
-        except httpx.TransportError:
-            self.answers["no answer"] += 1
-        else:
-            self.answers["ok" if response.is_success else f"{response.status_code} {response.json()['code']}"] += 1
-            if response.is_success:
-                return response.json()
-        time.sleep(0.2)
-        return None
 
 
 class Desk:
@@ -146,19 +162,34 @@ def _until_done(job: Job) -> Iterator[None]:
         yield
 
 
-def unfinished_jobs() -> int:
-    jobs = (model._default_manager for model in apps.get_models() if issubclass(model, Job))
-    return sum(rows.filter(state__in=[Job.State.RUNNING, Job.State.FAILED]).count() for rows in jobs)
+def await_jobs(desks: Sequence[Desk], *, may_fail_with: Sequence[str] = ()) -> None:
+    """Wait for every case and job to end. A job may fail only with an error that has one of these words."""
+
+    def list_jobs(state: Job.State) -> list[Job]:
+        return [job for model in list_job_models() for job in model._default_manager.filter(state=state)]
+
+    deadline = time.monotonic() + 900
+    while [desk for desk in desks if not desk.attend()] or list_jobs(Job.State.RUNNING):
+        assert time.monotonic() < deadline, "A job did not finish."
+        time.sleep(0.3)
+    for job in list_jobs(Job.State.FAILED):
+        assert any(word in job.error for word in may_fail_with), f"{type(job).__name__} failed: {job.error}"
 
 
-def check_nothing_is_lost(agents: Agents) -> None:
+def count_events(events: QuerySet[Event]) -> Counter[tuple[str, str]]:
+    """Count how often each memory, by its handle, had each action done to it."""
+    done = events.filter(outcome=Event.Outcome.DONE).values_list("memories", "action")
+    return Counter((handle, action) for handles, action in done for handle in handles)
+
+
+def check_nothing_is_lost(*groups: Agents) -> None:
     stored = dict(StoredMemory.objects.values_list("public_id", "text"))
-    lost = [memory_id for memory_id, texts in agents.possible.items() if stored.get(memory_id) not in texts]
+    possible = {memory_id: texts for agents in groups for memory_id, texts in agents.possible.items()}
+    lost = [memory_id for memory_id, texts in possible.items() if stored.get(memory_id) not in texts]
     assert not lost, f"{len(lost)} acknowledged writes were lost."
     assert Sketch.objects.count() == len(stored), "A memory is missing from the search indexes."
     revisions = Counter(Revision.objects.values_list("handle", "action"))
-    named = Event.objects.values_list("memories", "action").iterator()
-    events = Counter((handle, action) for handles, action in named for handle in handles)
+    events = count_events(Event.objects.all())
     assert all(events[change] == times for change, times in revisions.items()), "A change has no event, or two."
     handles = {f"{project}.{key}" for project, key in StoredMemory.objects.values_list("project_id", "key")}
     assert handles <= {handle for handle, _ in revisions}, "A memory has no revision."

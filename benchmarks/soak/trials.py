@@ -14,17 +14,18 @@ from typing import Any
 
 from django.db import connection
 
-from benchmarks.bench import megabytes, processes
-from benchmarks.soak.ground import Cluster, filled, free_port
-from benchmarks.soak.load import Agents, Desk, check_nothing_is_lost, unfinished_jobs
+from benchmarks.bench import megabytes
+from benchmarks.soak.ground import Cluster, filled, find_pids, free_port
+from benchmarks.soak.load import ADD, SEARCH, Agents, Desk, await_jobs, check_nothing_is_lost
+from benchmarks.soak.tenants import TenantTrials
 from memadmin.core import limits
 from memadmin.tenants.models import Tenant
 from tests.live import Installation, Server, wait_for
 
 TENANT = "soak/bots/web"
-ADD, SEARCH = "/v3/memories/add/", "/v3/memories/search/"
 HEADROOM_BYTES = 200 << 20
 GROWTH_ALLOWED = 1.05
+ONE_SERVER = "SQLite has only one server."
 
 
 class Trials:
@@ -47,14 +48,14 @@ class Trials:
                     self.desk.take_on(300)
                 self._attend(dice.uniform(0.3, 2))
                 killed[victim := dice.choice(["web", "web", "worker", "worker", "all"])] += 1
-                for pid in _pids(server, "" if victim == "all" else f"server.{victim}"):
+                for pid in find_pids(server, "" if victim == "all" else f"server.{victim}"):
                     with suppress(ProcessLookupError):
                         os.kill(pid, signal.SIGKILL)
                 if victim == "all":
                     running.close()
                     server = running.enter_context(self._serve())
                 self._await_write()
-                wait_for(lambda server=server: _pids(server, "server.worker"), "the worker")
+                wait_for(lambda server=server: find_pids(server, "server.worker"), "the worker")
         assert set(answers) <= {"ok", "no answer"}, answers
         return f"{dict(killed)}. {self._aftermath()}"
 
@@ -71,6 +72,12 @@ class Trials:
         assert "ERROR" not in log, "The server logged an error."
         assert max(sizes[-3:]) <= GROWTH_ALLOWED * max(sizes[3:6]), f"Memory grew: {sizes}"
         return f"{answers['ok']:,} calls, all answered. Megabytes: {sizes}. {self._aftermath()}"
+
+    def tenants(self) -> str:
+        return TenantTrials(self.installation, self.cluster).mix(self.minutes) if self.cluster else ONE_SERVER
+
+    def freeze(self) -> str:
+        return TenantTrials(self.installation, self.cluster).freeze() if self.cluster else ONE_SERVER
 
     def disk(self) -> str:
         return self._outage(filled(self.installation.data_dir.parent), {"503 disk_full", "503 database_down"})
@@ -101,7 +108,7 @@ class Trials:
         times = {}
         with self._serve() as server, self.agents.client() as client:
             client.post(ADD, json={"messages": "Likes tea", "user_id": "bob"}).raise_for_status()
-            for pid in _pids(server, "server.web"):
+            for pid in find_pids(server, "server.web"):
                 cap = int(next(line for line in _status(pid) if line.startswith("VmData")).split()[1]) * 1024
                 resource.prlimit(pid, resource.RLIMIT_DATA, (cap + HEADROOM_BYTES,) * 2)
             for name, (path, body) in _past_the_limits().items():
@@ -128,10 +135,7 @@ class Trials:
 
     def _aftermath(self) -> str:
         with self._serve():
-            deadline = time.monotonic() + 900
-            while not self.desk.attend() or unfinished_jobs():
-                assert time.monotonic() < deadline, "A job did not finish."
-                time.sleep(0.3)
+            await_jobs([self.desk])
         check_nothing_is_lost(self.agents)
         self.installation.run("audit", "verify", TENANT.split("/")[0])
         return f"So far, {self.agents.acknowledged:,} acknowledged writes and {self.desk.ended} cases are whole."
@@ -154,13 +158,6 @@ class Trials:
     def _stopped(cluster: Cluster) -> Iterator[None]:
         cluster.crash()
         yield
-
-
-def _pids(server: Server, module: str) -> list[int]:
-    """Those of this server's own processes that run the module."""
-    with suppress(OSError):  # One ended just now.
-        return [int(each.name) for each in processes(server) if module in (each / "cmdline").read_text()]
-    return _pids(server, module)
 
 
 def _status(pid: int) -> list[str]:
