@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 LIVE, TRASHED = "live", "trashed"
 
+_numbers = count(100)  # No two models share a mark, since they may share a database.
+
 
 class Id(NamedTuple):
     """The same `user_id` in two apps is two people."""
@@ -55,15 +57,14 @@ class Model:
         self.erased: set[Id] = set()
         self.suspended: set[str] = set()
         self._marks: set[str] = set()
-        self._numbers = count(100)
 
     def mark(self):
-        self._marks.add(mark := f"zq{next(self._numbers)}x")
+        self._marks.add(mark := f"zq{next(_numbers)}x")
         return mark
 
     def card(self):
         """Return a new card number, spelled with spaces and with dots."""
-        digits = f"4242424242{next(self._numbers):05}"
+        digits = f"4242424242{next(_numbers):05}"
         doubled = (int(digit) * (2 - place % 2) for place, digit in enumerate(digits))
         digits += str(-sum(number // 10 + number % 10 for number in doubled) % 10)
         spellings = [between.join(digits[at : at + 4] for at in range(0, 16, 4)) for between in " ."]
