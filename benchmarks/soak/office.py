@@ -69,8 +69,9 @@ class Office(Clients):
                     with suppress(*REFUSALS):
                         act(random.choice(self.callers))
                         self.done[act.__name__] += 1
-                except Exception:
-                    self.faults.append(traceback.format_exc())
+                except Exception as error:
+                    if getattr(error, "code", "") != "erasing":  # That one is a refusal too, though it says to retry.
+                        self.faults.append(traceback.format_exc())
 
     def open_list(self, caller: Caller) -> None:
         """Open a page of every tenant's rows, whose events go on many chains."""

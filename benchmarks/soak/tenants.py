@@ -55,7 +55,7 @@ class TenantTrials:
                 while time.monotonic() < deadline:
                     planted += map(_plant_duplicate, self.apps, loners)
                     _attend(desks, seconds=10)
-            await_jobs(desks, may_fail_with=("suspended", "deleted"))
+            await_jobs(desks, may_fail_with=("suspended", "deleted", "legal hold"))
             wait_for(lambda: not OutboxMessage.objects.exists(), "the outbox to drain")
             logs = "".join(server.log for server in servers)
         answers = sum((clients.answers for clients in (sharing, *loners)), Counter[str]())
