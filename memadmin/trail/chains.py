@@ -1,6 +1,5 @@
 """Appends events to the audit log's hash chains, and verifies a chain."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +15,7 @@ from memadmin.core.db.pipelining import Statement, send_later
 from memadmin.core.db.sql import fetch_rows, insert_later
 from memadmin.core.signatures import hash_document
 from memadmin.trail.actions import Action
-from memadmin.trail.format import GENESIS
+from memadmin.trail.format import CODE, GENESIS
 from memadmin.trail.mentions import find_first_hidden
 from memadmin.trail.models import Chain, Event
 
@@ -24,8 +23,6 @@ INSTALLATION = "installation"
 
 Detail = str | int | bool | list[str] | None
 
-# No spaces and no "@": a sentence or an email address cannot reach the log by mistake.
-_CODE = re.compile(r"[A-Za-z0-9_.:#/-]{1,80}")
 _MOVE_HEAD_SQL = "UPDATE trail_chain SET length = %s, head = %s WHERE name = %s"
 
 
@@ -57,7 +54,7 @@ def draft_event(
     )
     for value in [event.actor, event.people, event.memories, *event.details.values()]:
         items = value if isinstance(value, list) else [value]
-        if not all(_CODE.fullmatch(str(item)) for item in items):
+        if not all(CODE.fullmatch(str(item)) for item in items):
             raise ValueError("The audit log takes only codes, counts and hashes.")
     return event
 

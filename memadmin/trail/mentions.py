@@ -1,7 +1,7 @@
 """Finds the events that name a person or a memory, by the index that the migration `compact_mentions` made.
 
-On PostgreSQL that is a GIN index. On SQLite it is a table of each reference's last characters, which a trigger fills,
-so a migration that rebuilds the events' table must make the trigger again.
+On PostgreSQL that is a GIN index. On SQLite it is an FTS5 index that a trigger fills, so a migration that
+rebuilds the events' table must make the trigger again.
 """
 
 import json
@@ -12,23 +12,25 @@ from django.db.models import Q
 from django.db.models.expressions import RawSQL
 
 from memadmin.core.db.sql import fetch_rows
+from memadmin.trail.format import CODE
 
 _MENTIONING_SQL = {
     "postgresql": "SELECT id FROM trail_event WHERE (people::jsonb || memories::jsonb) ?| %s::text[]",
-    # Two references can end alike, so the event itself has the last word.
-    "sqlite": """SELECT event_id FROM json_each(%s) AS ref
-        CROSS JOIN trail_mention_index ON ending = substr(ref.value, -8)
-        CROSS JOIN trail_event AS event ON event.id = event_id
+    # FTS5 ignores letter case, so the event itself has the last word.
+    "sqlite": """SELECT event.id FROM json_each(%s) AS ref
+        CROSS JOIN trail_mention_index(json_quote(ref.value)) AS entry
+        CROSS JOIN trail_event AS event ON event.id = entry.rowid
         WHERE instr(event.people || event.memories, json_quote(ref.value))""",
 }
 _FIRST_HIDDEN_SQL = """SELECT min(seq) FROM trail_event, json_tree(json_array(json(people), json(memories))) AS ref
     WHERE chain_id = %s AND seq > %s AND seq <= %s AND ref.type = 'text' AND NOT EXISTS (
-        SELECT 1 FROM trail_mention_index WHERE ending = substr(ref.atom, -8) AND event_id = trail_event.id)"""
+        SELECT 1 FROM trail_mention_index(json_quote(ref.atom)) AS entry WHERE entry.rowid = trail_event.id)"""
 
 
 def match_mentions(refs: Iterable[str]) -> Q:
     """Return the condition that an event names any of these digests or handles."""
-    wanted = json.dumps(list(refs)) if connection.vendor == "sqlite" else list(refs)
+    codes = [ref for ref in refs if CODE.fullmatch(ref)]  # No event has anything else, and FTS5 would parse it.
+    wanted = json.dumps(codes) if connection.vendor == "sqlite" else codes
     return Q(pk__in=RawSQL(_MENTIONING_SQL[connection.vendor], [wanted]))
 
 

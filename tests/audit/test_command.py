@@ -4,10 +4,10 @@ import json
 import pytest
 import rfc8785
 from django.core.management import CommandError
-from django.db import connection
 
 from memadmin.trail.models import Chain, Event
 from tests.factories import MemoryFactory
+from tests.trail.database import hide_from_filters
 
 
 @pytest.fixture
@@ -22,8 +22,8 @@ def remove(events):
 
 
 def hide(events):
-    with connection.cursor() as cursor:
-        cursor.executemany("DELETE FROM trail_mention_index WHERE event_id = %s", list(events.values_list("pk")))
+    for event in events:
+        hide_from_filters(event)
 
 
 def test_an_empty_installation_verifies_and_exports(run):

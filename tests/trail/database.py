@@ -24,3 +24,9 @@ def no_room_for_events():
         return execute(sql, *rest)
 
     return connection.execute_wrapper(refuse)
+
+
+def hide_from_filters(event):
+    """Take an event's people out of SQLite's index, as someone with the file could."""
+    sql = "INSERT INTO trail_mention_index (trail_mention_index, rowid, people) VALUES ('delete', %s, %s)"
+    connection.cursor().execute(sql, [event.pk, " ".join(event.people)])

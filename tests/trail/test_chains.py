@@ -11,6 +11,7 @@ from memadmin.trail.actions import Action
 from memadmin.trail.chains import ChainVerdict
 from memadmin.trail.mentions import match_mentions
 from memadmin.trail.models import GENESIS, Chain, Event
+from tests.trail.database import hide_from_filters
 
 CHAIN = "app:7"
 
@@ -103,7 +104,7 @@ def test_events_past_the_head_are_found(events):
 
 
 @pytest.mark.sql
-def test_an_event_is_found_by_each_reference_and_not_by_one_that_ends_alike():
+def test_an_event_is_found_by_each_reference_and_not_by_one_that_is_alike():
     first, second = append(people=["a-12345678"], memories=["1.x"]), append(people=["b-12345678"], memories=[])
 
     def find(*refs):
@@ -111,12 +112,12 @@ def test_an_event_is_found_by_each_reference_and_not_by_one_that_ends_alike():
 
     assert find("a-12345678") == find("1.x") == find("1.x", "a-12345678") == [first]
     assert find("b-12345678", "1.x") == [first, second]
-    assert find() == find("12345678") == find('"') == []
+    assert find() == find("12345678") == find("1.X") == find('"') == []
 
 
 @pytest.mark.sqlite
 def test_an_event_hidden_from_the_filters_is_found(events):
-    connection.cursor().execute("DELETE FROM trail_mention_index WHERE ending = 'p1' AND event_id = %s", [events[1].pk])
+    hide_from_filters(events[1])
     verdict = chains.verify_chain(CHAIN)
     assert (verdict.whole, "hidden" in verdict.fault) == (1, True)
 

@@ -16,9 +16,10 @@ from memadmin.api.inputs import ArgumentsIn, Id, IsBatch, Label, OptionsIn, clea
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.backends import filters
 from memadmin.core import limits, validation
-from memadmin.core.errors import Invalid
+from memadmin.core.errors import Invalid, NotFound
 from memadmin.memories import agent_memories
 from memadmin.memories.read.scopes import OWNER_FIELDS
+from memadmin.memories.stores import NO_SUCH_MEMORY
 from memadmin.memories.write.trash import DeleteCounts
 from memadmin.tenants import suspension
 
@@ -103,6 +104,8 @@ def delete_memory(request: AgentRequest, memory_id: str, deletion: Query[DeleteO
     linked = agent_memories.find_replaced(request.access, memory) if deletion.delete_linked else []
     # Oldest first: if Mem0 fails part-way, the same call finds what is left of the chain.
     counts = agent_memories.delete(request.access, [*reversed(linked), memory])
+    if not counts.count:  # Another call deleted it after it was read.
+        raise NotFound(NO_SUCH_MEMORY)
     answer = serializers.dump_removal(counts, "Memory deleted.")
     if deletion.delete_linked:
         answer["cascade_count"] = len(linked)

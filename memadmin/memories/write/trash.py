@@ -47,6 +47,8 @@ def delete_memory(access: Access, handle: str, *, reason: Reason = NO_REASON) ->
     stores = Stores(access)
     memory = stores.get(handle, Permission.DELETE)
     [outcome] = commit(stores, Act(Action.MEMORY_DELETED, reason), [Remove(memory)])
+    if outcome.status is Status.STALE:  # Someone else deleted it after it was read.
+        raise NotFound(NO_SUCH_MEMORY)
     if reason.retract:
         hooks.run_follow_ups([memory.handle])
     return outcome

@@ -6,14 +6,14 @@ from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 STATEMENTS = {
     "sqlite": [
-        """CREATE TABLE trail_mention_index (
-            ending TEXT NOT NULL, event_id INTEGER NOT NULL, PRIMARY KEY (ending, event_id)) WITHOUT ROWID""",
+        """CREATE VIRTUAL TABLE trail_mention_index USING fts5(
+            people, memories, content=trail_event, content_rowid=id,
+            tokenize="ascii tokenchars '_.:#/-'", detail=none, columnsize=0)""",
         # From the old table, so that an event that was hidden from it is still found to be.
-        "INSERT OR IGNORE INTO trail_mention_index SELECT substr(ref, -8), event_id FROM trail_mention ORDER BY 1, 2",
+        """INSERT INTO trail_mention_index (rowid, people)
+            SELECT event_id, group_concat(ref, ' ') FROM trail_mention GROUP BY event_id ORDER BY event_id""",
         """CREATE TRIGGER trail_event_added AFTER INSERT ON trail_event BEGIN
-            INSERT OR IGNORE INTO trail_mention_index
-            SELECT substr(value, -8), new.id FROM json_each(new.people)
-            UNION SELECT substr(value, -8), new.id FROM json_each(new.memories); END""",
+            INSERT INTO trail_mention_index (rowid, people, memories) VALUES (new.id, new.people, new.memories); END""",
     ],
     # With `fastupdate`, one append in thousands would do the work of all before it, while its chain is locked.
     "postgresql": [
