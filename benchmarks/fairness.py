@@ -48,10 +48,11 @@ def neighbours(bench: Bench) -> Iterator[Row]:
     for database in bench.databases:
         with _serve_platform(bench, database, size) as platform:
             _watch(bench, platform, lambda: time.sleep(SECONDS / 4))  # A warm-up.
-            acts = {"an erasure": "erase", "an import": "import_file", "a bulk delete": "bulk_delete", "a flood": ""}
+            settle(platform.busy.server)
+            quiet, _ = _watch(bench, platform, lambda: time.sleep(SECONDS))
+            # The import comes last, since the review queue then scans the whole project.
+            acts = {"a flood": "", "an erasure": "erase", "a bulk delete": "bulk_delete", "an import": "import_file"}
             for what, act in acts.items():
-                settle(platform.busy.server)
-                quiet, _ = _watch(bench, platform, lambda: time.sleep(SECONDS))
                 with _prepare_act(bench, platform, act) as run:
                     busy, errors = _watch(bench, platform, run)
                 assert not errors, f"During {what} on {database}, other tenants got {dict(errors)}."
