@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 
 def flood(url: str, key: str, clients: int, seconds: float) -> Counter[int]:
-    body = json.dumps({"query": "What do they like?", "filters": {"agent_id": "bot-0"}, "top_k": 1000})
+    filters = {"agent_id": "bot-0", "user_id": "*"}
+    body = json.dumps({"query": "What do they like?", "filters": filters, "top_k": 1000})
     headers = {"Authorization": f"Token {key}", "Content-Type": "application/json"}
     deadline = time.monotonic() + seconds
 
@@ -20,7 +21,8 @@ def flood(url: str, key: str, clients: int, seconds: float) -> Counter[int]:
         while time.monotonic() < deadline:
             connection.request("POST", "/v3/memories/search/", body, headers)
             response = connection.getresponse()
-            response.read()
+            answer = response.read()
+            assert response.status != 200 or answer.count(b'"score"') >= 1000, "The search found too little."
             statuses[response.status] += 1
         return statuses
 

@@ -97,12 +97,12 @@ def _scale(bench: Bench, database: str, small: Site, large: Site) -> Iterator[Ro
     agent, step = corpus.agent(large.size // 2), 13
     ours, theirs = p95s(
         bench.asks(large.size)[::3],
-        lambda ask: large.search(ask[0], agent_id=agent),
+        lambda ask: large.search(ask[0], agent_id=agent, user_id="*"),
         lambda ask: large.search(ask[0], user_id=ask[1]),
     )
     what = f"One scope of {min(large.size, corpus.DISTINCT):,}, {database}"
     yield Row(what, ours, "one of 250", theirs, "ms", at_most=10)
-    found = [{hit["id"] for hit in large.search(text, agent_id=agent)} for text in bench.questions[::step]]
+    found = [{hit["id"] for hit in large.search(text, agent_id=agent, user_id="*")} for text in bench.questions[::step]]
     exact = peer(bench, "exact_top", agent, step, site=large)
     shared = np.mean([len(some.intersection(best)) for some, best in zip(found, exact, strict=True)])
     yield Row(what, shared, "an exact scan", np.mean([*map(len, exact)]), "of its top 10", at_least=0.95)
