@@ -15,6 +15,7 @@ from memadmin.backends.filters import Condition, Field, Filter, Not, Op, all_of,
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import Permission
+from memadmin.core.db.sql import fetch_rows
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.memories.models import Revision, Trashed
 from memadmin.memories.traces import participants
@@ -29,6 +30,8 @@ M = TypeVar("M", bound=Model)
 
 ARRIVALS = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED)
 _NO_ROWS = Q(pk__in=[])
+_ANY_ERASURE_SQL = """SELECT EXISTS (SELECT 1 FROM people_marker WHERE erasing OR unserved)
+    OR EXISTS (SELECT 1 FROM tenants_tenant WHERE closed_at IS NOT NULL AND deleted_at IS NULL)"""
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,16 +159,21 @@ class HiddenData:
         return match_refs([participants.make_run_ref(person.project_id, compose(run)) for run in run_ids if run])
 
     @cached_property
-    def _people(self) -> dict[str, _HiddenPerson]:
-        """Return the hidden people by digest. An erasure, and all that prepares one, sees everybody."""
-        tenants = self._tenants
+    def _may_hide(self) -> bool:
+        """Tell cheaply whether to look any further. An erasure, and all that prepares one, sees everybody."""
         if self._permission is Permission.PRIVACY:
+            return False
+        if self._tenants.access.is_key:
+            return any(project.may_have_erasures for project in self._tenants.projects.values())
+        [(found,)] = fetch_rows(_ANY_ERASURE_SQL, [])
+        return bool(found)
+
+    @cached_property
+    def _people(self) -> dict[str, _HiddenPerson]:
+        """Return the hidden people by digest."""
+        if not self._may_hide:
             return {}
-        if tenants.access.is_key:
-            projects = tenants.projects.values()
-            if not any(project.may_have_erasures for project in projects):
-                return {}
-        rows = Suppression.objects.filter(HIDES_DATA, in_scopes(tenants.scopes)).annotate(
+        rows = Suppression.objects.filter(HIDES_DATA, in_scopes(self._tenants.scopes)).annotate(
             user_id=Subquery(Person.objects.filter(digest=OuterRef("digest")).values("user_id")),
             has_returned=Exists(_select_new_arrivals().filter(person=OuterRef("digest"))),
         )
@@ -189,7 +197,7 @@ class HiddenData:
     @cached_property
     def _closing(self) -> list[Tenant]:
         """Return the projects and apps that are being deleted. A key's scopes leave them out already."""
-        if self._permission is Permission.PRIVACY or self._tenants.access.is_key:
+        if self._tenants.access.is_key or not self._may_hide:
             return []
         closed = Tenant.objects.filter(closed_at__isnull=False, deleted_at=None).values("pk")
         found = Tenant.objects.filter(Q(pk__in=closed) | Q(parent__in=closed), parent__isnull=False, deleted_at=None)

@@ -36,9 +36,11 @@ def build_switcher(request: StaffRequest, section: SidebarSection | None) -> Swi
     has_more = len(tenants) > SWITCHER_SIZE
     tenants = tenants[:SWITCHER_SIZE]
     if has_more and request.tenant:
-        nearby = select_accessible_tenants(access.within(request.tenant.org.parts))
+        org = request.tenant.org
+        if any(tenant.org != org for tenant in tenants):
+            tenants = search.list_first(select_accessible_tenants(access.within(org.parts)), SWITCHER_SIZE)
         chosen = (tenant for tenant in request.tenant.lineage if _may_see(request, tenant))
-        tenants = sorted({*search.list_first(nearby, SWITCHER_SIZE), *chosen}, key=get_parts)
+        tenants = sorted({*tenants, *chosen}, key=get_parts)
     paths = set(access.paths())
     everything = [None] if len(paths) > 1 or () in paths else []
     return Switcher(build_rows(request, section, [*everything, *tenants]), has_more, section)

@@ -102,6 +102,10 @@ class PersonDossier:
     traces: list[staff_reads.TraceEntry]  # The latest, on the first page of the whole timeline.
 
     @property
+    def shown_aliases(self) -> list[Person]:
+        return [alias for alias in self.aliases if not alias.spelling_of_id]
+
+    @property
     def moments(self) -> list[tuple[datetime, DisplayedMemory | None, staff_reads.TraceEntry | None]]:
         """Return the timeline's memories and traces, newest first."""
         rows = [(row.memory.created_at, row, None) for row in self.timeline.rows]
@@ -210,18 +214,20 @@ def get_person(access: Access, digest: str, purpose: Permission = Permission.REA
 def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> PersonDossier:
     """Return all that is remembered about a person. `where` narrows only the timeline."""
     all_stores = Stores(access)
-    person = _get_shown_person(all_stores, digest)
+    person = directory.get_person(all_stores, digest)
     # Only their own project is asked, so that another's failure does not show on their page.
     stores = Stores(access.within(all_stores.projects[person.project_id].parts), brief=True)
+    _require_shown(stores, person)
     family = directory.include_aliases([person])
     traces, trace_count = staff_reads.list_latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
     by_person = search.build_people_filter(family)
     policy = stores.masking_policy
-    in_timeline = all_of(by_person, policy.narrow_to_readable(where))
+    narrowing = policy.narrow_to_readable(where)
+    in_timeline = all_of(by_person, narrowing)
     memories, next_cursor = search.read_page(stores, in_timeline, cursor)
     audit_events.record(stores, Action.PERSON_VIEWED, memories, [person])
     total = stores.count(by_person)
-    timeline_total = stores.count(in_timeline)
+    timeline_total = total if narrowing == EVERYTHING else stores.count(in_timeline)
     agents = _merge_groups(stores, by_person, Field.AGENT_ID, lambda group: compose(group.value))
     runs = _merge_groups(stores, by_person, Field.RUN_ID, lambda group: compose(group.value))
     unconfirmed = pending.count_pending(stores, person=person.digest)
@@ -262,9 +268,13 @@ def _search_people(stores: Stores, text: str) -> QuerySet[Person]:
 
 def _get_shown_person(stores: Stores, digest: str) -> Person:
     person = directory.get_person(stores, digest)
+    _require_shown(stores, person)
+    return person
+
+
+def _require_shown(stores: Stores, person: Person) -> None:
     if stores.hidden.includes_person(person):
         raise NotFound("This person is being erased, so nothing about them is shown.")
-    return person
 
 
 def _search_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:

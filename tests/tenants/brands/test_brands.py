@@ -16,7 +16,7 @@ from PIL import Image, PngImagePlugin
 
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Invalid
-from memadmin.site import context_processors
+from memadmin.site import sections
 from memadmin.tenants.brands import appearance, colours, images
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Staff, Tenant
@@ -168,9 +168,7 @@ def test_contrast_is_wcags():
 @pytest.mark.sweep
 def test_a_partners_pages_carry_its_brand_and_never_ours(sign_in, globex, host):
     memory, admin = MemoryFactory(tenant=globex), on_host(sign_in("admin", globex), host)
-    routes = {each.route for section in context_processors.SECTIONS for each in (section, *section.tabs)} - {
-        "evidence:evidence"
-    }
+    routes = {each.route for section in sections.SECTIONS for each in (section, *section.tabs)} - {"evidence:evidence"}
     addresses = [*map(url, routes), url("security"), url("memory", memory.handle), url("memory", "0.0"), "/nowhere"]
     for address in [*addresses, url("receipt", receipt_without_clean_up(globex).pk)]:
         text = admin.get(address, follow=True).text
