@@ -17,7 +17,8 @@ FILL = "import django; django.setup(); from tests.many_tenants import add_orgs; 
 def platform(tmp_path_factory):
     installation = Installation(tmp_path_factory.mktemp("platform"))
     installation.run("staff", "add", "operator@example.com", "--role", "operator")
-    subprocess.run([sys.executable, "-c", FILL], env=installation.env, check=True)
+    env = installation.env | {"DJANGO_SETTINGS_MODULE": "memadmin.settings", "MEMADMIN_EMBEDDING_MODEL": ""}
+    subprocess.run([sys.executable, "-c", FILL], env=env, check=True)
     with installation.serve() as server:
         installation.url = server.url
         yield installation

@@ -62,6 +62,21 @@ def test_migrating_keeps_every_stored_value(folder):
     before["django_content_type"] = [row for row in before["django_content_type"] if row["id"] not in gone]
     before["auth_permission"] = [row for row in before["auth_permission"] if row["content_type_id"] not in gone]
     before["django_migrations"] = [row for row in before["django_migrations"] if row["app"] != "account"]
+    # The database indexes mentions itself.
+    mentions = before.pop("trail_mention")
+    assert mentions
+    for mention in mentions:
+        found = databases.query(
+            folder / databases.FILE, f"SELECT rowid FROM trail_mention_index('\"{mention['ref']}\"')"
+        )
+        assert (mention["event_id"],) in found
+    # What lay past the review queue's bookmark is in the outbox.
+    last = {row["table"]: row["last"] for row in before.pop("insights_bookmark")}
+    unreviewed = {row["handle"] for table in last for row in before[table] if row["id"] > last[table]}
+    assert unreviewed <= {ref for message in after["core_outboxmessage"] for ref in json.loads(message["refs"])}
+    # These only pointed to jobs, which a worker queues from their own rows.
+    tasks = before.pop("django_tasks_database_dbtaskresult")
+    assert {row["task_path"] for row in tasks} == {"memadmin.core.jobs.run_job"}
 
     changed = [
         (table, row)

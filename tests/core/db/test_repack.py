@@ -1,3 +1,4 @@
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import psycopg
@@ -160,7 +161,7 @@ def test_an_exclusive_lock_is_given_up_and_asked_for_again_so_that_nobody_queues
         )
         other.execute("COMMIT")
 
-    monkeypatch.setattr(waits.time, "sleep", pause)
+    monkeypatch.setattr(waits, "time", SimpleNamespace(sleep=pause, monotonic=waits.time.monotonic))
     waits.execute_exclusively("VACUUM (FULL) note", 20)
     assert waiters == [(0,)]
 
