@@ -1,12 +1,15 @@
 import gc
 import io
 import os
+import sys
+from unittest import mock
 
 import hypothesis
 import pytest
 from django.contrib.contenttypes.management import create_contenttypes
 from django.core.cache import cache
 from django.core.management import call_command
+from django.db.models import QuerySet
 from django.db.models.signals import post_migrate
 from django.test import Client
 
@@ -17,6 +20,7 @@ from memadmin.backends.local.approximate_index import sqlite
 from memadmin.backends.remote import writes
 from memadmin.core import outbound
 from memadmin.core.access import COMMAND
+from memadmin.core.db import locking
 from memadmin.core.db.timeouts import Timeouts, use_timeouts
 from memadmin.memories.traces import recorder
 from memadmin.tenants import connections
@@ -56,6 +60,20 @@ def _fresh_cache():
     activity.buffer.drain()
     recorder.buffer.drain()
     sqlite.clear_cache()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _row_locks_need_a_transaction():
+    """PostgreSQL refuses a row lock outside a transaction. SQLite, and a test's own transaction, would hide that."""
+    select_for_update = QuerySet.select_for_update
+
+    def checked(rows, *args, **kwargs):
+        is_ours = sys._getframe(1).f_globals["__name__"].startswith("memadmin.")
+        assert locking._state.current or not is_ours, "Lock rows inside `locked`."
+        return select_for_update(rows, *args, **kwargs)
+
+    with mock.patch.object(QuerySet, "select_for_update", checked):
+        yield
 
 
 @pytest.fixture

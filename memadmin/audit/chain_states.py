@@ -10,6 +10,7 @@ from memadmin.audit.log import AuditLog
 from memadmin.audit.models import ChainCheck
 from memadmin.audit.verification import ChainState
 from memadmin.core.access import Access, Permission
+from memadmin.core.web.pagination import PAGE_SIZE
 from memadmin.tenants.models import Tenant, build_chain_name
 from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.trail.chains import INSTALLATION
@@ -52,8 +53,9 @@ def list_states(access: Access, tenants: list[Tenant], *, first_page: bool) -> l
 
 
 def _list_broken(log: AuditLog) -> list[ChainState]:
-    names = ChainCheck.objects.filter(log.match_chains("chain")).exclude(fault="").values_list("chain", flat=True)
-    return _load_states(log.find_tenants(sorted(names)))
+    """Return the first few broken chains. Any others are marked where their tenants are listed."""
+    broken = ChainCheck.objects.filter(log.match_chains("chain")).exclude(fault="").order_by("chain")
+    return _load_states(log.find_tenants(list(broken.values_list("chain", flat=True)[:PAGE_SIZE])))
 
 
 def _load_states(chains: Mapping[str, Tenant | None]) -> list[ChainState]:

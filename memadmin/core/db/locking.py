@@ -72,15 +72,15 @@ def locked(*paths: LockPath, reads: Iterable[Statement] = ()) -> Iterator[None]:
         try:
             with read_ahead(reads):
                 yield
+            if transaction.get_rollback():
+                return
+            if outer:
+                outer.paths = inner.paths
+                outer.deferred += inner.deferred
+            else:
+                _write_deferred(inner)
         finally:
             _state.current = outer
-        if transaction.get_rollback():
-            return
-        if outer:
-            outer.paths = inner.paths
-            outer.deferred += inner.deferred
-        else:
-            _write_deferred(inner)
 
 
 def require_locked(*paths: LockPath) -> None:
@@ -105,11 +105,13 @@ def write_last(write: Callable[[list[T]], None], items: Iterable[T], *, rank: in
 
 
 def _write_deferred(finished: _Transaction) -> None:
-    items_by_writer: dict[_Writer, list[Any]] = defaultdict(list)
-    for _, write, items in sorted(finished.deferred, key=itemgetter(0)):
-        items_by_writer[write] += items
-    for write, items in items_by_writer.items():
-        write(items)
+    while finished.deferred:  # A writer may defer more.
+        items_by_writer: dict[_Writer, list[Any]] = defaultdict(list)
+        for _, write, items in sorted(finished.deferred, key=itemgetter(0)):
+            items_by_writer[write] += items
+        finished.deferred = []
+        for write, items in items_by_writer.items():
+            write(items)
 
 
 def _take_locks(paths: Iterable[LockPath]) -> frozenset[LockPath]:

@@ -1,6 +1,7 @@
 """Brings a request to a stage."""
 
 from memadmin.core.access import COMMAND
+from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.people import directory, suppression
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs, receipts
@@ -57,5 +58,7 @@ def act(client, request, name, **data):
 
 def stop_remembering(people, *, stop=True):
     """What a request of that kind ends in, without the request."""
-    suppression.update_suppressions(family := directory.include_aliases(people))
+    family = directory.include_aliases(people)
+    with locked(EVERYTHING):
+        suppression.update_suppressions(family)
     opt_outs.set_stopped(COMMAND, [person.digest for person in family], stop=stop)
