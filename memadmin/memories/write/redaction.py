@@ -139,7 +139,9 @@ def _find_targets_by_marks(
         marked.occur_in(value)
         return value
 
-    _rewrite_history(memory.handle, collect_terms)  # A term may be only in a revision, or in a source message.
+    # A term may be only in a revision, or in a source message.
+    with locked(*stores.list_lock_paths([memory])):
+        _rewrite_history(memory.handle, collect_terms)
     return targets
 
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from memadmin.backends import words
 from memadmin.core.access import COMMAND
+from memadmin.core.db.locking import locked
 from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.review import detection, queue
@@ -115,7 +116,8 @@ def test_a_correction_of_a_memory_that_retention_later_removed_stays(api, migrat
 
 
 def test_nothing_is_stored_for_someone_who_has_asked_not_to_be_remembered(blocked, migrate):
-    suppression.update_suppressions(Person.objects.all(), stopped_at=timezone.now())
+    with locked():
+        suppression.update_suppressions(Person.objects.all(), stopped_at=timezone.now())
     migrate()
     run_periodic_task()
     assert texts() == []

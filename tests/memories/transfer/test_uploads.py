@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from memadmin.core import limits
 from memadmin.core.access import COMMAND
+from memadmin.core.db.locking import locked
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload, upload_storage
 from memadmin.people import directory, suppression
@@ -57,7 +58,10 @@ def test_bad_rows_are_listed_and_must_be_skipped_on_purpose(admin):
 
 
 def test_the_preview_names_the_rows_of_an_erased_person_and_shows_none_of_them(admin, app):
-    suppression.update_suppressions([directory.draft_person(app.project.pk, "web", "bob")], erased_at=timezone.now())
+    with locked():
+        suppression.update_suppressions(
+            [directory.draft_person(app.project.pk, "web", "bob")], erased_at=timezone.now()
+        )
     preview, _ = send(admin, SHEET + "Keeps a quokka;bob\nHad a wombat;bob\n")
     assert all(words in preview.text for words in ("Import 1 row into", "2 rows will be refused", "s 3, 4."))
     assert "quokka" not in preview.text
