@@ -26,6 +26,7 @@ from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access
+from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
 ADD, SEARCH = "/v3/memories/add/", "/v3/memories/search/"
@@ -190,6 +191,11 @@ def check_nothing_is_lost(*groups: Agents) -> None:
     assert Sketch.objects.count() == len(stored), "A memory is missing from the search indexes."
     revisions = Counter(Revision.objects.values_list("handle", "action"))
     events = count_events(Event.objects.all())
-    assert all(events[change] == times for change, times in revisions.items()), "A change has no event, or two."
+    # A further redaction that finds its terms only in a memory's history has an event, and makes no revision.
+    for change in revisions:
+        if change[1] == Action.MEMORY_REDACTED:
+            events[change] = min(events[change], revisions[change])
+    unmatched = {change: (times, events[change]) for change, times in revisions.items() if events[change] != times}
+    assert not unmatched, f"These changes have different numbers of revisions and events: {unmatched}"
     handles = {f"{project}.{key}" for project, key in StoredMemory.objects.values_list("project_id", "key")}
     assert handles <= {handle for handle, _ in revisions}, "A memory has no revision."
