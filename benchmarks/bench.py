@@ -47,8 +47,9 @@ class Site:
         headers = {"Authorization": f"Token {self.key}", "Content-Type": "application/json"}
         return json.loads(self._send(connection or self.connection, "POST", path, json.dumps(body).encode(), headers))
 
-    def search(self, query: str, **filters: str) -> list[dict[str, Any]]:
-        return self.post("/v3/memories/search/", {"query": query, "filters": filters, "top_k": 10})["results"]
+    def search(self, query: str, options: dict[str, Any] | None = None, **filters: str) -> list[dict[str, Any]]:
+        body = {"query": query, "filters": filters, "top_k": 10, **(options or {})}
+        return self.post("/v3/memories/search/", body)["results"]
 
     def page(self, path: str) -> str:
         return self._send(self.connection, "GET", path, None, {"Cookie": self.cookie}).decode()

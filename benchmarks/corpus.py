@@ -2,12 +2,15 @@
 
 import json
 import random
+from functools import cache as cached
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from memadmin.backends.embedder import Embedder, download_model, get_embedder
+from memadmin.backends.inference import catalogue, model_files
+from memadmin.backends.inference.downloads import download_model
+from memadmin.backends.inference.embedders import Embedder, LocalEmbedder
 
 DISTINCT = 100_000
 A_PERSON = 250
@@ -27,19 +30,19 @@ def texts(folder: Path, count: int, *, seed: int = 1) -> list[str]:
     return list(made)
 
 
-def embedder() -> Embedder:
-    download_model()
-    model = get_embedder()
-    assert model, "There is no embedding model."
-    return model
+@cached
+def embedder(name: str = catalogue.MULTILINGUAL) -> Embedder:
+    """The model that a new installation gets, unless another is named."""
+    files = download_model(name) and model_files.find_files(name)
+    assert files, f"The model {name} could not be downloaded."
+    return LocalEmbedder(files)
 
 
 def vectors(some: list[str], cache: Path) -> np.ndarray:
     """The real model's vectors of the first texts. They are kept, since 100,000 take minutes."""
     known = list(np.load(cache)) if cache.exists() else []
     if len(known) < len(some):
-        model = embedder()
-        known += [np.frombuffer(model.pack(text), np.int8) for text in some[len(known) :]]
+        known += [np.frombuffer(embedder().pack([text])[0].vector, np.int8) for text in some[len(known) :]]
         np.save(cache, np.array(known))
     return np.array(known[: len(some)])
 

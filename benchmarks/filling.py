@@ -62,8 +62,8 @@ def fill(path: str, size: int, folder: Path, cache: Path) -> None:
                 updated_at=at,
             )
             row = to_stored_memory(memory)
-            row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.name
-            made += [row, quantization.build_sketch(row), *to_facets(row, memory)]
+            row.pk, row.vector, row.vector_model = n + 1, vectors[n % len(texts)].tobytes(), embedder.label
+            made += [row, *quantization.build_sketches(row), *to_facets(row, memory)]
             made += history(memory, people[user_id].digest, tip, last_event + 1 + n)
         with locked():
             for model in (Person, StoredMemory, Sketch, Facet, Revision, Event):

@@ -14,6 +14,8 @@ from benchmarks import corpus
 from benchmarks.bench import SMALL, TENANT, Bench, Site, evict, megabytes, p95s, script, settle, timings
 from benchmarks.pages import addresses
 from benchmarks.results import Row
+from memadmin.backends.inference import catalogue
+from memadmin.backends.inference.downloads import download_model
 from tests.live import Installation
 
 WITH_MEM0 = ("uv", "run", "--quiet", "--with", "mem0ai==2.2.1", "--with", "psycopg[pool]", "python")
@@ -27,22 +29,31 @@ def peer(bench: Bench, name: str, *args: object, site: Site | None = None) -> An
 
 def retrieval(bench: Bench) -> Iterator[Row]:
     [memories], questions = bench.data.glob("*memories.jsonl"), corpus.read(bench.data, "questions")
+
+    def rank(**options: Any) -> list[float]:
+        found = [(asked, site.search(asked["question"], user_id=asked["user_id"], **options)) for asked in questions]
+        return [
+            next((rank for rank, hit in enumerate(hits, 1) if hit["metadata"]["ref"] in asked["relevant"]), np.inf)
+            for asked, hits in found
+        ]
+
+    assert corpus.embedder()
+    assert download_model(catalogue.RERANKER)
     with bench.site("SQLite", 0) as site:
+        site.installation.run("shell", "--command", "SearchSettings.objects.create(pk=1, reranks=True)")
         site.installation.run("import", TENANT, memories)
-        found = [(asked, site.search(asked["question"], user_id=asked["user_id"])) for asked in questions]
-    ranks = [
-        next((rank for rank, hit in enumerate(hits, 1) if hit["metadata"]["ref"] in asked["relevant"]), np.inf)
-        for asked, hits in found
-    ]
-    yield Row("Retrieval, hit@10", 100 * np.isfinite(ranks).mean(), "the aim", 86, "%", at_least=1)
+        ranks = rank()
+        reranked = rank(options={"rerank": True})
+    yield Row("Retrieval, hit@10", 100 * np.isfinite(ranks).mean(), "the aim", 88, "%", at_least=1)
     yield Row("Retrieval, MRR@10", 100 * np.reciprocal(ranks, dtype=float).mean(), "the aim", 66, "%", at_least=1)
+    yield Row("Reranked, MRR@10", 100 * np.reciprocal(reranked, dtype=float).mean(), "the aim", 73, "%", at_least=1)
 
 
 def search(bench: Bench) -> Iterator[Row]:
     with bench.site("SQLite", 2500) as site:
         [ours] = p95s(bench.asks(site.size), lambda ask: site.search(ask[0], user_id=ask[1]))
     what = "Search at 2,500, SQLite"
-    yield Row(what, ours, "mem0ai, Qdrant", peer(bench, "mem0_search", 2500)[0][0], "ms")
+    yield Row(what, ours, "mem0ai, Qdrant", peer(bench, "mem0_search", 2500)[0][0], "ms", at_most=1 / 3)
     yield Row(what, ours, "the floor", peer(bench, "floor", 2500), "ms", at_most=3)
     if bench.postgresql:
         with bench.site("PostgreSQL", min(corpus.DISTINCT, bench.largest)) as site:
@@ -150,4 +161,4 @@ def serving(bench: Bench) -> Iterator[Row]:
             site.search(question, user_id=person)
         settle(site.server)
         used = megabytes(site.server)
-    yield Row(f"Memory at {site.size:,}, all processes", used, "the budget", 600, "MB", at_most=1)
+    yield Row(f"Memory at {site.size:,}, all processes", used, "the budget", 900, "MB", at_most=1)

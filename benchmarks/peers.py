@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.bench import Bench, p95s
-from memadmin.backends.embedder import Embedder, get_embedder, unpack_vectors
+from memadmin.backends.inference.vectors import unpack_vectors
 from memadmin.core.db.chunks import chunks
 
 DIMENSIONS = 384
@@ -39,7 +39,7 @@ def mem0(scratch: str, url: str) -> Any:
             "history_db_path": f"{scratch}/history.db",
         }
     )
-    memory.embedding_model = SimpleNamespace(embed=lambda text, *_, **__: get_embedder().embed(text).tolist())
+    memory.embedding_model = SimpleNamespace(embed=lambda text, *_, **__: corpus.embedder().embed([text])[0].tolist())
     memory.vector_store.keyword_search = lambda **_: None  # Vectors only, which is its fastest.
     return memory
 
@@ -86,11 +86,8 @@ def mem0_adds(bench: Bench, scratch: str, count: str) -> float:
 
 
 def floor(bench: Bench, scratch: str, size: str) -> float:
-    """The full-size model, and a person's vectors read from SQLite and scanned with numpy."""
-    from huggingface_hub import hf_hub_download
-
-    files = (hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for name in ("onnx/model.onnx", "tokenizer.json"))
-    embedder, database = Embedder("floor", *map(Path, files)), sqlite3.connect(f"{scratch}/floor.db")
+    """The model, and a person's vectors read from SQLite and scanned with numpy."""
+    embedder, database = corpus.embedder(), sqlite3.connect(f"{scratch}/floor.db")
     texts = corpus.texts(bench.data, int(size))
     vectors = unpack_vectors([each.tobytes() for each in corpus.vectors(texts, bench.work / "vectors.npy")], DIMENSIONS)
     database.executescript("CREATE TABLE m (person, text, vector); CREATE INDEX by_person ON m (person)")
@@ -100,16 +97,16 @@ def floor(bench: Bench, scratch: str, size: str) -> float:
     def search(ask: tuple[str, str]) -> list[str]:
         found = database.execute("SELECT text, vector FROM m WHERE person = ?", ask[1:]).fetchall()
         matrix = np.frombuffer(b"".join(vector for _, vector in found), np.float32).reshape(len(found), -1)
-        return [found[place][0] for place in np.argsort(-(matrix @ embedder.embed(ask[0])))[:10]]
+        return [found[place][0] for place in np.argsort(-(matrix @ embedder.embed(ask[:1])[0]))[:10]]
 
     return p95s(bench.asks(len(texts)), search)[0]
 
 
 def embedding(bench: Bench, scratch: str, count: str) -> float:
-    embedder, texts = get_embedder(), corpus.texts(bench.data, int(count))
+    embedder, texts = corpus.embedder(), corpus.texts(bench.data, int(count))
     started = time.perf_counter()
     for text in texts:
-        embedder.pack(text)
+        embedder.pack([text])
     return len(texts) / (time.perf_counter() - started)
 
 

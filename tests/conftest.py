@@ -13,9 +13,9 @@ from django.db.models import QuerySet
 from django.db.models.signals import post_migrate
 from django.test import Client
 
-from memadmin import settings as real_settings
 from memadmin.agents.usage import activity
-from memadmin.backends.embedder import download_model
+from memadmin.backends.inference import catalogue, choices
+from memadmin.backends.inference.downloads import download_model
 from memadmin.backends.local.approximate_index import sqlite
 from memadmin.backends.remote import writes
 from memadmin.core import outbound
@@ -60,6 +60,7 @@ def _fresh_cache():
     activity.buffer.drain()
     recorder.buffer.drain()
     sqlite.clear_cache()
+    choices.forget_choice()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -78,10 +79,20 @@ def _row_locks_need_a_transaction():
 
 @pytest.fixture
 def model(settings):
-    """Search by meaning, with the default embedding model."""
-    settings.EMBEDDING_MODEL = real_settings.EMBEDDING_MODEL
-    if not download_model():
-        lacking("the embedding model, which could not be downloaded")
+    """Search by meaning, with the small English model."""
+    settings.EMBEDDING_MODEL = require_model(catalogue.ENGLISH)
+
+
+@pytest.fixture
+def multilingual(model, settings):
+    """Search by meaning, with the model that a new installation gets."""
+    settings.EMBEDDING_MODEL = require_model(catalogue.MULTILINGUAL)
+
+
+def require_model(name):
+    if not download_model(name):
+        lacking(f"the model {name}, which could not be downloaded")
+    return name
 
 
 @pytest.fixture

@@ -75,6 +75,7 @@ ROUTES = {
     "security": Route(SIGNED_IN, post=200),
     "totp_on": Route(SIGNED_IN, post=200),
     "end_sessions": Route(SIGNED_IN, get=405, post=302),
+    "search_settings": Route({"operator"}, post=200),
     "staff": Route(ADMINS, post=200),
     "member": Route(ADMINS, "member", post=302, data={"act": "remove_all"}),
     "removed_member": Route(ADMINS, "former"),

@@ -80,7 +80,7 @@ _PAGES = "page page_size offset limit top_k"
 _SELECTION = (
     _everywhere(f"filters {_IDS} memory_ids ids categories metadata keywords start_date end_date", APPLIED),
     _everywhere("show_expired fields output_format", APPLIED),
-    _everywhere("latest_only include_merged", APPLIED, "Only Mem0 Platform supersedes and merges memories."),
+    _everywhere("latest_only include_merged", APPLIED, "Only Mem0 Platform merges memories."),
 )
 
 OPTION_TABLE: dict[Operation, tuple[OptionRule, ...]] = {
@@ -101,15 +101,16 @@ OPTION_TABLE: dict[Operation, tuple[OptionRule, ...]] = {
             REFUSED,
             "To date the memories, send `timestamp`.",
         ),
-        _everywhere("batch_size force_add_only", HINT, "An add never changes what another memory says."),
+        OptionRule("force_add_only", APPLIED, REPORTED, REPORTED, APPLIED, "What Mem0 extracts may supersede facts."),
+        _everywhere("batch_size", HINT),
         _everywhere("filter_memories top_k threshold rerank", HINT, "They mean something only in a search."),
     ),
     Operation.SEARCH: (
         _everywhere("query top_k limit threshold", APPLIED),
         *_SELECTION,
-        _platform_only("rerank", HINT, "Elsewhere the hits come in order of their `score`."),
+        OptionRule("rerank", APPLIED, PASSED_ON, HINT, HINT, "The built-in store reports it until its reranker is on."),
         _platform_only("keyword_search", HINT, "A search always goes by words as well as by meaning."),
-        _platform_only("reference_date", REFUSED, "To search a period, send `start_date` and `end_date`."),
+        OptionRule("reference_date", APPLIED, PASSED_ON, REFUSED, REFUSED, "Send `start_date` and `end_date` instead."),
         _platform_only("filter_memories", REFUSED, "To leave out weak hits, send `threshold`."),
         _everywhere("infer async_mode", HINT, "They mean something only in an add."),
         _everywhere("only_metadata_based_search", REFUSED, "List the memories with `metadata` instead."),
@@ -129,8 +130,9 @@ OPTION_TABLE: dict[Operation, tuple[OptionRule, ...]] = {
     Operation.BROWSE: (_everywhere(_PAGES, APPLIED),),
     Operation.READ_PROJECT: (_everywhere("fields", APPLIED),),
     Operation.UPDATE_PROJECT: (
-        _everywhere("custom_instructions", APPLIED),
-        _everywhere("custom_categories agent_custom_instructions", REFUSED, "Send it with each add."),
+        _everywhere("custom_instructions", APPLIED, "An app's key sets the app's own."),
+        _everywhere("custom_categories", APPLIED, "It needs a project's key."),
+        _everywhere("agent_custom_instructions", REFUSED, "Send it with each add."),
         _everywhere("name description", REFUSED, "Staff manage projects in the dashboard."),
         _everywhere(
             "decay enable_graph memory_depth multilingual retrieval_criteria usecase_setting",
@@ -187,6 +189,7 @@ def check_options(
 
 
 def get_forwarded_options(operation: Operation, target: OptionTarget, options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of the options that go to Mem0."""
-    names = [name for name, rule in get_rules(operation).items() if rule.handling(target) is PASSED_ON]
+    """Return those of the options that the backend itself applies."""
+    rules = [(name, rule) for name, rule in get_rules(operation).items() if rule.platform is PASSED_ON]
+    names = [name for name, rule in rules if rule.handling(target) in (APPLIED, PASSED_ON)]
     return {name: options[name] for name in names if options.get(name) is not None}

@@ -6,13 +6,13 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
+from memadmin.agents.extraction.models import AppInstructions, Extraction, Extractor, SourceMessage
 from memadmin.core.limits import ID_LENGTH, ITEMS
 from memadmin.memories.models import PendingChange
 from memadmin.tenants.models import Tenant
 
 # The features' models, which are imported because Django looks for models only here.
-__all__ = ["Extraction", "Extractor", "SourceMessage"]
+__all__ = ["AppInstructions", "Extraction", "Extractor", "SourceMessage"]
 
 
 def default_patterns() -> list[str]:
@@ -47,6 +47,8 @@ class Agent(models.Model):
     context_limit = models.PositiveSmallIntegerField(
         default=5, validators=[MinValueValidator(1), MaxValueValidator(ITEMS)]
     )
+    context_heading = models.CharField(max_length=ID_LENGTH, blank=True)
+    context_dates = models.BooleanField(default=False)
     auto_save = models.BooleanField(default=False)
 
     namespace_mode = models.CharField(max_length=9, choices=NamespaceMode, default=NamespaceMode.PER_AGENT)
@@ -58,6 +60,7 @@ class Agent(models.Model):
     FLAGS = ("read_only", "allow_wipe")
     SETTINGS = (
         *("scope_mode", "user_id", "agent_id", "room_as_run", "context_limit", "auto_save", *FLAGS),
+        *("context_heading", "context_dates"),
         *("namespace_mode", "shared_namespace", "auto_capture", "capture_patterns", "capture_rules"),
     )
 

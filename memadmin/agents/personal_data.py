@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from memadmin.agents.extraction import sources
-from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
+from memadmin.agents.extraction.models import AppInstructions, Extraction, Extractor, SourceMessage
 from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Usage
 from memadmin.core.times import to_iso
 from memadmin.people.data_registry import DataSource, DataSubject, LooseText, Rewrite
@@ -71,6 +71,6 @@ DATA_SOURCES = [
 EXEMPT_STORES = {
     "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
     "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
-        *(Key, Refusal, Usage, BackendUsage, Call, Call.deletes.through, Extractor, Extraction),
+        *(Key, Refusal, Usage, BackendUsage, Call, Call.deletes.through, Extractor, AppInstructions, Extraction),
     ),
 }

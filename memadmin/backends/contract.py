@@ -1,14 +1,14 @@
 """Defines what the service layer asks of a store of memories."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum, auto
 from operator import attrgetter
 from typing import Any, Protocol, TypedDict
 
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, equals
-from memadmin.backends.memory import Memory
+from memadmin.backends.memory import STATE_FIELDS, Memory
 
 # The score that a good match reaches and unrelated text does not. Mem0's CLI sends it as its threshold.
 RELEVANT_SCORE = 0.3
@@ -51,7 +51,7 @@ class AddOptions(TypedDict, total=False):
 
 
 class SearchOptions(TypedDict, total=False):
-    """These guide Mem0 as it ranks. A trace keeps them, so none may contain free text."""
+    """These guide the ranking. A trace keeps them, so none may contain free text."""
 
     rerank: bool
     keyword_search: bool
@@ -69,6 +69,7 @@ class Capabilities:
     extracts_for_apps: bool = False
     listing_cap: int | None = None  # The most memories that one person, agent or run can be listed with.
     reads_media: bool = False  # It can extract facts from a message's image or document.
+    supersedes: bool = False  # It replaces outdated facts by itself, as it extracts.
     takes_feedback: bool = False
     keeps_entities: bool = False  # It lists a user even after their last memory has gone.
     add_options: frozenset[str] = frozenset()  # The `AddOptions` that it applies. It refuses the others.
@@ -102,7 +103,7 @@ class Search:
     limit: int
     threshold: float = 0.0
     after: tuple[float, str] | None = None  # The score and tiebreak of the last hit already seen.
-    typing: bool = False  # Whether the last word may be unfinished.
+    typing: bool = False  # Whether staff are typing it. The last word may be unfinished, and only matches may show.
     exact: bool = False  # Whether every memory must be scored, however many there are.
     options: SearchOptions = field(default_factory=SearchOptions)
 
@@ -114,6 +115,7 @@ class Parts:
     meaning: float
     words: float
     context: float  # The best match among the same person's memories of the same day.
+    time: float  # How well it fits the time that the query asks about, if any.
 
 
 def make_tiebreak(created_at: datetime, handle: str) -> str:
@@ -122,11 +124,20 @@ def make_tiebreak(created_at: datetime, handle: str) -> str:
     return f"{remaining:018}.{handle}"
 
 
+class Lift(StrEnum):
+    """Why a hit has a better place than its own match earns."""
+
+    REPLACEMENT = "It replaced another hit."
+    NEWER = "It is newer than another hit on the same subject."
+    RERANKED = "The reranker put it here."
+
+
 @dataclass(frozen=True)
 class Hit:
     memory: Memory
     score: float
     parts: Parts | None = None
+    lift: Lift | None = None
 
     @property
     def tiebreak(self) -> str:
@@ -193,6 +204,12 @@ class Add:
 class Replace:
     memory: Memory  # As it was read.
     after: Memory
+
+    def keep_state(self, after: Memory, current: Memory) -> Memory:
+        """Return `after` as it is to be stored. An edit must not undo a supersession that came since it was read."""
+        if any(getattr(self.after, name) != getattr(self.memory, name) for name in STATE_FIELDS):
+            return after
+        return replace(after, lifecycle_state=current.lifecycle_state, replaced_by=current.replaced_by)
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ def _matches(where: Filter, memory: Memory) -> bool:
             return not _matches(item, memory)
         case Condition(field=Field.METADATA):
             return _meets_metadata_condition(where, memory.metadata.get(where.name))
-        case Condition(field=Field.TAGS):
-            return any(_meets_condition(where, tag) for tag in memory.tags)
+        case Condition(field=Field.TAGS | Field.SPECIAL_CATEGORIES):
+            return any(_meets_condition(where, label) for label in getattr(memory, where.field))
         case Condition(field=Field.CATEGORIES):
             return any(_meets_condition(where, category) for category in memory.all_categories)
         case _:

@@ -8,6 +8,7 @@ from typing import Any
 from django.utils import timezone
 
 from memadmin.backends.memory import MERGED
+from memadmin.backends.special_categories import ANY_SPECIAL, SPECIAL_CATEGORIES
 from memadmin.core.unicode import list_spellings
 
 
@@ -34,6 +35,7 @@ class Field(StrEnum):
     EXPIRATION_DATE = auto()
     PROJECT_ID = auto()
     LIFECYCLE_STATE = auto()
+    SPECIAL_CATEGORIES = auto()
 
 
 class Op(StrEnum):
@@ -130,6 +132,10 @@ def build_expired_filter() -> Filter:
     """Match expired memories. Mem0's expiration date lasts to the end of its day in UTC, unlike a record's time."""
     now = timezone.now()
     return any_of(Condition(Field.EXPIRATION_DATE, Op.LT, now.date()), Condition(Field.EXPIRES_AT, Op.LTE, now))
+
+
+def build_special_filter(name: str) -> Filter:
+    return equals(Field.SPECIAL_CATEGORIES, *(SPECIAL_CATEGORIES if name == ANY_SPECIAL else [name]))
 
 
 def map_conditions(where: Filter, rewrite: Callable[[Condition], Filter]) -> Filter:

@@ -8,14 +8,16 @@ from datetime import datetime
 from django.db import connection
 from django.db.models import Q, QuerySet
 
-from memadmin.backends.embedder import get_embedder, get_model_name
+from memadmin.backends.inference import choices, registry
+from memadmin.backends.inference.embedders import PackedText
 from memadmin.backends.local.approximate_index import sqlite
-from memadmin.backends.local.approximate_index.quantization import build_sketch
+from memadmin.backends.local.approximate_index.quantization import build_sketches
 from memadmin.backends.local.conversion import to_memory
-from memadmin.backends.local.models import Facet, Sketch, StoredMemory
+from memadmin.backends.local.models import Facet, SearchSettings, Sketch, StoredMemory
 from memadmin.backends.querysets import hide_from_planner
 
 MODELS = (StoredMemory, Facet, Sketch)
+SETTINGS_MODEL = SearchSettings
 
 
 def has_memories_of(project_id: int, subjects: Collection[str]) -> bool:
@@ -42,30 +44,45 @@ def _select_rows_of(project_id: int, app_id: str, subjects: Collection[str]) -> 
 @dataclass(frozen=True, repr=False)
 class NewVector:
     row: StoredMemory
-    vector: bytes
-    model: str
+    packed: PackedText
+    label: str
+
+
+def select_unembedded(label: str) -> QuerySet[StoredMemory]:
+    # Two ranges are used because "not equal" would read the whole index.
+    return StoredMemory.objects.filter(Q(vector_model__lt=label) | Q(vector_model__gt=label))
+
+
+def has_vectors_of(label: str) -> bool:
+    return StoredMemory.objects.filter(vector_model=label).exists()
+
+
+def count_embedded(label: str) -> tuple[int, int]:
+    """Return how many memories have a vector of this model, and how many there are."""
+    done = StoredMemory.objects.filter(vector_model=label).count() if label else 0
+    return done, StoredMemory.objects.count()
 
 
 def embed_missing(limit: int) -> list[NewVector]:
-    """Return vectors for some of the memories that were stored without the present model."""
-    name = get_model_name()
-    if not name:
-        return []
-    # Two ranges are used because "not equal" would read the whole index.
-    rows = list(StoredMemory.objects.filter(Q(vector_model__lt=name) | Q(vector_model__gt=name))[:limit])
-    embedder = get_embedder() if rows else None  # An idle worker saves the memory that the model takes.
-    if not embedder:
-        return []
-    return [NewVector(row, embedder.pack(to_memory(row).wording), embedder.name) for row in rows]
+    """Return vectors for some of the memories that were stored without the chosen model."""
+    sources = choices.list_sources()
+    label = registry.get_label(sources[0]) if sources else ""
+    rows = list(select_unembedded(label)[:limit]) if label else []
+    embedder = registry.get_embedder() if rows else None  # An idle worker saves the memory that the model takes.
+    if embedder and embedder.label == label:
+        with registry.surviving_outage(label):
+            packed = embedder.pack([to_memory(row).wording for row in rows])
+            return [NewVector(row, vectors, label) for row, vectors in zip(rows, packed, strict=True)]
+    return []
 
 
 def save_vectors(vectors: Iterable[NewVector]) -> None:
     """Save each vector whose memory has not changed since. The caller has locked the memories' app."""
     for new in vectors:
         unchanged = StoredMemory.objects.filter(pk=new.row.pk, content_hash=new.row.content_hash)
-        if unchanged.update(vector=new.vector, vector_model=new.model):
+        if unchanged.update(vector=new.packed.vector, passages=new.packed.passages, vector_model=new.label):
             Sketch.objects.filter(row=new.row).delete()
-            build_sketch(StoredMemory.objects.get(pk=new.row.pk)).save()
+            Sketch.objects.bulk_create(build_sketches(StoredMemory.objects.get(pk=new.row.pk)))
 
 
 def compact_text_index() -> None:

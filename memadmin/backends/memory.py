@@ -8,6 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from memadmin.backends.special_categories import find_special_categories
 from memadmin.core.secrets import keyed_hash
 
 MEMORY_CLASSES = ("episodic", "semantic", "procedural", "working")
@@ -19,6 +20,7 @@ EDITABLE_FIELDS = (
     *("text", "categories", "metadata", "expiration_date", "created_at"),
     *("memory_class", "kind", "content", "tags", "source", "observed_at", "expires_at", "embedding", "version"),
 )
+STATE_FIELDS = ("lifecycle_state", "replaced_by")  # These change by acts of their own, and are in no fingerprint.
 
 
 @dataclass(frozen=True, kw_only=True, slots=True, repr=False)
@@ -75,6 +77,11 @@ class Memory:
         extra = self.metadata.get("category")
         named = [item for item in (extra if isinstance(extra, list) else [extra]) if isinstance(item, str) and item]
         return tuple(dict.fromkeys([*self.categories, *named]))
+
+    @property
+    def special_categories(self) -> tuple[str, ...]:
+        """The special categories of personal data, such as health, that its words suggest."""
+        return find_special_categories(self.wording)
 
     @property
     def earliest_time(self) -> datetime:

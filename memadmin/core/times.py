@@ -22,6 +22,11 @@ def clean_time(value: object, field: str) -> datetime:
     return _parse(value, field).astimezone(UTC)
 
 
+def clean_local_time(value: object, field: str) -> datetime:
+    """Parse a time as `clean_time` does, and keep its offset, which says where its day begins."""
+    return _parse(value, field)
+
+
 def clean_date(value: object, field: str) -> date:
     return _parse(value, field).date()
 

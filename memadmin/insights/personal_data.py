@@ -36,7 +36,7 @@ def _purge(handles: Sequence[str]) -> None:
     When a retracted memory merely ages out of the trash, a write that repeats it keeps its own time to be decided.
     """
     items = ReviewItem.objects.filter(Q(handle__in=handles) | Q(other__in=handles))
-    items.exclude(kind=ReviewItem.Kind.RELEARNED).delete()
+    items.exclude(kind__in=ReviewItem.WRITE_KINDS).delete()
     aged_out = Trashed.objects.filter(handle__in=handles, purge_at__lte=timezone.now()).values("handle")
     repeats = Q(handle__in=handles) & ~Q(handle__in=aged_out)
     ReviewItem.objects.filter(HAS_WRITE, repeats | Q(other__in=handles)).delete()

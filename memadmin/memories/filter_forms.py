@@ -10,7 +10,8 @@ from django import forms
 
 from memadmin.backends import filters
 from memadmin.backends.filters import And, Condition, Field, Filter, Not, Op, all_of, any_of, equals, present
-from memadmin.backends.memory import MEMORY_CLASSES
+from memadmin.backends.memory import MEMORY_CLASSES, SUPERSEDED
+from memadmin.backends.special_categories import SPECIAL_CHOICES
 from memadmin.core.errors import Invalid
 from memadmin.core.validation import clean_json, load_json
 from memadmin.core.web.forms import FilterForm, choice_filter, day_end, day_filter, day_start, text_filter
@@ -18,6 +19,7 @@ from memadmin.memories.read.search import SearchQuery
 from memadmin.memories.views.empty_states import FilterChange
 
 NO_CLASS = "none"  # Only a record has one.
+_CURRENT = "current"
 _EXACT = {
     "agent": Field.AGENT_ID,
     "run": Field.RUN_ID,
@@ -59,6 +61,8 @@ class MemoryFilters(SearchBoxForm):
     updated_from = day_filter("Updated from")
     updated_to = day_filter("Updated to")
     metadata = text_filter("Metadata", _METADATA_HELP, placeholder="priority>=3")
+    state = choice_filter("State", [(_CURRENT, "Current"), (SUPERSEDED, "Superseded")])
+    special = choice_filter("Special category", SPECIAL_CHOICES)
     expiry = choice_filter("Expiry", _EXPIRY_CHOICES)
 
     chipless_fields = ("q", "sort", "words", "exact", "utc")
@@ -108,6 +112,10 @@ class MemoryFilters(SearchBoxForm):
                 yield Condition(field, Op.GTE, day_start(data[f"{prefix}_from"], zone))
             if data[f"{prefix}_to"]:
                 yield Condition(field, Op.LTE, day_end(data[f"{prefix}_to"], zone))
+        if data["state"]:
+            yield filters.CURRENT if data["state"] == _CURRENT else equals(Field.LIFECYCLE_STATE, data["state"])
+        if data["special"]:
+            yield filters.build_special_filter(data["special"])
         if data["metadata"]:
             yield data["metadata"]
         if data["expiry"]:

@@ -200,3 +200,9 @@ class AliasForm(forms.Form):
 class PeopleKeysForm(forms.Form):
     name_key = forms.CharField(label="Metadata key that holds a name", required=False)
     email_key = forms.CharField(label="Metadata key that holds an email address", required=False)
+
+
+class ReplacementForm(forms.Form):
+    replacement = forms.CharField(
+        label="Replaced by", error_messages={"required": "Choose the memory that is true now."}
+    )

@@ -44,6 +44,10 @@ FOLLOW_UP_HOOKS: list[Callable[[Sequence[str]], None]] = []
 REPORT_HOOKS: list[Callable[[str], str]] = []
 DELETE_ALL_HOOKS: list[Callable[[Stores, Filter, MemorySelector], None]] = []
 EXPIRY_HOOKS: list[Callable[[], None]] = []
+# Each gets new memories, with the older ones that a model says each replaces, or with None for the rules to decide.
+ADD_HOOKS: list[Callable[[Stores, Sequence[tuple[Memory, Sequence[Memory] | None]]], None]] = []
+OUTDATING_HOOKS: list[Callable[[Memory, Memory], bool]] = []
+PROMPT_HOOKS: list[Callable[[Stores, Memory], bool]] = []
 MOVE_HOOKS: list[Callable[[str, str], None]] = []
 COUNT_HOOKS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
 ESTIMATE_HOOKS: list[Callable[[Tenant], int | None]] = []
@@ -57,6 +61,20 @@ def run_follow_ups(handles: Sequence[str]) -> None:
     """
     for hook in FOLLOW_UP_HOOKS:
         hook(handles)
+
+
+def retire_outdated(stores: Stores, added: Sequence[tuple[Memory, Sequence[Memory] | None]]) -> None:
+    """Supersede what these new memories outdate, or queue it for review. It may call Mem0."""
+    for hook in ADD_HOOKS:
+        hook(stores, added)
+
+
+def may_outdate(older: Memory, newer: Memory) -> bool:
+    return any(hook(older, newer) for hook in OUTDATING_HOOKS)
+
+
+def is_fit_for_prompt(stores: Stores, memory: Memory) -> bool:
+    return all(hook(stores, memory) for hook in PROMPT_HOOKS)
 
 
 def describe_follow_ups(handle: str) -> str:

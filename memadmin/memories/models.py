@@ -120,6 +120,15 @@ class Revision(AboutMemory):
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, related_name="revisions")
 
 
+class Supersession(AboutMemory):
+    """The decision that another memory replaces this one. It outlasts the other's stay in the trash, to apply again."""
+
+    handle = models.CharField(max_length=80, unique=True)
+    replacement = models.CharField(max_length=80, db_index=True)
+    replacement_person = models.CharField(max_length=32, blank=True)  # It differs from `person` among aliases.
+    unasked = models.BooleanField()  # A rule or a model decided it.
+
+
 class Trashed(AboutMemory):
     """A deleted memory. The backend no longer has it, so no read can serve it by mistake."""
 

@@ -17,6 +17,7 @@ from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.queries import Question, ServedHit, format_filter
 from memadmin.memories.transfer import uploads
 from memadmin.memories.transfer.models import Upload
+from memadmin.memories.write import supersessions
 from memadmin.memories.write.loose_text import rewrite_columns
 from memadmin.people.data_registry import DataSource, DataSubject, Rewrite, RowExporter
 from memadmin.people.models import Person, fold_text, person_digest
@@ -89,6 +90,10 @@ def _export_lock(row: models.Lock) -> dict[str, Any]:
     return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor}
 
 
+def _export_supersession(row: models.Supersession) -> dict[str, Any]:
+    return {"memory_key": row.handle, "at": to_iso(row.at), "by": row.actor, "replaced_by": row.replacement}
+
+
 def _export_pending(row: models.PendingChange) -> dict[str, Any]:
     sent = {"at": to_iso(row.at), "action": row.action, "by": row.actor, "state": row.state.lower()}
     return sent | {"memory": row.snapshot, "before": row.before, "reason": row.reason, "note": row.note}
@@ -108,6 +113,7 @@ def _find_redirects(subject: DataSubject) -> QuerySet[models.HandleRedirect]:
 _purge_redirects = partial(_purge_rows, models.HandleRedirect)
 _PENDING_COLUMNS = ("snapshot", "before", "after", "note")
 _PENDING_SOURCE = _build_source("Changes pending at Mem0", models.PendingChange, _export_pending, *_PENDING_COLUMNS)
+_SUPERSESSIONS = _build_source("Superseded memories", models.Supersession, _export_supersession)
 
 DATA_SOURCES = [
     DataSource(  # This comes first, because it finds a memory's person through the revisions.
@@ -125,6 +131,7 @@ DATA_SOURCES = [
     _build_source("Revisions and notes", models.Revision, _export_revision, "before", "after", "note"),
     _build_source("Feedback", models.Feedback, _export_feedback, "reason"),
     _build_source("Locks", models.Lock, _export_lock),
+    replace(_SUPERSESSIONS, purge=supersessions.purge_decisions, unlink=supersessions.separate_people),
     replace(_PENDING_SOURCE, purge=_purge_pending),
     DataSource(
         "Uploaded files", (Upload, "uploads"), uploads.find_mentioning, None, erase=uploads.withdraw, reads_files=True
@@ -134,5 +141,6 @@ _WITHOUT_TEXT = (models.Batch, models.Copy, Unmasking, models.PeopleScan, models
 EXEMPT_STORES = {
     "It counts each agent's questions by day, and names nobody.": (DailyRecall,),
     "The memories themselves, with their vectors and indexes, are erased through their backend.": local_tables.MODELS,
+    "It holds the operator's choice of models.": (local_tables.SETTINGS_MODEL,),
     "They hold only private keys, counts, codes and keyed hashes.": _WITHOUT_TEXT,
 }

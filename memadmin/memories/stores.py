@@ -37,6 +37,8 @@ T = TypeVar("T")
 
 _PROJECT_ID = re.compile(r"[1-9][0-9]{0,17}")
 NO_SUCH_MEMORY = "There is no such memory here."
+# The review queue adds to this. Each returns, by handle, a label for each thing about a memory that it has flagged.
+FLAG_FINDERS: list[Callable[[Sequence[Memory]], dict[str, list[str]]]] = []
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class DisplayedMemory:
     score: float | None = None
     leaving: bool = False  # Mem0 has been sent its delete, and has yet to confirm it.
     masked: bool = False  # Then `memory` has no text or other content.
+    flags: Sequence[str] = ()  # What about it waits for review.
 
 
 @dataclass(frozen=True)
@@ -309,6 +312,7 @@ class Stores(AccessibleTenants):
             waiting = deletes.filter(handle__in=[memory.handle for memory in at_mem0])
             leaving.update(waiting.values_list("handle", flat=True))
         people = {digest: person.main for digest, person in directory.find_subjects(memories).items()}
+        flags = {handle: labels for find in FLAG_FINDERS for handle, labels in find(memories).items()}
         return [
             DisplayedMemory(
                 mask_memory(memory) if self.masking_policy.hides(memory) else memory,
@@ -317,6 +321,7 @@ class Stores(AccessibleTenants):
                 (scores or {}).get(memory.handle),
                 leaving=memory.handle in leaving,
                 masked=self.masking_policy.hides(memory),
+                flags=flags.get(memory.handle, ()),
             )
             for memory in memories
         ]

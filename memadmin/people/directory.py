@@ -9,6 +9,7 @@ from django.db.models.functions import Coalesce
 
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import in_scopes
+from memadmin.backends.words import fold_letters
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.locking import locked
@@ -111,7 +112,8 @@ def find_exact_matches(tenants: AccessibleTenants, text: str) -> QuerySet[Person
 def find_by_prefix(tenants: AccessibleTenants, text: str) -> QuerySet[Person]:
     """Return the people whose id or address starts with `text`, or whose name's words start with its words."""
     folded = fold_text(text)
-    in_name = (Q(folded_label__startswith=word) | Q(folded_label__contains=f" {word}") for word in folded.split()[:8])
+    words = fold_letters(folded).split()[:8]
+    in_name = (Q(plain_label__startswith=word) | Q(plain_label__contains=f" {word}") for word in words)
     return filter_people(tenants, Q(folded_id__startswith=folded) | Q(folded_email__startswith=folded) | Q(*in_name))
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from django.db import models
 from django.utils import timezone
 
+from memadmin.backends.words import fold_letters
 from memadmin.core.limits import ID_LENGTH
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import list_spellings
@@ -55,10 +56,11 @@ class Person(models.Model):
     folded_id = models.TextField(db_index=True)
     folded_email = models.TextField(db_index=True)
     folded_label = models.TextField(db_index=True)
+    plain_label = models.TextField(default="")  # Without accents too. It only finds candidates, never an exact match.
 
     DETAILS = (
         *("typed_name", "typed_email", "found_name", "found_email", "found_name_at", "found_email_at"),
-        *("folded_email", "folded_label"),
+        *("folded_email", "folded_label", "plain_label"),
     )
 
     @property
@@ -90,6 +92,7 @@ class Person(models.Model):
         self.folded_id = fold_text(self.user_id)
         self.folded_email = fold_text(self.email)
         self.folded_label = fold_text(self.label)
+        self.plain_label = fold_letters(self.folded_label)
 
 
 class Hold(models.Model):

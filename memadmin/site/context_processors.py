@@ -31,7 +31,7 @@ def page_layout(request: StaffRequest) -> dict[str, Any]:
         "tabs": [
             {"label": tab.label, "route": tab.route, "current": request.path.startswith(reverse(tab.route))}
             for tab in (current.tabs if current else ())
-            if access.allows(tab.permission)
+            if (request.full_access.allows(tab.permission, ()) if tab.for_operators else access.allows(tab.permission))
         ],
         "switcher": SimpleLazyObject(lambda: build_switcher(request, current)),
     }

@@ -23,7 +23,7 @@ from memadmin.memories.masking.unmask import delete_expired_unmaskings
 from memadmin.memories.remote import reconciliation
 from memadmin.memories.traces import erasure
 from memadmin.memories.transfer.uploads import delete_abandoned_uploads
-from memadmin.memories.write import expiry
+from memadmin.memories.write import expiry, supersessions
 from memadmin.memories.write.bulk import drop_old_drafts
 from memadmin.memories.write.trash import purge_due
 from memadmin.privacy.access.exports import delete_expired
@@ -66,11 +66,12 @@ PERIODIC_TASKS = {
     "settle_pending": PeriodicTask(reconciliation.reconcile_due, _TICK, in_parts=True),
     "follow_writes": PeriodicTask(partial(scans.follow_changes, at_mem0=False), _TICK, in_parts=True),
     "follow_mem0_writes": PeriodicTask(partial(scans.follow_changes, at_mem0=True), _TICK, in_parts=True),
+    "settle_supersessions": PeriodicTask(supersessions.settle_due, _TICK, in_parts=True),
     "remove_retracted_copies": PeriodicTask(copies.process_due, _TICK, in_parts=True),
     "recheck_held_writes": PeriodicTask(upgrade.recheck_due, timedelta(minutes=1), in_parts=True),
     "start_scans": PeriodicTask(scans.start_due, timedelta(minutes=1)),
     "start_surveys": PeriodicTask(schedule.start_due, timedelta(seconds=10)),
-    "fill_vectors": PeriodicTask(fill_vectors, timedelta(minutes=1), in_parts=True, at_start=True),
+    "fill_vectors": PeriodicTask(fill_vectors, timedelta(seconds=10), in_parts=True),
     "repeat_erasures": PeriodicTask(start_due_rounds, timedelta(minutes=1)),
     "finish_deletions": PeriodicTask(deletion.finish_due_deletions, _TICK),
     "count_tenants": PeriodicTask(TenantCounter.count_due, timedelta(seconds=10), in_parts=True),

@@ -10,6 +10,7 @@ class SectionTab:
     route: str
     label: str
     permission: Permission
+    for_operators: bool = False  # It is about the whole installation.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class SidebarSection:
 SETTINGS_TABS = (
     SectionTab("site:backend", "Backend", Permission.MANAGE),
     SectionTab("extraction:extractor", "Extractor", Permission.MANAGE),
+    SectionTab("site:search_settings", "Search", Permission.MANAGE, for_operators=True),
     SectionTab("brands:brand", "Brand", Permission.MANAGE),
     SectionTab("team:staff", "Staff", Permission.MANAGE),
     SectionTab("masking:masking", "Masking", Permission.MANAGE),

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
+from memadmin.agents.extraction import configuration
 from memadmin.agents.keys.api_keys import issue_key
 from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.usage import monthly_usage
@@ -89,7 +90,10 @@ def connect_agent(request: StaffRequest) -> HttpResponse:
             token = issue_key(request.access, tenant, agent=form.cleaned_data["agent"])
             host = hosts.get_api_url(request, tenant)
             return render_secret(request, "site/key.html", {"token": token, "key": find_key(token), "host": host})
-    return render(request, "site/agent.html", {"form": form, "may_add_project": _may_add_project(request.full_access)})
+    project = find_only_project(request.access)
+    lacks_extractor = project and not project.remote and not configuration.is_on(project)
+    context = {"form": form, "project": project, "lacks_extractor": lacks_extractor}
+    return render(request, "site/agent.html", context | {"may_add_project": _may_add_project(request.full_access)})
 
 
 @require_safe

@@ -32,6 +32,7 @@ _BRAND_DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6"}
 POLICY_DEFAULTS = {**_BRAND_DEFAULTS, "undo_days": 7, "trace_days": 14, "require_totp": False}
 DAY_POLICIES = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
 ORG_DEPTH = 1
+APP_DEPTH = 3
 BRAND_FIELDS = ("product_name", "accent", "logo", "favicon", "support_url", "host")
 DEFAULT_BRAND: dict[str, Any] = dict.fromkeys(BRAND_FIELDS, "") | _BRAND_DEFAULTS
 _validate_colour = RegexValidator(r"\A#[0-9a-fA-F]{6}\Z", "Write a colour like #0f766e.")

@@ -16,7 +16,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import LockPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import suspension
-from memadmin.tenants.models import Connection, Staff, Tenant, get_parts, match_levels
+from memadmin.tenants.models import APP_DEPTH, Connection, Staff, Tenant, get_parts, match_levels
 from memadmin.tenants.projects import AllProjects, select_projects
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
@@ -141,6 +141,14 @@ def find_only_project(access: Access) -> Tenant | None:
     """Return the project that the actor manages, unless there are several or none."""
     projects = list(select_managed_projects(access).order_by()[:2])
     return projects[0] if len(projects) == 1 else None
+
+
+def find_only_project_or_app(access: Access) -> Tenant | None:
+    """Return the project that the actor manages or, if they manage only one app, that app."""
+    paths = set(access.paths(Permission.MANAGE))
+    if len(paths) == 1 and len(min(paths)) == APP_DEPTH:
+        return get_tenant(access, "/".join(min(paths)))
+    return find_only_project(access)
 
 
 def list_inactive_apps(project: Tenant) -> list[Tenant]:

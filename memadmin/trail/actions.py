@@ -16,9 +16,11 @@ class Action(models.TextChoices):
     MEMORY_PURGED = "memory.purged", "Deleted for good"
     MEMORY_REDACTED = "memory.redacted", "Redacted"
     MEMORY_ERASED = "memory.erased", "Erased"
+    MEMORY_SUPERSEDED = "memory.superseded", "Superseded"
+    MEMORY_REINSTATED = "memory.reinstated", "Made current again"
     MEMORY_LOCKED = "memory.locked", "Locked"
     MEMORY_UNLOCKED = "memory.unlocked", "Unlocked"
-    MEMORY_WITHHELD = "memory.withheld", "Wrote a retracted fact, which was held"
+    MEMORY_WITHHELD = "memory.withheld", "Wrote something that was withheld for review"
     MEMORY_REVIEWED = "memory.reviewed", "Settled a review"
     MEMORY_RATED = "memory.rated", "Gave feedback"
     MEMORY_EXPORTED = "memory.exported", "Exported"
@@ -71,6 +73,7 @@ class Action(models.TextChoices):
     BACKEND_CONNECTED = "backend.connected", "Connected a backend"
     EXTRACTOR_SAVED = "extractor.saved", "Changed the extractor"
     EXTRACTOR_RETRIED = "extractor.retried", "Retried the extractor's failed adds"
+    SEARCH_CONFIGURED = "search.configured", "Changed the models for search"
     STAFF_GRANTED = "staff.granted", "Granted a role"
     STAFF_REMOVED = "staff.removed", "Removed a role"
     STAFF_LINK_ISSUED = "staff.link_issued", "Issued a sign-in link"
@@ -100,6 +103,8 @@ class Action(models.TextChoices):
     AUDIT_VERIFIED = "audit.verified", "Verified the audit log"
 
 
+# They change only whether a memory is current.
+STATE_CHANGES = (Action.MEMORY_SUPERSEDED, Action.MEMORY_REINSTATED)
 # The acts in which someone is shown data.
 _READ_ENDINGS = (".listed", ".searched", ".viewed", ".exported", ".downloaded")
 READS = frozenset(action for action in Action if action.endswith(_READ_ENDINGS))

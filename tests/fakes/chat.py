@@ -50,7 +50,7 @@ class FakeChat(FakeService):
             raise Reply(self.refusal_status, refused.body) from None
         if not self.replies:
             sent = json.loads(request.body["messages"][-1]["content"].rpartition("\n\n")[2])
-            self.draws(*((f"Said: {message['text']}", message["number"]) for message in sent))
+            self.draws(*((f"Said: {message['text']}", message["number"]) for message in sent["messages"]))
         reply, finish_reason = self.replies.pop(0), "stop"
         if isinstance(reply, dict):
             return {"choices": [reply]}

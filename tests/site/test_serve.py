@@ -6,7 +6,6 @@ import signal
 import socket
 import sqlite3
 import subprocess
-import sys
 import threading
 from contextlib import ExitStack, closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -15,11 +14,11 @@ import httpx
 import pytest
 from django.db import OperationalError
 
+from memadmin.backends.inference import catalogue
 from memadmin.core import limits
 from memadmin.core.errors import Invalid
 from memadmin.site import periodic_tasks
-from memadmin.site.server import bind_address
-from memadmin.site.server import model as fetching
+from memadmin.site.server import bind_address, model_downloads
 from memadmin.site.server.web import THREADS
 from memadmin.tenants.models import Tenant
 from tests import databases
@@ -236,29 +235,31 @@ def test_it_starts_while_the_model_hub_hangs_and_answers_to_the_host_that_it_was
         host = "127.0.0.2"
     except OSError:  # macOS has only one loopback address.
         host = "localhost"
-    impatient = "import memadmin.site.server.model as m, memadmin.__main__ as c; m.PATIENCE_SECONDS = 0.1; c.main()"
     with socket.create_server(("127.0.0.1", 0)) as silent_hub:
         site = Installation(
             tmp_path / "data",
-            command=[sys.executable, "-c", impatient],
             HF_ENDPOINT=f"http://127.0.0.1:{silent_hub.getsockname()[1]}",
             HF_HUB_CACHE=tmp_path / "models",
         )
         with site.serve("--host", host) as server:
-            assert "Starting without the embedding model" in server.log
+            assert f"Downloading the model {catalogue.MULTILINGUAL}" in server.log
             assert server.link.startswith(f"http://{host}:")
             assert healthy(server)
         assert server.process.returncode == 0
 
 
-def test_a_failed_download_of_the_model_is_tried_again(settings, monkeypatch):
+def test_a_failed_download_of_the_model_is_tried_again(db, settings, monkeypatch):
     settings.EMBEDDING_MODEL = "example/model"
     results, said = [False, False, True], []
-    monkeypatch.setattr(fetching, "download_model", lambda: results.pop(0))
-    monkeypatch.setattr(fetching, "RETRY_SECONDS", 0)
-    fetching.fetch_model(said.append)
-    wait_for(lambda: any("model is here" in message for message in said), "the model")
-    assert results == []
+    monkeypatch.setattr(model_downloads, "download_model", lambda *_: results.pop(0))
+    downloader = model_downloads.ModelDownloader(said.append)
+    downloader.download_missing()
+    downloader.download_missing()
+    assert results == [False, True]
+    monkeypatch.setattr(model_downloads, "RETRY_SECONDS", 0)
+    downloader.download_missing()
+    downloader.download_missing()
+    assert (results, said[-1], len(said)) == ([], "The model example/model is ready.", 3)
 
 
 def test_a_host_that_is_no_address_is_refused():

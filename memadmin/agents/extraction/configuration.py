@@ -1,10 +1,14 @@
 """Reads, tests and changes a project's extractor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from django.utils import timezone
 
 from memadmin.agents.extraction import endpoint
 from memadmin.agents.extraction.endpoint import clean_instructions
-from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.extraction.models import AppInstructions, Extractor
+from memadmin.agents.extraction.prompts import ExtractionPrompt
 from memadmin.agents.extraction.replies import ExtractedFact
 from memadmin.agents.messages.turns import Turn
 from memadmin.core import validation
@@ -14,6 +18,7 @@ from memadmin.core.errors import Conflict, Forbidden, Invalid
 from memadmin.core.private_network import clean_url
 from memadmin.core.secrets import encrypt
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.suspension import require_no_tombstone
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -28,6 +33,7 @@ class ExtractorSettings:
     model: str = ""
     key: str = ""  # Blank keeps the stored one, as long as the URL is the same.
     instructions: str = ""
+    categories: Sequence[dict[str, str]] = ()
 
 
 def get_extractor(access: Access, project: Tenant) -> Extractor:
@@ -44,32 +50,70 @@ def try_extractor(
     extractor = _draft_extractor(access, project, settings)
     if not extractor.url:
         raise Invalid("Give the endpoint's URL.", field="url")
-    return endpoint.extract_facts(extractor, [Turn("user", validation.clean_text(text, "sample"))])
+    return _extract_sample(extractor, validation.clean_text(text, "sample"))
 
 
 def save_extractor(access: Access, project: Tenant, settings: ExtractorSettings) -> None:
     """Save the settings. A new endpoint, model or key is tested first, and saved only if it works."""
     extractor = _draft_extractor(access, project, settings)
     before = get_extractor(access, project)
-    names = (*_ENDPOINT_FIELDS, "instructions")
+    names = (*_ENDPOINT_FIELDS, "instructions", "categories")
     changed = [name for name in names if getattr(extractor, name) != getattr(before, name)]
     fields = {name: getattr(extractor, name) for name in changed}
     if fields.keys() & _ENDPOINT_FIELDS:
         if extractor.url:
-            endpoint.extract_facts(extractor, [Turn("user", SAMPLE)])
+            _extract_sample(extractor, SAMPLE)
         fields |= {"fault": "", "used_at": None}
     if changed:
         _save_fields(access, project, fields, changed)
 
 
-def save_instructions(access: Access, project: Tenant, instructions: object) -> None:
-    """Save the project's instructions. As at Mem0, a project's key may do this."""
+def get_instructions(access: Access, tenant: Tenant) -> str:
+    """Return a project's instructions, or an app's own."""
+    if not tenant.app_id:
+        return get_extractor(access, tenant).instructions
+    access.require(Permission.READ, tenant.parts)
+    return AppInstructions.objects.filter(app=tenant).values_list("text", flat=True).first() or ""
+
+
+def list_instructions(extractor: Extractor, app_id: str | None) -> list[str]:
+    """Return what the extractor is told about an app: the project's instructions, and then the app's."""
+    own = AppInstructions.objects.filter(app__parent=extractor.project_id, app__path__endswith=f"/{app_id}")
+    texts = [row.text for row in own.select_related("app") if row.app.app_id == app_id] if app_id else []
+    return list(filter(None, [extractor.instructions, *texts]))
+
+
+def save_instructions(access: Access, tenant: Tenant, instructions: object) -> None:
+    """Save a project's or an app's instructions. As at Mem0, its key may do this."""
+    before = get_instructions(access, tenant)
+    access.require(Permission.WRITE, tenant.parts)
+    require_local_project(tenant.project)
+    text = clean_instructions(instructions, "custom_instructions")
+    if text == before:
+        return
+    if not tenant.app_id:
+        _save_fields(access, tenant, {"instructions": text}, ["instructions"])
+        return
+    with locked(tenant.lock_path, tenant.project.get_app_lock_path(None)):
+        require_no_tombstone(tenant)
+        Extractor.objects.get_or_create(project=tenant.project)  # An add looks no further if there is none.
+        AppInstructions.objects.filter(app=tenant).delete()
+        if text:
+            AppInstructions.objects.create(app=tenant, text=text)
+        chains.append_event(tenant.chain, access.actor, Action.EXTRACTOR_SAVED, fields=["instructions"])
+
+
+def save_categories(access: Access, project: Tenant, categories: list[dict[str, str]]) -> None:
+    """Save the categories that the project's facts are labelled with. With none, Mem0's defaults apply."""
     extractor = get_extractor(access, project)
     access.require(Permission.WRITE, project.parts)
     require_local_project(project)
-    text = clean_instructions(instructions, "custom_instructions")
-    if text != extractor.instructions:
-        _save_fields(access, project, {"instructions": text}, ["instructions"])
+    if categories != extractor.categories:
+        _save_fields(access, project, {"categories": categories}, ["categories"])
+
+
+def is_on(project: Tenant) -> bool:
+    return Extractor.objects.filter(project=project).exclude(url="").exists()
 
 
 def require_local_project(project: Tenant) -> None:
@@ -78,10 +122,17 @@ def require_local_project(project: Tenant) -> None:
         raise Conflict(message, code="at_mem0")
 
 
+def _extract_sample(extractor: Extractor, text: str) -> list[ExtractedFact]:
+    instructions = list_instructions(extractor, None)
+    prompt = ExtractionPrompt([Turn("user", text)], timezone.now().date(), instructions, extractor.categories)
+    return endpoint.extract_facts(extractor, prompt)
+
+
 def _draft_extractor(access: Access, project: Tenant, settings: ExtractorSettings) -> Extractor:
     access.require(Permission.MANAGE, project.parts)
     require_local_project(project)
     draft = Extractor(project=project, instructions=clean_instructions(settings.instructions, "instructions"))
+    draft.categories = endpoint.clean_categories(list(settings.categories), "categories")
     if not settings.url.strip():
         return draft
     stored = get_extractor(access, project)

@@ -11,8 +11,10 @@ from django.utils import timezone
 
 from memadmin.agents import events
 from memadmin.agents.extraction import endpoint, sources
-from memadmin.agents.extraction.endpoint import Guidance
+from memadmin.agents.extraction.configuration import list_instructions
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
+from memadmin.agents.extraction.prompts import ExtractionPrompt, Guidance
+from memadmin.agents.extraction.related import find_related
 from memadmin.agents.extraction.replies import ExtractedFact, MalformedReply
 from memadmin.agents.keys.api_keys import get_key_access
 from memadmin.agents.messages import capture
@@ -57,6 +59,7 @@ def start_extraction(
     guidance: Guidance,
     *,
     wait: bool,
+    only_adds: bool,
     started_at: datetime,
 ) -> Call | None:
     """Queue a conversation for extraction, and return its receipt, or None if it has no text."""
@@ -68,17 +71,20 @@ def start_extraction(
     fields = {**fields, "created_at": to_iso(fields.get("created_at") or started_at)}
     access = TenantAccess.from_access(get_key_access(key), tenant, since=started_at)
     template, turns = _check_turns(access, turns, fields)
+    scope = {"project": tenant.project, "app_id": template.app_id or ""}
+    receipt = {**scope, "kind": Call.Kind.ADD, "count": 0, "started_at": started_at}
+    if not turns:  # All of it is withheld for review.
+        return Call.objects.create(**receipt)
     with locked(tenant.get_app_lock_path(template.app_id)):
         suspension.require_writable(access, (tenant, template.app_id))
         suppression.require_storable([template])
         state = Extraction.State.RUNNING if wait else Extraction.State.DRAFT
-        instructed = bool(extractor.instructions or guidance)
-        job = Extraction.objects.create(key=key, total=len(turns), state=state, instructed=instructed)
+        flags = {"instructed": bool(guidance or list_instructions(extractor, template.app_id)), "only_adds": only_adds}
+        job = Extraction.objects.create(key=key, total=len(turns), state=state, **flags)
         if template.subject:  # So that an erasure, a hold or an access request finds someone who has no memory yet.
             directory.get_or_create_person(template.project_id, template.app_id, template.subject)
         sources.store_messages(job, template, turns, fields, guidance)
-        scope = {"project": tenant.project, "app_id": template.app_id or ""}
-        call = Call.objects.create(**scope, kind=Call.Kind.ADD, count=0, extraction=job, started_at=started_at)
+        call = Call.objects.create(**receipt, extraction=job)
         job.start()
     if wait:
         job.run()
@@ -109,15 +115,17 @@ def run_extraction(job: Extraction) -> Iterator[int]:
 
 def _extract_windows(job: Extraction) -> Iterator[int]:
     while window := _get_next_window(job):
-        turns = [Turn(message.role, message.text) for message in window]
+        turns = [Turn(message.role, message.text, is_named=message.is_named) for message in window]
         key = _get_unrevoked_key(job)
         suspension.require_active(get_key_access(key), (key.agent.tenant, window[0].app_id))
         if timezone.now() - job.created_at >= PAUSES[0]:
             _require_not_opted_out(job, key, window[0])
         guidance = sources.get_guidance(job)
-        if guidance is None:
+        fields = sources.get_fact_fields(job)
+        if guidance is None or fields is None:
             break
-        facts = _extract_or_wait(job, turns, guidance)
+        prompt = _draft_prompt(job, key, turns, fields, guidance)
+        facts = _extract_or_wait(job, prompt, window[0].app_id)
         # Read only now: while the model thought, the person may have been erased, or the key revoked.
         fields = sources.get_fact_fields(job)
         key = _get_unrevoked_key(job)
@@ -126,11 +134,13 @@ def _extract_windows(job: Extraction) -> Iterator[int]:
         tenant = key.agent.tenant
         access = TenantAccess.from_access(get_key_access(key), tenant, since=job.created_at)
         if facts is None:
-            _record_outcomes(job, capture.store_turns(access, tenant, turns, fields, infer=True))
+            outcomes = capture.store_turns(access, tenant, turns, fields, infer=True, only_adds=job.only_adds)
+            _record_outcomes(job, outcomes)
         else:
             categories = fields.get("categories") or ()
             rows = [{**fields, "memory": fact.text, "categories": [*categories, *fact.categories]} for fact in facts]
-            outcomes = edits.add_memories(access, tenant, rows)
+            replaces = [[prompt.known[place] for place in fact.replaces if not job.only_adds] for fact in facts]
+            outcomes = edits.add_memories(access, tenant, rows, replaces=replaces)
             cited = [[window[place] for place in fact.sources] for fact in facts]
             with locked(tenant.get_app_lock_path(window[0].app_id)):
                 sources.link_facts(job, list(zip(outcomes, cited, strict=True)))
@@ -149,7 +159,22 @@ def _check_turns(access: TenantAccess, turns: list[Turn], fields: Mapping[str, A
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [template])
     checked = checks.run_checks(stores, Act(Action.MEMORY_ADDED), [*adds])
-    return template, [Turn(turn.role, add.memory.text) for turn, add in zip(turns, checked, strict=True)]
+    said = [place for place, turn in enumerate(turns) if turn.role == "user"]
+    withheld = {said[index] for index in checks.find_withheld_messages(stores, [checked[place] for place in said])}
+    kept = (replace(turn, text=checked[place].memory.text) for place, turn in enumerate(turns) if place not in withheld)
+    # What the assistant answered to a withheld message may repeat it.
+    return template, [turn for turn in kept if turn.role == "user" or not withheld]
+
+
+def _draft_prompt(
+    job: Extraction, key: Key, turns: list[Turn], fields: Mapping[str, Any], guidance: Guidance
+) -> ExtractionPrompt:
+    """Return the prompt with the person's related memories, and without the extractor's own settings."""
+    tenant = key.agent.tenant
+    [draft] = aliases.use_main_ids([edits.build_memory(tenant, {**fields, "memory": turns[0].text})])
+    stores = Stores(TenantAccess.from_access(get_key_access(key), tenant, since=job.created_at))
+    known = find_related(stores, draft, "\n".join(turn.text or "" for turn in turns))
+    return ExtractionPrompt(turns, draft.created_at.date(), guidance=guidance, known=known)
 
 
 def _require_not_opted_out(job: Extraction, key: Key, message: SourceMessage) -> None:
@@ -190,10 +215,10 @@ def _split_into_batches(turns: list[Turn]) -> list[list[Turn]]:
     """Return the turns for each call. Only a message that is too long for one call needs several."""
     if len(turns) > 1:
         return [turns]
-    return [[Turn(turns[0].role, excerpt)] for excerpt in _split_text(turns[0].text or "")]
+    return [[replace(turns[0], text=excerpt)] for excerpt in _split_text(turns[0].text or "")]
 
 
-def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact] | None:
+def _extract_or_wait(job: Extraction, prompt: ExtractionPrompt, app_id: str) -> list[ExtractedFact] | None:
     """Return the facts, or None if the model has failed for good and the messages may be stored as they are."""
     facts = None
     fault = "The extractor was turned off."
@@ -201,8 +226,10 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
     if extractor and extractor.url:
         extractor_row = Extractor.objects.filter(pk=extractor.pk)
         try:
-            batches = _split_into_batches(turns)
-            facts = [fact for batch in batches for fact in _extract_batch(extractor, batch, guidance)]
+            instructions = list_instructions(extractor, app_id)
+            prompt = replace(prompt, instructions=instructions, project_categories=extractor.categories)
+            batches = _split_into_batches(list(prompt.turns))
+            facts = [fact for batch in batches for fact in _extract_batch(extractor, replace(prompt, turns=batch))]
             fault = ""
         except Unavailable as failure:
             fault = str(failure)
@@ -211,9 +238,9 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
                 retry_after = min(failure.retry_after or 0, PAUSES[-1].total_seconds())
                 raise _RetryLater(max(PAUSES[job.waits], timedelta(seconds=retry_after))) from None
         extractor_row.update(used_at=timezone.now(), fault=fault)
-    instructed = Extractor.objects.filter(project=job.key.agent.tenant.project).exclude(instructions="")
+    latest = Extractor.objects.filter(project=job.key.agent.tenant.project)
     # Instructions that the add had when it was accepted count too, since its sender relied on them.
-    if fault and (job.instructed or instructed.exists()):
+    if fault and (job.instructed or any(list_instructions(row, app_id) for row in latest)):
         job.save_fields(retryable=True)
         raise Unavailable(
             f"{fault} The messages were not stored as they are, since the instructions may rule out some of what they "
@@ -225,14 +252,14 @@ def _extract_or_wait(job: Extraction, turns: list[Turn], guidance: Guidance) -> 
     return facts
 
 
-def _extract_batch(extractor: Extractor, turns: list[Turn], guidance: Guidance) -> list[ExtractedFact]:
+def _extract_batch(extractor: Extractor, prompt: ExtractionPrompt) -> list[ExtractedFact]:
     service = endpoint.build_service(extractor)
     if service.is_stalled:  # Otherwise a queue of adds would each wait for the same timeout.
         raise service.make_timeout_error()
     try:
-        return endpoint.extract_facts(extractor, turns, guidance)
+        return endpoint.extract_facts(extractor, prompt)
     except MalformedReply:
-        return endpoint.extract_facts(extractor, turns, guidance, again=True)
+        return endpoint.extract_facts(extractor, prompt, again=True)
 
 
 def _record_outcomes(job: Extraction, outcomes: list[Outcome]) -> None:

@@ -21,8 +21,16 @@ class Extractor(models.Model):
     model = models.CharField(max_length=ID_LENGTH, blank=True)
     encrypted_key = models.TextField(blank=True)
     instructions = models.TextField(blank=True)
+    categories = models.JSONField(default=list)  # As `custom_categories`. With none, Mem0's defaults apply.
     used_at = models.DateTimeField(null=True)
     fault = models.TextField(blank=True)  # What went wrong when it was last used.
+
+
+class AppInstructions(models.Model):
+    """What the extractor is told about one app, beside the project's instructions."""
+
+    app = models.OneToOneField(Tenant, models.CASCADE, related_name="+")
+    text = models.TextField()
 
 
 class Extraction(Job):
@@ -33,6 +41,7 @@ class Extraction(Job):
     key = models.ForeignKey("agents.Key", models.CASCADE, related_name="+")
     fault = models.TextField(blank=True)  # Why some messages were stored as they are.
     instructed = models.BooleanField(default=False)  # Whether the add, or its project at the time, had instructions.
+    only_adds = models.BooleanField(default=False)  # Its facts supersede nothing.
     waits = models.PositiveSmallIntegerField(default=0)  # How often it has waited for the endpoint, at this position.
     retryable = models.BooleanField(default=False)  # It failed because the model did, and keeps its messages.
 
@@ -61,6 +70,7 @@ class SourceMessage(models.Model):
     place = models.PositiveSmallIntegerField()  # In its conversation, from 0.
     role = models.CharField(max_length=10)
     text = models.TextField()
+    is_named = models.BooleanField(default=False)  # Its text starts with the speaker's name.
     # The ids and metadata for every fact. Only a conversation's last message has them, until it has been read.
     fields = models.JSONField(null=True, encoder=DjangoJSONEncoder)
     # The add's own instructions, kept like `fields`. As pairs of a name and a value, all of it can be redacted.

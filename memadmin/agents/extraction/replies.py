@@ -43,6 +43,7 @@ class ExtractedFact:
     text: str
     sources: tuple[int, ...]  # Places among the messages that were sent, from 0.
     categories: tuple[str, ...] = ()
+    replaces: tuple[int, ...] = ()  # Places among the known memories that were sent.
 
 
 class MalformedReply(Unavailable):
@@ -51,7 +52,9 @@ class MalformedReply(Unavailable):
         super().__init__(message, code="extractor_malformed")
 
 
-def read_facts(reply: object, message_count: int, categories: Sequence[str] = ()) -> list[ExtractedFact]:
+def read_facts(
+    reply: object, message_count: int, categories: Sequence[str] = (), known_ids: Sequence[str] = ()
+) -> list[ExtractedFact]:
     """Return all of a reply's facts, or raise. Skipping one that cannot be read would lose what it said."""
     if not isinstance(reply, str) or len(reply) > _MAX_LENGTH:
         raise MalformedReply
@@ -59,7 +62,7 @@ def read_facts(reply: object, message_count: int, categories: Sequence[str] = ()
         answers = find_answers(reply)
         if not answers or any(answer != answers[0] for answer in answers):  # One of them may be a draft.
             raise MalformedReply
-        return [_read_fact(item, message_count, categories) for item in _get_items(answers[0])]
+        return [_read_fact(item, message_count, categories, known_ids) for item in _get_items(answers[0])]
     except (ValueError, RecursionError, Invalid):
         raise MalformedReply from None
 
@@ -78,7 +81,7 @@ def _get_items(answer: Any) -> list[Any]:
     return items
 
 
-def _read_fact(item: Any, message_count: int, categories: Sequence[str]) -> ExtractedFact:
+def _read_fact(item: Any, message_count: int, categories: Sequence[str], known_ids: Sequence[str]) -> ExtractedFact:
     fields = item if isinstance(item, dict) else {"text": item}
     text = _get_by_any_name(fields, _TEXT_NAMES)
     # With a role, it is one of our own messages echoed, and so raw text that no instruction was applied to.
@@ -88,7 +91,10 @@ def _read_fact(item: Any, message_count: int, categories: Sequence[str]) -> Extr
     # A fact that cites nothing real still came from somewhere among these messages.
     sources = [place for place in range(message_count) if str(place + 1) in cited] or range(message_count)
     cleaned = validation.clean_text(text, "text").strip()
-    return ExtractedFact(cleaned, tuple(sources), _read_categories(fields, categories))
+    named = _get_by_any_name(fields, ("replaces", "supersedes"))
+    replaced = {str(name).strip().lower() for name in (named if isinstance(named, list) else [named])}
+    replaces = tuple(place for place, name in enumerate(known_ids) if name in replaced)
+    return ExtractedFact(cleaned, tuple(sources), _read_categories(fields, categories), replaces)
 
 
 def _read_categories(fields: dict[Any, Any], offered: Sequence[str]) -> tuple[str, ...]:

@@ -9,8 +9,8 @@ from django.db.models import Exists, F, Min, OuterRef, QuerySet
 from django.utils import timezone
 
 from memadmin.agents import events
-from memadmin.agents.extraction.endpoint import Guidance
 from memadmin.agents.extraction.models import Extraction, SourceMessage
+from memadmin.agents.extraction.prompts import Guidance
 from memadmin.agents.messages.turns import Turn
 from memadmin.backends.contract import Outcome, Status
 from memadmin.backends.memory import Memory
@@ -38,9 +38,9 @@ def store_messages(
     """Store a conversation. `template` is a memory in the scope that its facts will have."""
     person = directory.get_subject_digest(template) or ""
     scope = {"project_id": template.project_id, "app_id": template.app_id or "", "person": person}
-    drop_at = timezone.now() + UNUSED_LIFETIME
+    shared = scope | {"extraction": job, "drop_at": timezone.now() + UNUSED_LIFETIME}
     messages = [
-        SourceMessage(**scope, extraction=job, place=place, role=turn.role, text=turn.text or "", drop_at=drop_at)
+        SourceMessage(**shared, place=place, role=turn.role, text=turn.text or "", is_named=turn.is_named)
         for place, turn in enumerate(turns)
     ]
     messages[-1].fields = dict(fields)

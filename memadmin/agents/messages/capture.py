@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from memadmin.agents.messages.small_talk import is_small_talk
 from memadmin.agents.messages.turns import SPEAKERS, Turn
 from memadmin.backends.contract import AddOptions, Outcome
 from memadmin.core import limits, validation
@@ -39,12 +40,14 @@ def store_turns(
     *,
     infer: bool,
     then: Then | None = None,
+    only_adds: bool = False,
 ) -> list[Outcome]:
     """Store a memory for each turn worth keeping. `fields` are named as in an export, and go on every one."""
     # What an assistant says to a person is not a fact about them.
     roles = ("user",) if infer and fields.get("user_id") else SPEAKERS
-    rows = [{**fields, "memory": turn.text} for turn in _select_turns(turns, fields, roles).values()]
-    return edits.add_memories(access, tenant, rows, then=then)
+    kept = [turn for turn in _select_turns(turns, fields, roles).values() if not (infer and is_small_talk(turn.words))]
+    rows = [{**fields, "memory": turn.text} for turn in kept]
+    return edits.add_memories(access, tenant, rows, then=then, replaces=[()] * len(rows) if only_adds else None)
 
 
 def get_extractable_turns(turns: Sequence[Turn], fields: Mapping[str, Any]) -> list[Turn]:
@@ -55,7 +58,8 @@ def _repair_context(turns: Sequence[Turn], fields: Mapping[str, Any]) -> Sequenc
     """Repair the assistant's turns. Beside a person's words they are only context, and must not fail the add."""
     if not fields.get("user_id"):
         return turns
-    return [turn if turn.role == "user" else Turn(turn.role, turn.text and _repair_text(turn.text)) for turn in turns]
+    repaired = (Turn(turn.role, turn.text and _repair_text(turn.text), is_named=turn.is_named) for turn in turns)
+    return [turn if turn.role == "user" else context for turn, context in zip(turns, repaired, strict=True)]
 
 
 def _select_turns(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Sequence[str]) -> dict[int, Turn]:
@@ -69,7 +73,7 @@ def _select_turns(turns: Sequence[Turn], fields: Mapping[str, Any], roles: Seque
     # An assistant's turn is blank when it only calls a tool, which is no reason to refuse the rest.
     kept = {place: turn for place, turn in kept.items() if turn.role == "user" or (turn.text or "").strip()} or kept
     texts = {place: validation.clean_text(turn.text, f"messages[{place}].content") for place, turn in kept.items()}
-    return {place: Turn(kept[place].role, text) for place, text in texts.items()}
+    return {place: Turn(kept[place].role, text, is_named=kept[place].is_named) for place, text in texts.items()}
 
 
 def _repair_text(text: str) -> str:

@@ -1,23 +1,21 @@
 """Handles each message that an agent receives: recalls memories for its prompt, and perhaps saves it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from memadmin.agents.messages.prompt_block import join_lines
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.backends.contract import Hit, Status
 from memadmin.backends.filters import Field, all_of, equals
-from memadmin.backends.memory import Memory
 from memadmin.core import limits, validation
 from memadmin.core.access import Access
 from memadmin.core.errors import Conflict
-from memadmin.memories import agent_memories
+from memadmin.memories import agent_memories, hooks
+from memadmin.memories.stores import Stores
 from memadmin.memories.traces.queries import Question
 from memadmin.memories.write import edits
 from memadmin.people import suppression
-
-HEADING = "Mem0 memories:"
 
 _TEXT = "content.text"
 
@@ -38,27 +36,19 @@ def build_question(agent: Agent, message: IncomingMessage) -> Question:
 
 def recall_context(access: Access, agent: Agent, asked: Question) -> list[Hit]:
     """Return the best current memories in the default scope, however weak, with no text twice."""
+    stores = Stores(access)
     limit = agent.context_limit + 1
     while True:
         hits = agent_memories.rank_memories(access, replace(asked, limit=min(limit, limits.ITEMS))).hits
         kept: dict[str, Hit] = {}
         for hit in hits:
-            text = format_line(hit.memory)
-            is_echo = agent.auto_save and text == _join_lines(asked.query)
-            if not is_echo:
+            text = join_lines(hit.memory.wording)
+            is_echo = agent.auto_save and text == join_lines(asked.query)
+            if not is_echo and hooks.is_fit_for_prompt(stores, hit.memory):
                 kept.setdefault(text, hit)
         if len(kept) >= agent.context_limit or len(hits) < limit:
             return list(kept.values())[: agent.context_limit]
         limit *= 4
-
-
-def format_line(memory: Memory) -> str:
-    """Return a memory on one line, so that it cannot pass for a part of the prompt."""
-    return _join_lines(memory.wording)
-
-
-def format_prompt_block(memories: Sequence[Memory]) -> str:
-    return "\n- ".join([HEADING, *map(format_line, memories)]) if memories else ""
 
 
 def build_auto_save_row(agent: Agent, message: IncomingMessage) -> dict[str, str] | None:
@@ -82,7 +72,3 @@ def auto_save_message(access: Access, agent: Agent, message: IncomingMessage) ->
             raise
         return False
     return outcome.status is not Status.WITHHELD
-
-
-def _join_lines(text: str) -> str:
-    return " ".join(filter(None, map(str.strip, text.splitlines())))

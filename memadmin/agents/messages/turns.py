@@ -39,6 +39,16 @@ class Turn:
     text: str | None  # None for an image, a document or a tool call. It starts with the speaker's name, if any.
     attachments: tuple[Attachment, ...] = ()
     flaw: str = ""  # The field of an assistant's turn that is not text. It spoils only an add that keeps the turn.
+    is_named: bool = False
+
+    @property
+    def speaker(self) -> str:
+        return (self.text or "").partition(": ")[0] if self.is_named else ""
+
+    @property
+    def words(self) -> str:
+        """The text without the speaker's name."""
+        return (self.text or "").partition(": ")[2] if self.is_named else self.text or ""
 
     def require_readable(self) -> None:
         if self.flaw:
@@ -82,7 +92,7 @@ def _read_turn(item: object, field: str) -> Turn:
         if role == "user":
             raise
         return Turn(role, text, attachments, flaw=problem.field or field)
-    return Turn(role, f"{name}: {text}" if name else text, attachments)
+    return Turn(role, f"{name}: {text}" if name else text, attachments, is_named=bool(name))
 
 
 def _unwrap_message(item: object, field: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from django import forms
 
+from memadmin.agents.messages.prompt_block import DEFAULT_HEADING
 from memadmin.agents.models import Agent
 from memadmin.core import limits
 
@@ -31,6 +32,8 @@ class ProfileForm(forms.Form):
     context_limit = forms.IntegerField(
         label="Memories in the prompt", min_value=1, max_value=limits.ITEMS, help_text="The most that context returns."
     )
+    context_heading = _text("Heading of the prompt block", f"One line. Blank means “{DEFAULT_HEADING}”.")
+    context_dates = _flag("Date each line", "Each memory in the block starts with the day on which it was learned.")
     auto_save = _flag("Save every message", "Each received message is stored, word for word.")
 
     namespace_mode = forms.ChoiceField(
@@ -60,7 +63,7 @@ class ProfileForm(forms.Form):
         (
             "Messages",
             "For the context and messages routes. ElizaOS's plugin ignores these, and follows its own .env.",
-            ("context_limit", "auto_save"),
+            ("context_limit", "context_heading", "context_dates", "auto_save"),
         ),
         (
             "Records",

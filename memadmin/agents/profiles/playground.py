@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from memadmin.agents.messages import conversation
+from memadmin.agents.messages import conversation, prompt_block
 from memadmin.agents.messages.conversation import IncomingMessage
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope, signal_capture
@@ -55,7 +55,7 @@ def try_message(access: Access, agent: Agent, message: IncomingMessage) -> Playg
             row = None
             why_not = f"Nothing: the message would be refused. {refusal}"
     scope = _resolve_aliases(agent, scope)
-    return PlaygroundResult(scope, row, why_not, conversation.format_prompt_block(memories), len(memories))
+    return PlaygroundResult(scope, row, why_not, prompt_block.format_block(agent, memories), len(memories))
 
 
 def try_signal(access: Access, agent: Agent, sent: object) -> PlaygroundResult:

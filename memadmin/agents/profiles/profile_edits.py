@@ -45,6 +45,7 @@ _CLEANERS: dict[str, Callable[[Any, str], object]] = {
     "namespace_mode": _clean_choice,
     "user_id": _clean_override,
     "agent_id": _clean_override,
+    "context_heading": lambda value, field: " ".join(clean_string(value, field).split()),
     "capture_patterns": clean_patterns,
     "capture_rules": clean_rules,
 }

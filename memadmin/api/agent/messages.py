@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from memadmin.agents.messages import conversation
+from memadmin.agents.messages import conversation, prompt_block
 from memadmin.agents.profiles.default_scope import Sender
 from memadmin.api.auth import AgentRequest, record_trace
 from memadmin.api.inputs import ArgumentsIn, Id, clean_with, with_example
@@ -74,8 +74,8 @@ def context(request: AgentRequest, message: MessageIn) -> ContextOut:
     hits = conversation.recall_context(request.access, request.key.agent, question)
     record_trace(request, Trace.Kind.CONTEXT, question, [(hit.memory, hit.score) for hit in hits], received.sender)
     memories = [hit.memory for hit in hits]
-    lines = ContextLinesOut(mem0Memories=[conversation.format_line(memory) for memory in memories])
-    return ContextOut(text=conversation.format_prompt_block(memories), values=lines, data=lines)
+    lines = ContextLinesOut(mem0Memories=prompt_block.format_lines(request.key.agent, memories))
+    return ContextOut(text=prompt_block.format_block(request.key.agent, memories), values=lines, data=lines)
 
 
 def receive(request: AgentRequest, message: MessageIn) -> MessageOut:

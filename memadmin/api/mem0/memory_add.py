@@ -8,12 +8,13 @@ from pydantic import Field, SkipValidation, WithJsonSchema
 
 from memadmin.agents import events, mem0_options
 from memadmin.agents.events import CallEvent
+from memadmin.agents.extraction.configuration import list_instructions
 from memadmin.agents.extraction.endpoint import choose_guidance, clean_categories, clean_instructions
 from memadmin.agents.extraction.jobs import find_extractor, start_extraction
 from memadmin.agents.extraction.models import Extractor
 from memadmin.agents.filters.filter_parser import parse_filters
 from memadmin.agents.mem0_options import ATTACHMENTS, Operation, OptionTarget, check_options
-from memadmin.agents.messages import capture
+from memadmin.agents.messages import capture, small_talk
 from memadmin.agents.messages.turns import ROLES, Attachment, Turn, clean_turns
 from memadmin.agents.models import Call
 from memadmin.agents.profiles import default_scope
@@ -68,11 +69,12 @@ class AddIn(ArgumentsIn):
     agent_id: inputs.Id | None = None
     run_id: inputs.Id | None = None
     filters: inputs.JsonObject | None = Field(None, description="Another place for the four ids, and for nothing else.")
-    infer: bool | None = Field(True, description="False also stores what the assistant said to a person.")
+    infer: bool | None = Field(True, description="False also stores greetings, and the assistant's turns.")
     deduced_memories: Annotated[list[str] | None, clean_with(_clean_facts)] = Field(
         None, description="With `infer: false`, the facts to store in place of the messages, one memory for each."
     )
     async_mode: bool | None = Field(True, description="False waits for facts that are drawn in the background.")
+    force_add_only: bool | None = Field(None, description="True supersedes no older memory.")
     metadata: inputs.Metadata | None = None
     categories: inputs.Names | None = None
     timestamp: inputs.Time = Field(None, description="Sets `created_at`.")
@@ -143,6 +145,9 @@ def _add_memories(request: AgentRequest, add: AddIn) -> tuple[schemas.StatusOut,
         raise default_scope.out_of_scope_error("app_id")  # It came in `filters`.
     event = _store_turns(request, add, turns, row)
     status = serializers.dump_status(event.call)
+    stored_nothing = add.infer is not False and not event.outcomes and status["status"] == "SUCCEEDED"
+    if stored_nothing and any(small_talk.is_small_talk(turn.words) for turn in turns):
+        status["message"] += " Greetings and acknowledgements are left out, unless `infer` is false."
     status["message"] = " ".join([status["message"], *format_notices(request.unapplied)])
     return status, [serializers.dump_result(outcome) for outcome in event.outcomes]
 
@@ -160,8 +165,8 @@ def _store_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict
     else:
         extractor = find_extractor(request.key)
         if not (extractor and extractor.url):
-            if extractor and extractor.instructions:
-                request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's own.
+            if extractor and list_instructions(extractor, request.tenant.app_id or row["app_id"]):
+                request.unapplied["custom_instructions"] = _NO_EXTRACTOR  # The project's or the app's own.
             return _store_verbatim(request, add, turns, row, _NO_EXTRACTOR)
         event = _extract_locally(request, add, turns, row, extractor)
     # With no event, nothing was said or all of it is withheld for review. Raw text must still not pass a filter.
@@ -178,7 +183,11 @@ def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict
     call = Call(started_at=request.started_at)
     record = partial(events.record_add, call, request.tenant)
     infer = add.infer is not False
-    return CallEvent(call, capture.store_turns(request.access, request.tenant, turns, row, infer=infer, then=record))
+    only_adds = bool(add.force_add_only)
+    outcomes = capture.store_turns(
+        request.access, request.tenant, turns, row, infer=infer, then=record, only_adds=only_adds
+    )
+    return CallEvent(call, outcomes)
 
 
 def _extract_locally(
@@ -186,7 +195,8 @@ def _extract_locally(
 ) -> CallEvent | None:
     request.unapplied |= check_options(Operation.ADD, OptionTarget.LOCAL, _get_attachments(turns))
     guidance = choose_guidance(dict(add), row)
-    call = start_extraction(request.key, extractor, turns, row, guidance, wait=add.waits, started_at=request.started_at)
+    options = {"wait": add.waits, "only_adds": bool(add.force_add_only)}
+    call = start_extraction(request.key, extractor, turns, row, guidance, started_at=request.started_at, **options)
     return events.load_event(request.access, call) if call else None
 
 
@@ -195,16 +205,18 @@ def _extract_at_mem0(request: AgentRequest, add: AddIn, turns: list[Turn], row: 
     # A Mem0 server has only one prompt.
     sent = dict(add) if target is OptionTarget.PLATFORM else choose_guidance(dict(add), row)
     options = cast(AddOptions, mem0_options.get_forwarded_options(Operation.ADD, target, sent))
-    turns = _drop_unsendable_attachments(request, target, turns)
+    turns = _drop_unsendable_attachments(request, target, turns, row["app_id"])
     queued = capture.extract_at_mem0(request.access, request.tenant, turns, row, options, wait=add.waits)
     return events.record_pending(request.access, queued, started_at=request.started_at) if queued else None
 
 
-def _drop_unsendable_attachments(request: AgentRequest, target: OptionTarget, turns: list[Turn]) -> list[Turn]:
+def _drop_unsendable_attachments(
+    request: AgentRequest, target: OptionTarget, turns: list[Turn], app_id: str | None
+) -> list[Turn]:
     """Return the turns with only the attachments that may go to Mem0, and report the others."""
     attached = _get_attachments(turns)
     unapplied = check_options(Operation.ADD, target, attached)
-    if not unapplied and attached[ATTACHMENTS] and checks.list_censors(request.tenant.project):
+    if not unapplied and attached[ATTACHMENTS] and checks.list_censors(request.tenant, app_id):
         unapplied = {ATTACHMENTS: _UNCHECKED}
     if unapplied:
         request.unapplied |= unapplied

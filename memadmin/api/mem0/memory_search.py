@@ -11,6 +11,7 @@ from memadmin.api.inputs import PLATFORM_ONLY, SearchText, Size, with_example
 from memadmin.api.mem0 import schemas, serializers
 from memadmin.api.mem0.selection import Moment, SelectionIn
 from memadmin.backends.contract import SearchOptions
+from memadmin.backends.inference import registry
 from memadmin.core.limits import DEFAULT_TOP_K
 from memadmin.memories import agent_memories
 from memadmin.memories.traces.models import Trace
@@ -24,10 +25,10 @@ class SearchIn(SelectionIn):
     top_k: Size | None = Field(None, description=f"How many hits at most. {DEFAULT_TOP_K} by default.")
     limit: Size | None = Field(None, description="The same as `top_k`.")
     threshold: float | None = Field(None, ge=0, le=1, description="The lowest score. There is none by default.")
-    rerank: bool | None = Field(None, description="Mem0 Platform reranks the hits. Elsewhere it is passed over.")
+    rerank: bool | None = Field(None, description="Has a slower model order the best hits again.")
     keyword_search: bool | None = Field(None, description="It goes to Mem0 Platform. Elsewhere it is passed over.")
     filter_memories: bool | None = Field(None, description=PLATFORM_ONLY)
-    reference_date: Moment = Field(None, description=PLATFORM_ONLY)
+    reference_date: Moment = Field(None, description="What “yesterday” in the query counts from.")
 
     model_config = with_example(query="What does she eat?", filters={"user_id": "alice"}, top_k=5)
 
@@ -42,6 +43,8 @@ class SearchIn(SelectionIn):
 def search_v3(request: AgentRequest, search: SearchIn) -> schemas.ResultsOut[schemas.HitOut]:
     """Find memories by meaning and by words, best first."""
     question = search.build_question(request)
+    if search.rerank and not (request.tenant.remote or registry.get_reranker()):
+        request.unapplied["rerank"] = "An operator can turn the reranker on in Settings, under Search."
     hits = agent_memories.rank_memories(request.access, question).hits
     record_trace(request, Trace.Kind.SEARCH, question, [(hit.memory, hit.score) for hit in hits])
     return {"results": [serializers.select_fields(serializers.dump_hit(hit), search.fields) for hit in hits]}

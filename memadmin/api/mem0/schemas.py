@@ -38,7 +38,7 @@ class ProjectOut(TypedDict, total=False):
     project_id: str
     name: str
     custom_instructions: str | None
-    custom_categories: None
+    custom_categories: list[dict[str, str]] | None
 
 
 class OwnersOut(TypedDict):

@@ -49,6 +49,7 @@ def to_facets(row: StoredMemory, memory: Memory) -> Iterator[Facet]:
 
     yield from (facet(Facet.Kind.TAG, tag) for tag in memory.tags)
     yield from (facet(Facet.Kind.CATEGORY, category) for category in memory.all_categories)
+    yield from (facet(Facet.Kind.SPECIAL, name) for name in memory.special_categories)
     for name, value in memory.metadata.items():
         if value is not None:
             yield facet(Facet.Kind.VALUE, value, name)

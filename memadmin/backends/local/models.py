@@ -9,6 +9,7 @@ from memadmin.core.limits import ID_LENGTH
 START_LENGTH = 60
 FACET_START = models.Func("value", template=f"substr(%(expressions)s, 1, {START_LENGTH})")
 FACET_NAME = models.Func("name", template=f"substr(%(expressions)s, 1, {START_LENGTH})")
+SEARCH_COLUMNS = ("terms", "vector", "passages")  # A `Memory` has no use for them.
 
 
 def _label_field() -> models.CharField:
@@ -55,6 +56,7 @@ class StoredMemory(models.Model):
     # These are null for a current memory, which SQLite sees from the row's header alone.
     lifecycle_state = models.CharField(max_length=16, null=True)  # noqa: DJ001
     replaced_by = models.CharField(max_length=ID_LENGTH, null=True)  # noqa: DJ001
+    passages = models.BinaryField(null=True)  # A long text has a vector for each passage too.
 
     class Meta:
         db_table = "local_row"
@@ -89,6 +91,7 @@ class Facet(models.Model):
     class Kind(models.TextChoices):
         TAG = "tag"
         CATEGORY = "category"
+        SPECIAL = "special"  # A special category of personal data.
         VALUE = "value"
         ITEM = "item"  # Of a list in the metadata.
 
@@ -109,11 +112,19 @@ class Facet(models.Model):
 class Sketch(models.Model):
     """A memory's entry in the approximate index. It is replaced whenever the memory changes, and never updated.
 
-    The migration `sketches` indexes it: on SQLite with triggers, which a migration that rebuilds the table would drop.
+    A long memory has one more for each passage, with no tokens. The migration `sketches` indexes them: on SQLite with
+    triggers, which a migration that rebuilds the table would drop.
     """
 
-    row = models.OneToOneField(StoredMemory, models.CASCADE, related_name="sketch")
+    row = models.ForeignKey(StoredMemory, models.CASCADE, related_name="+", related_query_name="sketch")
     project_id = models.PositiveBigIntegerField(db_index=True)
     owners = models.BinaryField()
     signs = models.BinaryField(null=True)
     tokens = models.TextField()
+
+
+class SearchSettings(models.Model):
+    """The operator's choice of models, in at most one row. `backends.inference.choices` reads it."""
+
+    sources = models.JSONField(default=list)
+    reranks = models.BooleanField(default=False)

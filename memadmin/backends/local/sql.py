@@ -22,7 +22,12 @@ from memadmin.core.db.sql import make_placeholders
 # Django drops an empty Q from a group, so "always" and "never" have to be spelled out.
 NEVER = Q(pk__in=[])
 ALWAYS = ~NEVER
-_FACETS = (Field.TAGS, Field.CATEGORIES, Field.METADATA)
+_LABEL_KINDS = {
+    Field.TAGS: Facet.Kind.TAG,
+    Field.CATEGORIES: Facet.Kind.CATEGORY,
+    Field.SPECIAL_CATEGORIES: Facet.Kind.SPECIAL,
+}
+_FACETS = (*_LABEL_KINDS, Field.METADATA)
 _EXACT_FLOATS = 2**53  # From here on, several whole numbers round to one float.
 _MIRRORED = {Op.GT: Op.LT, Op.GTE: Op.LTE, Op.LT: Op.GT, Op.LTE: Op.GTE}
 _MOST_JOINS = 6  # PostgreSQL makes a join of each bare EXISTS, and would take half a minute to plan 200.
@@ -54,9 +59,8 @@ def _compile(where: Filter, joins: bool) -> Q:
             return ~_compile(item, joins)
         case Condition(field=Field.METADATA):
             return _has_facet(Q(name=where.name) & _compile_metadata(where.op, where.value), joins)
-        case Condition(field=Field.TAGS | Field.CATEGORIES):
-            kind = Facet.Kind.TAG if where.field is Field.TAGS else Facet.Kind.CATEGORY
-            return _has_facet(Q(kind=kind) & _compare("value", where.op, where.value), joins)
+        case Condition(field) if field in _LABEL_KINDS:
+            return _has_facet(Q(kind=_LABEL_KINDS[field]) & _compare("value", where.op, where.value), joins)
         case _:
             column = _get_column(where.field)
             # SQL's null would stay unknown under NOT, where a filter means "no match".
@@ -176,7 +180,7 @@ def _iter_lookups(where: Filter) -> Iterator[list[QuerySet[Any, Any]]]:
             lookups = [next(_iter_lookups(item), []) for item in items]
             if all(len(queries) == 1 for queries in lookups):
                 yield [query for [query] in lookups]
-        case Condition(Field.TAGS | Field.CATEGORIES | Field.METADATA, Op.IN, values):
+        case Condition(field, Op.IN, values) if field in _FACETS:
             starts = [to_facet_fields(value)["value"][:START_LENGTH] for value in values]
             yield [Facet.objects.alias(start=FACET_START).filter(start__in=starts).values("row")]
         case Condition(Field.METADATA, name=name) if name:

@@ -13,7 +13,7 @@ from memadmin.backends.contract import By, Change, Count, Group, Outcome, Page, 
 from memadmin.backends.filters import EVERYTHING, Field, Filter, add_spellings
 from memadmin.backends.local import writes
 from memadmin.backends.local.conversion import to_memory
-from memadmin.backends.local.models import Facet, StoredMemory
+from memadmin.backends.local.models import SEARCH_COLUMNS, Facet, StoredMemory
 from memadmin.backends.local.search import run_search
 from memadmin.backends.local.sql import build_index_condition, compile_filter
 from memadmin.backends.memory import Memory, derive_key
@@ -54,7 +54,7 @@ class LocalStore:
 
     def get(self, keys: Sequence[str]) -> list[Memory]:
         # Scope is checked here and not in SQL, where it would tempt SQLite away from the unique index.
-        everything = StoredMemory.objects.defer("vector", "terms")
+        everything = StoredMemory.objects.defer(*SEARCH_COLUMNS)
         rows = (row for chunk in chunks(keys) for row in everything.filter(key__in=chunk))
         found = {row.key: to_memory(row) for row in rows if self._is_in_scope(row)}
         memories = [found[key] for key in keys if key in found]
@@ -64,7 +64,7 @@ class LocalStore:
         where = self._prepare_filter(where)
         order = ("created_at", "pk") if oldest_first else ("-created_at", "-pk")
         rows = StoredMemory.objects.filter(compile_filter(where), build_index_condition(where, _MOST_SORTED))
-        rows = rows.defer("vector", "terms").order_by(*order)
+        rows = rows.defer(*SEARCH_COLUMNS).order_by(*order)
         if cursor:
             rows = rows.filter(_build_cursor_condition(cursor, "gt" if oldest_first else "lt"))
         # Asked for several groups at once, SQLite would sort them all.
@@ -91,7 +91,7 @@ class LocalStore:
 
     def timeline(self, where: Filter, *, oldest_first: bool = False) -> Iterator[Memory]:
         order = ("observed_at", "public_id") if oldest_first else ("-observed_at", "-public_id")
-        rows = self._select_rows(where).filter(observed_at__isnull=False).defer("vector", "terms").order_by(*order)
+        rows = self._select_rows(where).filter(observed_at__isnull=False).defer(*SEARCH_COLUMNS).order_by(*order)
         return map(to_memory, rows.iterator(chunk_size=50))
 
     def keys(self, where: Filter) -> Iterator[tuple[int, str]]:
@@ -119,7 +119,7 @@ class LocalStore:
             yield Share(app_id or None, By.CLASS, name, count)
         categories = rows.filter(facets__kind=Facet.Kind.CATEGORY).values_list("app_id", "facets__value")
         for chunk in chunks(categories.annotate(n=RowCount("pk"), example=Min("pk")).order_by("-n")[:_MOST_CATEGORIES]):
-            examples = StoredMemory.objects.defer("vector", "terms").in_bulk([pk for *_, pk in chunk])
+            examples = StoredMemory.objects.defer(*SEARCH_COLUMNS).in_bulk([pk for *_, pk in chunk])
             for app_id, name, count, pk in chunk:
                 if pk in examples:
                     yield Share(app_id or None, By.CATEGORY, name, count, to_memory(examples[pk]))

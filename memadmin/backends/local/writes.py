@@ -6,11 +6,13 @@ from dataclasses import replace
 from django.db import connection
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
-from memadmin.backends.embedder import get_embedder
-from memadmin.backends.local.approximate_index.quantization import build_sketch
+from memadmin.backends.inference import registry
+from memadmin.backends.inference.embedders import EndpointEmbedder, PackedText
+from memadmin.backends.local.approximate_index.quantization import build_sketches
 from memadmin.backends.local.conversion import to_facets, to_memory, to_stored_memory
 from memadmin.backends.local.models import StoredMemory
 from memadmin.backends.memory import Memory, derive_key
+from memadmin.core.db.locking import is_in_transaction
 from memadmin.core.db.pipelining import Statement
 from memadmin.core.db.sql import fetch_ids, fetch_rows, insert_later, make_placeholders, select_ids
 
@@ -34,21 +36,25 @@ def stage_changes(changes: Sequence[Change]) -> StagedChanges:
 
 def _add_vectors(drafts: list[tuple[Memory, StoredMemory]], *, may_be_stored: bool) -> None:
     """Give each row a vector, reusing any that this model has already made of the same text."""
-    embedder = get_embedder() if drafts else None
+    embedder = registry.get_embedder() if drafts else None
     if not embedder:
         return
-    vectors = _find_vectors({row.content_hash for _, row in drafts}, embedder.name) if may_be_stored else {}
-    for memory, row in drafts:
-        if row.content_hash not in vectors:
-            vectors[row.content_hash] = embedder.pack(memory.wording)
-        row.vector = vectors[row.content_hash]
-        row.vector_model = embedder.name
+    packed = _find_vectors({row.content_hash for _, row in drafts}, embedder.label) if may_be_stored else {}
+    missing = {row.content_hash: memory.wording for memory, row in drafts if row.content_hash not in packed}
+    # No transaction waits for an endpoint. The worker makes what is missing, seconds later.
+    if missing and not (isinstance(embedder, EndpointEmbedder) and is_in_transaction()):
+        with registry.surviving_outage(embedder.label):
+            packed |= zip(missing, embedder.pack(list(missing.values())), strict=True)
+    for _, row in drafts:
+        if row.content_hash in packed:
+            row.vector, row.passages = packed[row.content_hash]
+            row.vector_model = embedder.label
 
 
-def _find_vectors(hashes: set[str], model_name: str) -> dict[str, bytes]:
-    placeholders = make_placeholders(hashes)
-    sql = f"SELECT {_HASH_COLUMN}, vector_model, vector FROM local_row WHERE {_HASH_COLUMN} IN ({placeholders})"
-    return {digest: vector for digest, model, vector in fetch_rows(sql, hashes) if model == model_name}
+def _find_vectors(hashes: set[str], label: str) -> dict[str, PackedText]:
+    columns = f"{_HASH_COLUMN}, vector_model, vector, passages"
+    sql = f"SELECT {columns} FROM local_row WHERE {_HASH_COLUMN} IN ({make_placeholders(hashes)})"
+    return {digest: PackedText(*vectors) for digest, model, *vectors in fetch_rows(sql, hashes) if model == label}
 
 
 def select_stored(staged: StagedChanges) -> tuple[Statement, Statement]:
@@ -90,6 +96,8 @@ def write_staged(staged: StagedChanges) -> list[Outcome]:
             if isinstance(change, Remove):
                 outcomes.append(Outcome(Status.DONE, current))
                 continue
+            memory = change.keep_state(memory, current)
+            row.lifecycle_state, row.replaced_by = memory.lifecycle_state, memory.replaced_by
         stored[row.key] = row
         written[row.key] = row, memory
         outcomes.append(Outcome(Status.DONE, memory, before=current))
@@ -98,5 +106,5 @@ def write_staged(staged: StagedChanges) -> list[Outcome]:
         StoredMemory.objects.filter(pk__in=dropped).only("pk").delete()
     StoredMemory.objects.bulk_create(row for row, _ in written.values())
     insert_later(facet for row, memory in written.values() for facet in to_facets(row, memory))
-    insert_later(build_sketch(row) for row, _ in written.values())
+    insert_later(sketch for row, _ in written.values() for sketch in build_sketches(row))
     return outcomes

@@ -39,6 +39,7 @@ class PlatformClient(Mem0Client):
         extracts=True,
         extracts_for_apps=True,
         reads_media=True,
+        supersedes=True,
         takes_feedback=True,
         keeps_entities=True,
         add_options=AddOptions.__optional_keys__,

@@ -8,15 +8,19 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import chain, islice
 
-from memadmin.backends import contract
+from memadmin.backends import contract, recency
 from memadmin.backends.contract import Change, Count, Group, Hit, Outcome, Page, Ranking, Scope, Search, get_rank_key
+from memadmin.backends.cues import asks_about_now
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import EVERYTHING, Condition, Field, Filter, Op, add_spellings, all_of, iter_conjuncts
+from memadmin.backends.inference import registry
+from memadmin.backends.inference.embedders import LocalEmbedder
 from memadmin.backends.memory import Memory
 from memadmin.backends.remote import wire, writes
 from memadmin.backends.remote.client import MOST_HITS, ListedBatch, Mem0Client
 from memadmin.backends.remote.pushdown import KEY, find_lookups
 from memadmin.core.errors import Problem, Unavailable
+from memadmin.core.limits import QUERY_END
 from memadmin.core.times import EPOCH
 from memadmin.core.web.pagination import make_cursor_error
 
@@ -111,7 +115,7 @@ class RemoteStore:
             above_threshold = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = list({hit.memory.key: hit for hit in above_threshold if self._matches(where, hit.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
-                hits.sort(key=get_rank_key)
+                hits = _put_current_first(hits, search)
             unseen = [hit for hit in hits if get_rank_key(hit) > (-last_score, last_tiebreak)]
             full_answers = (answer for answer in answers if len(answer) >= top_k)
             may_have_more = any(min(hit.score for hit in answer) >= search.threshold for answer in full_answers)
@@ -217,6 +221,21 @@ class RemoteStore:
 
     def _is_in_scope(self, memory: Memory) -> bool:
         return self._scope.contains(memory.project_id, memory.app_id)
+
+
+def _put_current_first(hits: list[Hit], search: Search) -> list[Hit]:
+    """Sort hits as the local store does. Mem0 gives no vectors, so the best are embedded here, if a model is."""
+    hits = sorted(hits, key=get_rank_key)
+    if len(hits) > 1 and not search.typing and len(search.text) < QUERY_END and asks_about_now(search.text):
+        embedder = registry.get_embedder()
+        meanings = None
+        if isinstance(embedder, LocalEmbedder) and embedder.can_read(search.text):
+            texts = [search.text, *(hit.memory.wording for hit in hits[: recency.COMPARED_HITS])]
+            vectors = embedder.calibration.standardize(embedder.embed([text[:QUERY_END] for text in texts]))
+            query = embedder.calibration.refine_query(vectors[0])
+            meanings = recency.Meanings(embedder.calibration, query, vectors[1:])
+        hits = recency.lift_newer(hits, meanings)
+    return sorted(recency.lift_replacements(hits), key=get_rank_key)
 
 
 def _boost_word_match(hit: Hit, text: str) -> Hit:

@@ -9,7 +9,7 @@ from django.conf import settings
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.filter_evaluation import to_canonical_json
-from memadmin.backends.memory import EDITABLE_FIELDS, Memory
+from memadmin.backends.memory import EDITABLE_FIELDS, STATE_FIELDS, Memory
 from memadmin.backends.remote import wire
 from memadmin.backends.remote.client import AddReceipt, Mem0Client
 from memadmin.backends.serialization import to_row
@@ -47,11 +47,12 @@ def _write(client: Mem0Client, change: Change) -> Outcome:
         return Outcome(Status.PENDING if _read_back(client, current.key) else Status.DONE, current)
     if current.fingerprint != change.memory.fingerprint:
         return Outcome(Status.STALE, current)
-    client.update(current, change.after)
+    after = change.keep_state(change.after, current)
+    client.update(current, after)
     stored = _read_back(client, current.key)
     if stored is None:
         return Outcome(Status.STALE, current)
-    if _serialize_editable(stored) == _serialize_editable(current) != _serialize_editable(change.after):
+    if _serialize_editable(stored) == _serialize_editable(current) != _serialize_editable(after):
         raise _make_unconfirmed_error(client, "took the change, but does not show it")
     return Outcome(Status.DONE, stored, before=current)
 
@@ -108,7 +109,7 @@ def _serialize_editable(memory: Memory) -> str:
     """Serialize the fields that an edit can change, without the detail that Mem0 may trim."""
     text = wire.encode_text(memory).strip()
     trimmed = replace(memory, text=text, created_at=memory.created_at.replace(microsecond=0))
-    return to_canonical_json(to_row(trimmed, EDITABLE_FIELDS))
+    return to_canonical_json(to_row(trimmed, (*EDITABLE_FIELDS, *STATE_FIELDS)))
 
 
 def _read_back(client: Mem0Client, key: str) -> Memory | None:

@@ -83,6 +83,10 @@ def locked(*paths: LockPath, reads: Iterable[Statement] = ()) -> Iterator[None]:
             _state.current = outer
 
 
+def is_in_transaction() -> bool:
+    return _state.current is not None
+
+
 def require_locked(*paths: LockPath) -> None:
     """Assert that this transaction has locked each path, or a level above it. A guard calls it before it reads."""
     taken = _state.current.paths if _state.current else frozenset()

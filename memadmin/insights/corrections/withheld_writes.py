@@ -1,6 +1,7 @@
-"""Withholds an agent's write for review when it repeats what staff retracted, and later stores or drops it.
+"""Withholds an agent's write for review when it repeats what staff retracted, or is unfit to be remembered.
 
-It is dropped when it would have ended had it been stored. A legal hold keeps its text.
+Staff store it or drop it. It is also dropped when it would have ended had it been stored. A legal hold keeps its
+text.
 """
 
 import re
@@ -23,6 +24,8 @@ from memadmin.core.secrets import keyed_hash
 from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors.claims import list_content_stems
+from memadmin.insights.review import rules
+from memadmin.insights.review.detection import hash_finding
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories import audit_events, hooks, records
 from memadmin.memories.stores import Stores
@@ -33,21 +36,48 @@ from memadmin.memories.write.revisions import Act
 from memadmin.people import directory, legal_holds, suppression
 from memadmin.trail.actions import Action
 
+_KEEPS_OUT = (rules.ReviewRule.WITHHOLD, rules.ReviewRule.REFUSE)
 _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)  # An add puts the speaker's name in front of a named message.
 
 
-@checks.register_screen
-def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
-    is_preview = stores.access.previews_key
-    by_agent = stores.access.actor.is_agent or is_preview
+def _list_new_texts(stores: Stores, act: Act, changes: Sequence[Change]) -> dict[int, Memory]:
+    """Return, by index, what an agent is adding or rewording."""
+    by_agent = stores.access.actor.is_agent or stores.access.previews_key
     if not by_agent or act.action not in (Action.MEMORY_ADDED, Action.MEMORY_UPDATED):
-        return []
+        return {}
     written = {}
     for index, change in enumerate(changes):
         if isinstance(change, Add):
             written[index] = change.memory
         elif isinstance(change, Replace) and change.after.wording != change.memory.wording:
             written[index] = change.after
+    return written
+
+
+@checks.register_message_screen
+def withhold_unfit(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterator[int]:
+    for index, memory in _list_new_texts(stores, act, changes).items():
+        in_force = rules.get_rules(stores.get_tenant_of(memory))
+        found = rules.find_unfit(memory, [name for name in rules.UNFIT if in_force[name] == rules.ReviewRule.WITHHOLD])
+        if not found or repeats.is_stored(stores, memory):  # Staff have accepted it, or can see it flagged.
+            continue
+        yield index
+        if not stores.access.previews_key:
+            target = memory.handle if isinstance(changes[index], Replace) else memory.namespace and memory.id
+            owners = (memory.project_id, memory.app_id, memory.subject or memory.run_id, target)
+            key = keyed_hash("withheld", *owners, memory.wording)
+            with locked(*stores.list_lock_paths([memory])):
+                stores.require_writable([memory])
+                suppression.require_storable([memory])
+                _withhold(stores, key, changes[index], memory, kind=ReviewItem.Kind.WITHHELD, detector=found[0])
+
+
+@checks.register_screen
+def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> Iterable[int]:
+    is_preview = stores.access.previews_key
+    written = _list_new_texts(stores, act, changes)
+    if not written:
+        return []
     retraction_pks = _find_restated(written)
     if not retraction_pks:
         return []
@@ -56,7 +86,10 @@ def withhold_relearned(stores: Stores, act: Act, changes: Sequence[Change]) -> I
         in_force = Retraction.objects.filter(undone=False).in_bulk(retraction_pks.values())
         withheld = [index for index, pk in retraction_pks.items() if pk in in_force]
         for index in [] if is_preview else withheld:
-            _withhold(stores, in_force[retraction_pks[index]], changes[index], written[index])
+            retraction = in_force[retraction_pks[index]]
+            key = keyed_hash("relearned", retraction.pk, *list_content_stems(written[index].wording))
+            fields = {"kind": ReviewItem.Kind.RELEARNED, "handle": retraction.handle, "retraction": retraction}
+            _withhold(stores, key, changes[index], written[index], **fields)
     return withheld
 
 
@@ -82,22 +115,22 @@ def _merge_repeat(item: ReviewItem, repeat: Memory) -> None:
         ReviewItem.objects.filter(pk=item.pk).update(snapshot=to_row(renewed))
 
 
-def _withhold(stores: Stores, retraction: Retraction, change: Change, memory: Memory) -> None:
+def _withhold(stores: Stores, key: str, change: Change, memory: Memory, **fields: object) -> None:
     """Queue the write. A repeat is only counted, so an agent that insists neither floods the queue nor reopens it."""
     item, is_new = ReviewItem.objects.get_or_create(
-        key=keyed_hash("relearned", retraction.pk, *list_content_stems(memory.wording)),
+        key=key,
         defaults={
-            "kind": ReviewItem.Kind.RELEARNED,
+            **fields,
             "project_id": memory.project_id,
             "app_id": memory.app_id or "",
             "person": directory.get_subject_digest(memory) or "",
-            "handle": retraction.handle,
             "other": memory.handle if isinstance(change, Replace) else "",
-            "retraction": retraction,
             "snapshot": to_row(memory),
             "writer": stores.access.actor.label,
         },
     )
+    if is_new and memory.subject:  # So that an erasure, a hold or an access request finds someone with no memory yet.
+        directory.get_or_create_person(memory.project_id, memory.app_id, memory.subject)
     if not is_new:
         ReviewItem.objects.filter(pk=item.pk).update(times=F("times") + 1)
         if isinstance(change, Add):
@@ -147,13 +180,22 @@ def drop_expired() -> None:
 
 def replace_handle(former: str, handle: str) -> None:
     Retraction.objects.filter(handle=former).update(handle=handle)
-    withheld = ReviewItem.objects.filter(kind=ReviewItem.Kind.RELEARNED)
+    withheld = ReviewItem.objects.filter(kind__in=ReviewItem.WRITE_KINDS)
     withheld.filter(handle=former).update(handle=handle)
     withheld.filter(other=former).update(other=handle)
 
 
-def record_decision(stores: Stores, memories: Sequence[Memory], decision: str) -> None:
-    kind = ReviewItem.Kind.RELEARNED.value
+def is_fit_for_prompt(stores: Stores, memory: Memory) -> bool:
+    """Keep an injection that was imported, or is older than the rule, out of prompts until staff have passed it."""
+    is_strict = rules.get_rules(stores.get_tenant_of(memory))[rules.INJECTION] in _KEEPS_OUT
+    if not (is_strict and rules.find_unfit(memory, [rules.INJECTION])):
+        return True
+    return ReviewItem.objects.filter(key=hash_finding(rules.INJECTION, [memory]), dismissed=True).exists()
+
+
+def record_decision(
+    stores: Stores, memories: Sequence[Memory], decision: str, kind: str = ReviewItem.Kind.RELEARNED.value
+) -> None:
     audit_events.record(stores, Action.MEMORY_REVIEWED, memories, kind=kind, decision=decision)
 
 
@@ -181,10 +223,11 @@ def _drop_in_app(stores: Stores, items: list[ReviewItem], decision: str) -> None
     if stores.access.actor.is_agent:
         ReviewItem.objects.filter(pk__in=existing).update(dismissed=True, recheck=False)
         dropped = items
-    if dropped:
-        record_decision(stores, [item.withheld_memory for item in dropped], decision)
+    for kind in sorted({item.kind for item in dropped}):
+        record_decision(stores, [item.withheld_memory for item in dropped if item.kind == kind], decision, kind)
 
 
 hooks.DELETE_ALL_HOOKS.append(drop_matching)
 hooks.EXPIRY_HOOKS.append(drop_expired)
 hooks.MOVE_HOOKS.append(replace_handle)
+hooks.PROMPT_HOOKS.append(is_fit_for_prompt)

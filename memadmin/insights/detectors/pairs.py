@@ -5,17 +5,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 
-from memadmin.backends.embedder import unpack_vectors
-from memadmin.insights.detectors import language
+from memadmin.backends.cues import Cues, read_cues
+from memadmin.backends.inference.vectors import normalize, unpack_vectors
+from memadmin.insights.detectors import changes, language
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, NOT, Claim, parse_claim, parse_claims, parse_clauses
 
 DUPLICATE = "duplicate"
 CONFLICT = "conflict"
 MIN_SIMILARITY = 0.85  # The cosine at which a few more words still say the same.
 MOST_CANDIDATES = 30
+_SAME_SUBJECT = 0.38  # The cosine at which a fact that tells of a change may be about an earlier one.
+_SHORT_FACT = 60  # Characters. A longer text tends to tell of an event, which nothing outdates.
 
 Slot = tuple[str, tuple[str, ...], frozenset[str]]  # Its name, and the terms and frame that say whose it is.
 
@@ -70,6 +74,14 @@ class ComparedText:
         return parse_claims(self.text)
 
     @cached_property
+    def cues(self) -> Cues:
+        return read_cues(self.text)
+
+    @cached_property
+    def reading(self) -> changes.Reading:
+        return changes.Reading(self.text)
+
+    @cached_property
     def slots(self) -> dict[Slot, frozenset[str]]:
         return find_slots(self.text)
 
@@ -81,6 +93,8 @@ def find_pairs(facts: Sequence[ComparedText], fresh: Iterable[int]) -> Iterator[
         keys: list[str | Slot] = [*fact.overall.terms, *fact.slots]
         for key in keys:
             indexes_by_key[key].append(index)
+    fresh = list(fresh)
+    paired = set()
     for index in fresh:
         shared: Counter[int] = Counter()
         for term in facts[index].overall.terms:
@@ -94,7 +108,31 @@ def find_pairs(facts: Sequence[ComparedText], fresh: Iterable[int]) -> Iterator[
             for other in nearest_first:
                 if is_match(facts[index], facts[other]):
                     yield kind, min(index, other), max(index, other)
+                    paired.add(index)
                     break
+    unpaired = (index for index in fresh if index not in paired)
+    yield from ((CONFLICT, older, newer) for older, newer in find_likely_changes(facts, unpaired))
+
+
+def find_likely_changes(facts: Sequence[ComparedText], fresh: Iterable[int]) -> Iterator[tuple[int, int]]:
+    """Yield each fresh fact that tells of a change, after the earlier one that is closest to it in meaning."""
+    short = {index for index, fact in enumerate(facts) if fact.vector and len(fact.text) <= _SHORT_FACT}
+    changed = [index for index in fresh if index in short and _tells_of_change(facts[index].cues)]
+    if not changed:
+        return
+    packed = [fact.vector if index in short else None for index, fact in enumerate(facts)]
+    vectors = unpack_vectors(packed, len(packed[changed[0]] or b""))
+    # What all of a person's memories share, such as their language, would make any two look close.
+    centred = normalize(vectors - vectors.sum(axis=0) / (len(short) + 10)) * vectors.any(axis=1)[:, None]
+    for newer in filter(None, changed):
+        cosines = centred[:newer] @ centred[newer]
+        older = int(cosines.argmax())
+        if cosines[older] >= _SAME_SUBJECT and facts[older].cues.others == facts[newer].cues.others:
+            yield older, newer
+
+
+def _tells_of_change(cues: Cues) -> bool:
+    return cues.says_changed and not cues.is_hedged and not cues.adds
 
 
 def are_duplicates(first: ComparedText, second: ComparedText) -> bool:
@@ -130,7 +168,12 @@ def are_in_conflict(first: ComparedText, second: ComparedText) -> bool:
     for slot in first.slots.keys() & second.slots.keys():
         if first.slots[slot] - second.slots[slot] and second.slots[slot] - first.slots[slot]:
             return True
-    return any(_denies(claim, other) for claim in first.claims for other in second.claims)
+    if any(_denies(claim, other) for claim in first.claims for other in second.claims):
+        return True
+    return any(
+        newer.tells_of_change and changes.weigh_change(older, newer)
+        for older, newer in permutations((first.reading, second.reading))
+    )
 
 
 def find_disputed_claims(text: str, rival: str) -> list[tuple[Claim, frozenset[str]]]:

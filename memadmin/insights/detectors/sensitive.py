@@ -1,4 +1,4 @@
-"""Finds card numbers, IBANs, national ids, email addresses, phone numbers and API keys.
+"""Finds card numbers, IBANs, national ids, email addresses, phone numbers, API keys and passwords.
 
 Each library is imported when a text first gives it something to check, which keeps the server small and quick to start.
 """
@@ -11,6 +11,8 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+
+from memadmin.insights.detectors.passwords import find_passwords
 
 CONTEXT = 40  # Characters before a number in which a word may say what it is.
 
@@ -140,6 +142,7 @@ DETECTORS: dict[str, Callable[[str], Iterable[str]]] = {
     "email": find_emails,
     "phone": find_phones,
     "api_key": find_api_keys,
+    "password": find_passwords,
 }
 
 

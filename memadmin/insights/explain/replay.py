@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from memadmin.backends.contract import Hit, Parts
+from memadmin.backends.contract import Hit, Lift, Parts
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Access
 from memadmin.core.errors import Forbidden, NotFound
@@ -37,6 +37,7 @@ class RankedHit:
     rank: int | None
     shown: DisplayedMemory
     parts: Parts | None
+    lift: Lift | None
     wanted: bool
     missed: bool
 
@@ -93,7 +94,7 @@ def run_search(access: Access, start: ReplayStart, asked: Question, *, suggested
     lines = []
     for (rank, hit), row in zip(ranked, shown, strict=True):
         is_wanted = memory is not None and hit.memory.handle == memory.handle
-        lines.append(RankedHit(rank, row, hit.parts, wanted=is_wanted, missed=is_wanted and is_missed))
+        lines.append(RankedHit(rank, row, hit.parts, hit.lift, wanted=is_wanted, missed=is_wanted and is_missed))
     is_traced = start.question is not None and _without_spaces(asked) == _without_spaces(start.question)
     if explanation and memory and start.entry and is_traced:
         explanation = explanations.explain_traced(start.entry.trace, memory, explanation)

@@ -15,7 +15,7 @@ from memadmin.insights.review import detection, queue, remainders
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events, hooks
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import edits, merges, redaction, repeats
+from memadmin.memories.write import edits, merges, redaction, repeats, supersessions
 from memadmin.memories.write.commit import commit
 from memadmin.memories.write.reasons import UNTRUE, Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
@@ -40,22 +40,25 @@ class PairResolution:
 def dismiss(access: Access, pk: int) -> None:
     """Leave the memories as they are, and never raise this again. A withheld write is dropped."""
     with _open_for_decision(access, pk, *Kind) as (stores, loaded), locked(*stores.list_lock_paths([loaded.item])):
-        if loaded.item.kind == Kind.RELEARNED:
+        if loaded.item.is_write:
             legal_holds.require_no_hold(loaded.memories)
         _close(stores, loaded, "dismissed")
 
 
 def accept(access: Access, pk: int) -> str:
     """Store a withheld write as the agent meant it, and end its retraction. Return sentences on what was left out."""
-    with _open_for_decision(access, pk, Kind.RELEARNED) as (stores, loaded):
+    with _open_for_decision(access, pk, *ReviewItem.WRITE_KINDS) as (stores, loaded):
         [written] = loaded.memories
         replaced = [] if written.namespace else stores.get_many(filter(None, [loaded.item.other]))
         outcome = withheld_writes.store_write(stores, written, replaced)
+        stored = [outcome.memory] if outcome else stores.get_many(stores.locate_handles([written]))
         with locked(*stores.list_lock_paths([loaded.item])):
             # After an unlink, the retraction that withheld it may be another person's.
             family = directory.include_aliases([person.main for person in directory.find_subjects([written]).values()])
             digests = [person.digest for person in family]
             Retraction.objects.filter(pk__in=filter(None, [loaded.item.retraction_id]), person__in=digests).delete()
+            for memory in stored if loaded.item.detector else ():  # Or the detector would flag what it withheld.
+                detection.pass_memory(loaded.item.detector, memory)
             _close(stores, loaded, "accepted")
     return repeats.explain_unapplied(outcome) if outcome else ""
 
@@ -94,6 +97,23 @@ def keep_one(access: Access, pk: int, *, newer: bool, retract: bool = False) -> 
             outcome = _trash_or_shorten(stores, chosen, reason)
         _close(stores, loaded, "merged" if loaded.item.kind == Kind.DUPLICATE else "kept")
     hooks.run_follow_ups([outcome.memory.handle])
+    return outcome
+
+
+def supersede(access: Access, pk: int) -> Memory:
+    """Keep both of a conflict, with the older as history."""
+    with _open_for_decision(access, pk, Kind.CONFLICT) as (stores, loaded):
+        older, newer = loaded.memories
+        superseded = supersessions.mark_superseded(access, older.handle, replacement=newer.handle)
+        _close(stores, loaded, "superseded")
+    return superseded
+
+
+def delete(access: Access, pk: int) -> Outcome:
+    with _open_for_decision(access, pk, Kind.INJECTION, Kind.JUNK) as (stores, loaded):
+        stores.require(Permission.DELETE, loaded.memories)
+        outcome = _apply(stores, Act(Action.MEMORY_DELETED), Remove(loaded.memories[0]))
+        _close(stores, loaded, "deleted")
     return outcome
 
 

@@ -27,7 +27,7 @@ Kind = ReviewItem.Kind
 
 EVENT_CLASSES = ("episodic", "working")  # Records of what happened, which may well happen twice.
 
-_PAIRS = (ReviewItem.Kind.DUPLICATE, ReviewItem.Kind.CONFLICT)
+PAIRS = (ReviewItem.Kind.DUPLICATE, ReviewItem.Kind.CONFLICT)
 
 
 class MemoryHistories:
@@ -71,18 +71,37 @@ def examine_memories(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
     """Examine some memories of one person, or of nobody, and compare them with each other and with `others`."""
     if not fresh:
         return
-    project_rules = rules.get_rules(stores.get_tenant_of(fresh[0]).project)
-    enabled = [name for name, rule in project_rules.items() if rule != rules.ReviewRule.OFF]
+    enabled = rules.list_enabled(stores.get_tenant_of(fresh[0]))
     items = list(_find_single_items(stores, fresh, enabled))
     items += [item for item in _find_pair_items(stores, fresh, others) if item.kind in enabled]
-    if items:
-        with locked(*stores.list_lock_paths(items)):
-            # While the detectors ran, someone may have been erased, or two ids unlinked. Neither may get an item.
-            refusals = zip(fresh, suppression.find_refusals(fresh), strict=True)
-            erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}
-            unlinked = {item.key for item in find_cross_person_pairs(items, [*fresh, *others])}
-            wanted = (item for item in items if erased.isdisjoint(item.handles) and item.key not in unlinked)
-            ReviewItem.objects.bulk_create(wanted, ignore_conflicts=True)
+    _store_items(stores, items, fresh, others)
+
+
+def raise_conflict(stores: Stores, older: Memory, newer: Memory) -> None:
+    """Leave it to staff whether one memory outdates another."""
+    if Kind.CONFLICT in rules.list_enabled(stores.get_tenant_of(older)):
+        pair = sorted((older, newer), key=age_order)
+        _store_items(stores, [build_item(Kind.CONFLICT, pair)], pair, [])
+
+
+def pass_memory(kind: str, memory: Memory) -> None:
+    """Record that staff have passed this wording, as if they had dismissed its item. Call it in a transaction."""
+    item = build_item(kind, [memory])
+    item.dismissed = True
+    ReviewItem.objects.filter(key=item.key).delete()
+    item.save()
+
+
+def _store_items(stores: Stores, items: list[ReviewItem], fresh: Sequence[Memory], others: Sequence[Memory]) -> None:
+    if not items:
+        return
+    with locked(*stores.list_lock_paths(items)):
+        # While the detectors ran, someone may have been erased, or two ids unlinked. Neither may get an item.
+        refusals = zip(fresh, suppression.find_refusals(fresh), strict=True)
+        erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}
+        unlinked = {item.key for item in find_cross_person_pairs(items, [*fresh, *others])}
+        wanted = (item for item in items if erased.isdisjoint(item.handles) and item.key not in unlinked)
+        ReviewItem.objects.bulk_create(wanted, ignore_conflicts=True)
 
 
 def _find_single_items(stores: Stores, memories: Sequence[Memory], enabled: list[str]) -> Iterator[ReviewItem]:
@@ -90,9 +109,10 @@ def _find_single_items(stores: Stores, memories: Sequence[Memory], enabled: list
     kinds = [name for name in enabled if name in rules.SENSITIVE]
     for memory in memories:
         for detector, found in histories.find_sensitive(stores, memory, kinds).items():
-            yield _build_item(Kind.SENSITIVE, [memory], found, detector=detector)
+            yield build_item(Kind.SENSITIVE, [memory], found, detector=detector)
+        yield from (build_item(name, [memory]) for name in rules.find_unfit(memory, enabled))
         if Kind.FEEDBACK in enabled and histories.get_complaint(memory):
-            yield _build_item(Kind.FEEDBACK, [memory])
+            yield build_item(Kind.FEEDBACK, [memory])
 
 
 def _find_pair_items(stores: Stores, fresh: Sequence[Memory], others: Sequence[Memory]) -> Iterator[ReviewItem]:
@@ -114,10 +134,10 @@ def _find_pair_items(stores: Stores, fresh: Sequence[Memory], others: Sequence[M
                 continue
             # A dismissal stands when the two change places.
             if not ReviewItem.objects.filter(key=hash_finding(kind, pair[::-1]), dismissed=True).exists():
-                yield _build_item(kind, pair)
+                yield build_item(kind, pair)
 
 
-def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> ReviewItem:
+def build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), detector: str = "") -> ReviewItem:
     first, *second = memories
     return ReviewItem(
         key=hash_finding(kind, memories, found),
@@ -134,7 +154,7 @@ def _build_item(kind: str, memories: list[Memory], found: Iterable[str] = (), de
 def find_cross_person_pairs(items: Iterable[ReviewItem], memories: Iterable[Memory]) -> list[ReviewItem]:
     """Return those of the items that pair one person's memory with another's."""
     owners = {memory.handle: directory.get_subject_digest(memory) or "" for memory in memories}
-    pair_items = [item for item in items if item.kind in _PAIRS and item.handle in owners and item.other in owners]
+    pair_items = [item for item in items if item.kind in PAIRS and item.handle in owners and item.other in owners]
     mixed = [item for item in pair_items if owners[item.handle] != owners[item.other]]
     mains = _get_main_pks({owners[handle] for item in mixed for handle in item.handles})
     return [item for item in mixed if mains[owners[item.handle]] != mains[owners[item.other]]]
@@ -144,7 +164,7 @@ def separate_people(digests: Sequence[str]) -> None:
     """Cut every tie between ids that were one person until now. Call it in the transaction that unlinks them."""
     mains = _get_main_pks(digests)
     items = ReviewItem.objects.filter(person__in=digests)
-    pair_items = list(items.filter(kind__in=_PAIRS))
+    pair_items = list(items.filter(kind__in=PAIRS))
     owners = _get_owners(item.other for item in pair_items)
     # A memory that only ever reached Mem0 directly has no known owner here. The next scan raises a true pair again.
     for pks in chunks(item.pk for item in pair_items if mains[item.person] != mains.get(owners[item.other])):

@@ -1,4 +1,4 @@
-"""The queue's filters, and the form of a project's review rules."""
+"""The queue's filters, and the form of a project's or an app's review rules."""
 
 from django import forms
 from django.http import QueryDict
@@ -15,10 +15,10 @@ class QueueFilterForm(forms.Form):
 
 
 class RulesForm(forms.Form):
-    def __init__(self, access: Access, project: Tenant, data: QueryDict | None) -> None:
-        super().__init__(data, initial=rules.get_rules(project))
+    def __init__(self, access: Access, tenant: Tenant, data: QueryDict | None) -> None:
+        super().__init__(data, initial=rules.get_rules(tenant))
         for name, label in rules.LABELS.items():
-            allowed = rules.list_allowed_choices(access, project, name)
+            allowed = rules.list_allowed_choices(access, tenant, name)
             choices = [(rule.value, rule.label) for rule in allowed]
-            note = "" if allowed == rules.list_choices(name) else "Fixed from above. It can only be made stricter."
+            note = "" if allowed == rules.list_choices(name) else "It can be no looser than what is set above."
             self.fields[name] = forms.ChoiceField(label=label, choices=choices, help_text=note)

@@ -23,14 +23,19 @@ class ReviewItem(models.Model):
 
     class Kind(models.TextChoices):
         RELEARNED = "relearned", "Relearned"
+        WITHHELD = "withheld", "Withheld"
+        INJECTION = "injection", "Injection"
         SENSITIVE = "sensitive", "Sensitive"
         CONFLICT = "conflict", "Conflict"
         FEEDBACK = "feedback", "Feedback"
         DUPLICATE = "duplicate", "Duplicate"
+        JUNK = "junk", "Junk"
+
+    WRITE_KINDS = (Kind.RELEARNED, Kind.WITHHELD)  # These are about a write that was not stored.
 
     key = models.CharField(max_length=32, unique=True)  # A keyed hash of what was found, so it is raised only once.
     kind = models.CharField(max_length=10, choices=Kind)
-    detector = models.CharField(max_length=12, blank=True)  # The kind of sensitive data.
+    detector = models.CharField(max_length=12, blank=True)  # The kind of sensitive data, or what withheld a write.
     project = models.ForeignKey(Tenant, models.PROTECT, related_name="+", db_index=False)
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     person = models.CharField(max_length=32, blank=True, db_index=True)
@@ -57,6 +62,10 @@ class ReviewItem(models.Model):
     @cached_property
     def withheld_memory(self) -> Memory:
         return load_row(self.project_id, self.snapshot or {})
+
+    @property
+    def is_write(self) -> bool:
+        return self.kind in self.WRITE_KINDS
 
     @property
     def handles(self) -> list[str]:

@@ -1,14 +1,16 @@
 """Reads the queue: its counts, and its items with the memories that they are about."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
+from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Unavailable
 from memadmin.core.web.pagination import take_page
@@ -19,7 +21,7 @@ from memadmin.insights.review.detection import MemoryHistories, age_order, hash_
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories import audit_events
 from memadmin.memories.models import Feedback
-from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
+from memadmin.memories.stores import FLAG_FINDERS, DisplayedMemory, ListingGap, Stores
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
@@ -53,7 +55,7 @@ class QueueEntry:
 
     @property
     def detector(self) -> str:
-        return rules.SENSITIVE.get(self.loaded.item.detector, "") if self.loaded else ""
+        return rules.LABELS.get(self.loaded.item.detector, "") if self.loaded else ""
 
     @property
     def scopes_differ(self) -> bool:
@@ -74,6 +76,17 @@ class QueuePage:
 
 def get_open_items(stores: Stores) -> QuerySet[ReviewItem]:
     return stores.hidden.narrow_rows(ReviewItem.objects.filter(in_scopes(stores.scopes), dismissed=False))
+
+
+def find_flags(memories: Sequence[Memory]) -> dict[str, list[str]]:
+    """Return, by handle, the labels of these memories' open items."""
+    flags: dict[str, dict[str, None]] = defaultdict(dict)
+    for handles in chunks(memory.handle for memory in memories):
+        # The kinds and the dismissals are picked here, since in SQL they would lead SQLite away from the handles.
+        for item in ReviewItem.objects.filter(Q(handle__in=handles) | Q(other__in=handles)).defer("snapshot"):
+            for handle in () if item.dismissed or item.is_write else item.handles:
+                flags[handle][rules.LABELS.get(item.detector) or item.get_kind_display()] = None
+    return {handle: list(labels) for handle, labels in flags.items()}
 
 
 def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
@@ -101,7 +114,7 @@ def get_page(access: Access, *, kind: str = "", person: str = "", before: int | 
 
 
 def load_items(stores: Stores, items: Sequence[ReviewItem]) -> list[LoadedItem]:
-    handles = (handle for item in items if item.kind != Kind.RELEARNED for handle in item.handles)
+    handles = (handle for item in items if not item.is_write for handle in item.handles)
     return validate_items(stores, items, stores.get_many(handles))
 
 
@@ -111,9 +124,9 @@ def validate_items(stores: Stores, items: Sequence[ReviewItem], memories: Sequen
     histories = MemoryHistories(memories)
     unlinked = detection.find_cross_person_pairs(items, memories)
     loaded = {item.pk: _validate_item(stores, item, by_handle, histories) for item in items if item not in unlinked}
-    replaced = {memory.handle for memory in memories if not memory.is_current}
-    # These are dismissed and not deleted. Mem0's listings do not tell a state, so each scan would raise them again.
-    resolved = [item.pk for item in items if item.other and not replaced.isdisjoint(item.handles)]
+    # These are dismissed and not deleted. Mem0's listings do not tell its own states, so a scan would raise them again.
+    replaced = {memory.handle for memory in memories if not memory.is_current and not stores.is_local([memory])}
+    resolved = [item.pk for item in items if item.kind in detection.PAIRS and not replaced.isdisjoint(item.handles)]
     outdated = [item.pk for item in items if not loaded.get(item.pk)]
     if resolved or outdated:
         with locked():
@@ -143,7 +156,7 @@ def _take_newest(rows: QuerySet[ReviewItem], kinds: list[str]) -> tuple[list[Rev
 def _validate_item(
     stores: Stores, item: ReviewItem, by_handle: dict[str, Memory], histories: MemoryHistories
 ) -> LoadedItem | None:
-    if item.kind == Kind.RELEARNED:
+    if item.is_write:
         return LoadedItem(item, [item.withheld_memory])
     if not all(handle in by_handle for handle in item.handles):
         return None
@@ -178,3 +191,6 @@ def _build_entries(stores: Stores, loaded_items: list[LoadedItem], memories: lis
             may_decide=not masked and stores.access.allows(Permission.WRITE, shown[0].home.parts),
             held=directory.get_subject_digest(loaded.memories[0]) not in free,
         )
+
+
+FLAG_FINDERS.append(find_flags)

@@ -1,6 +1,6 @@
-"""What a project does with each detector's finds, and the check that redacts or refuses on write."""
+"""What a project or an app does with each detector's finds, and the check that redacts or refuses on write."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -14,6 +14,8 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid
 from memadmin.insights.detectors import sensitive
+from memadmin.insights.detectors.injection import is_injection
+from memadmin.insights.detectors.junk import is_junk
 from memadmin.insights.review.models import ReviewItem, Scan
 from memadmin.memories.stores import Stores
 from memadmin.memories.terms import Terms
@@ -30,6 +32,7 @@ from memadmin.trail.actions import Action
 class ReviewRule(models.TextChoices):
     OFF = "off", "Ignore"
     FLAG = "flag", "Flag for review"
+    WITHHOLD = "withhold", "Withhold for review"
     REDACT = "redact", "Redact on write"
     REFUSE = "refuse", "Refuse the write"
 
@@ -41,60 +44,119 @@ SENSITIVE = {
     "email": "Email address",
     "phone": "Phone number",
     "api_key": "API key",
+    "password": "Password",
 }
-LABELS = {"duplicate": "Near duplicates", "conflict": "Likely conflicts", "feedback": "Negative feedback", **SENSITIVE}
-DEFAULTS: dict[str, str] = dict.fromkeys(LABELS, ReviewRule.FLAG)  # `docs/detectors.md` has the figures behind these.
+INJECTION, JUNK = "injection", "junk"
+UNFIT = {INJECTION: "Instructions aimed at the agent", JUNK: "Junk"}  # These judge a whole text.
+LABELS = {
+    "duplicate": "Near duplicates",
+    "conflict": "Likely conflicts",
+    "feedback": "Negative feedback",
+    **UNFIT,
+    **SENSITIVE,
+}
+# `docs/detectors.md` has the figures behind these.
+DEFAULTS: dict[str, str] = {**dict.fromkeys(LABELS, ReviewRule.FLAG), INJECTION: ReviewRule.WITHHOLD}
 
-_LOOSENESS: dict[str, int] = {ReviewRule.REFUSE: 0, ReviewRule.REDACT: 1, ReviewRule.FLAG: 2}  # See `tenants.policies`.
+# See `tenants.policies`. Ignoring is no protection at all.
+_LOOSENESS: dict[str, int] = {ReviewRule.REFUSE: 0, ReviewRule.REDACT: 1, ReviewRule.WITHHOLD: 1, ReviewRule.FLAG: 2}
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 
 
-def get_rules(project: Tenant) -> dict[str, str]:
-    return DEFAULTS | project.review_rules
+def get_rules(tenant: Tenant) -> dict[str, str]:
+    """Return the rules in force. An app has its project's, except where its own are stricter."""
+    rules = DEFAULTS | tenant.project.review_rules
+    own = tenant.review_rules if tenant.app_id else {}
+    return rules | {name: min(rule, rules[name], key=_measure_looseness) for name, rule in own.items()}
+
+
+def list_enabled(tenant: Tenant) -> list[str]:
+    return [name for name, rule in get_rules(tenant).items() if rule != ReviewRule.OFF]
 
 
 def list_choices(detector: str) -> list[ReviewRule]:
-    return list(ReviewRule) if detector in SENSITIVE else [ReviewRule.OFF, ReviewRule.FLAG]
+    stricter = ReviewRule.REDACT if detector in SENSITIVE else ReviewRule.WITHHOLD
+    is_about_text = detector in SENSITIVE or detector in UNFIT
+    return [ReviewRule.OFF, ReviewRule.FLAG, *([stricter, ReviewRule.REFUSE] if is_about_text else [])]
 
 
-def list_allowed_choices(access: Access, project: Tenant, detector: str) -> list[ReviewRule]:
-    """Return the choices that are no looser than what someone with a higher role has set."""
-    bound = policies.get_imposed_limit(access, project, f"review:{detector}")
-    choices = list_choices(detector)
-    return [rule for rule in choices if bound is None or (rule in _LOOSENESS and _LOOSENESS[rule] <= bound)]
+def list_allowed_choices(access: Access, tenant: Tenant, detector: str) -> list[ReviewRule]:
+    """Return the choices that are no looser than the project's, or than what someone with a higher role has set."""
+    imposed = policies.get_imposed_limit(access, tenant, f"review:{detector}")
+    inherited = _measure_looseness(get_rules(tenant.project)[detector]) if tenant.app_id else None
+    bound = min((limit for limit in (imposed, inherited) if limit is not None), default=len(_LOOSENESS))
+    return [rule for rule in list_choices(detector) if _measure_looseness(rule) <= bound]
 
 
-def set_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
-    """Set a project's rules. Turning a detector off drops its open items, and turning one on starts a scan."""
-    access.require(Permission.MANAGE, project.parts)
-    if project.level != "project":
-        raise Invalid("Review rules are set on a project.")
+def set_rules(access: Access, tenant: Tenant, wanted: Mapping[str, str]) -> None:
+    """Set a project's or an app's rules. Turning a detector off drops its open items, and turning one on scans."""
+    access.require(Permission.MANAGE, tenant.parts)
+    if tenant.level == "org":
+        raise Invalid("Review rules are set on a project or an app.")
     for detector, rule in wanted.items():
         if detector not in LABELS or rule not in list_choices(detector):
             raise Invalid(f"“{rule}” is no rule for “{detector}”.", field=detector)
-    with locked(project.lock_path):
-        _save_rules(access, project, wanted)
+    with locked(tenant.lock_path):
+        _save_rules(access, tenant, wanted)
 
 
-def _save_rules(access: Access, project: Tenant, wanted: Mapping[str, str]) -> None:
-    project.refresh_from_db(fields=["review_rules", "imposed"])
-    before = get_rules(project)
+def copy_rules(access: Access, like: Tenant, app: Tenant) -> None:
+    """Make a new app as strict as another tenant."""
+    wanted = get_rules(like)
+    strictest = {name: min(rule, wanted[name], key=_measure_looseness) for name, rule in get_rules(app).items()}
+    set_rules(access, app, strictest)
+
+
+def find_unfit(memory: Memory, detectors: Collection[str]) -> list[str]:
+    """Return which of these detectors object to a memory's text. A persona's own instructions are meant."""
+    is_own = memory.agent_id and not memory.subject
+    is_exempt = is_own or (memory.namespace and not memory.subject)
+    found = {
+        INJECTION: INJECTION in detectors and not is_exempt and is_injection(memory.wording),
+        JUNK: JUNK in detectors and memory.text is not None and is_junk(memory.text),
+    }
+    return [name for name, is_found in found.items() if is_found]
+
+
+def _measure_looseness(rule: str) -> int:
+    return _LOOSENESS.get(rule, len(_LOOSENESS))
+
+
+def _save_rules(access: Access, tenant: Tenant, wanted: Mapping[str, str]) -> None:
+    for row in {tenant, tenant.project}:
+        row.refresh_from_db(fields=["review_rules", "imposed"])
+    before = get_rules(tenant)
     changed = {detector: str(rule) for detector, rule in wanted.items() if before[detector] != rule}
     if not changed:
         return
-    for detector in changed.keys() & SENSITIVE.keys():
-        label = f"The rule for “{SENSITIVE[detector]}”"
-        looseness = _LOOSENESS.get(changed[detector])
-        policies.enforce_protection(access, project, f"review:{detector}", looseness, label=label)
-    project.review_rules |= changed
-    project.save(update_fields=["review_rules"])
-    off = [detector for detector, rule in changed.items() if rule == ReviewRule.OFF]
-    turned_off = models.Q(kind__in=off) | models.Q(detector__in=off)
-    ReviewItem.objects.filter(turned_off, project=project, dismissed=False).delete()
+    inherited = get_rules(tenant.project) if tenant.app_id else {}
+    for detector, rule in changed.items():
+        label = f"The rule for “{LABELS[detector]}”"
+        if inherited and _measure_looseness(rule) > _measure_looseness(inherited[detector]):
+            message = f"{label} can be no looser here than in {tenant.project.name}."
+            raise Invalid(message, code="set_from_above", field=detector)
+        if detector in SENSITIVE or detector in UNFIT:
+            policies.enforce_protection(access, tenant, f"review:{detector}", _LOOSENESS.get(rule), label=label)
+    own = tenant.review_rules | changed
+    tenant.review_rules = {detector: rule for detector, rule in own.items() if rule != inherited.get(detector)}
+    tenant.save(update_fields=["review_rules"])
+    for detector in (detector for detector, rule in changed.items() if rule == ReviewRule.OFF):
+        _drop_items(tenant, detector)
     if any(before[detector] == ReviewRule.OFF for detector in changed):
-        Scan.request(project)
+        Scan.request(tenant.project)
     rules = [f"{detector}:{rule}" for detector, rule in sorted(changed.items())]
-    chains.append_event(project.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
+    chains.append_event(tenant.chain, access.actor, Action.TENANT_UPDATED, fields=["review_rules"], rules=rules)
+
+
+def _drop_items(tenant: Tenant, detector: str) -> None:
+    """Drop a detector's open items, except in apps that keep it on. Withheld writes stay, to be decided."""
+    found = models.Q(kind=detector) | models.Q(kind=ReviewItem.Kind.SENSITIVE, detector=detector)
+    items = ReviewItem.objects.filter(found, project=tenant.project, dismissed=False)
+    if tenant.app_id:
+        items.filter(app_id=tenant.app_id).delete()
+    else:
+        apps = Tenant.objects.filter(parent=tenant)
+        items.exclude(app_id__in=[app.app_id for app in apps if detector in app.review_rules]).delete()
 
 
 def list_scanned_values(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
@@ -105,14 +167,14 @@ def list_scanned_values(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
 
 @checks.register_check
 def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
-    """Redact or refuse sensitive data. An import or a restore keeps every field, and is only flagged."""
+    """Redact or refuse what the rules say. An import or a restore keeps every field, and is only flagged."""
     return [_guard_change(stores, change) for change in changes] if act.action in _WRITES else changes
 
 
 @checks.register_censor
-def censor_sensitive(project: Tenant) -> Rewrite | None:
+def censor_sensitive(tenant: Tenant) -> Rewrite | None:
     """Return what redacts a trace. An agent searches with a message before it stores it, so a trace would keep it."""
-    strict = _get_strict_rules(project)
+    strict = _get_strict_rules(tenant)
 
     def redact(value: Any) -> Any:
         found = sensitive.find_sensitive_data(value, strict)
@@ -121,14 +183,25 @@ def censor_sensitive(project: Tenant) -> Rewrite | None:
     return redact if strict else None
 
 
-def _get_strict_rules(project: Tenant) -> dict[str, str]:
-    return {kind: rule for kind, rule in project.review_rules.items() if rule in (ReviewRule.REDACT, ReviewRule.REFUSE)}
+def _get_strict_rules(tenant: Tenant) -> dict[str, str]:
+    rules = get_rules(tenant)
+    return {kind: rules[kind] for kind in SENSITIVE if rules[kind] in (ReviewRule.REDACT, ReviewRule.REFUSE)}
+
+
+def _refuse_unfit(home: Tenant, change: Add | Replace) -> None:
+    memory = change.after if isinstance(change, Replace) else change.memory
+    if isinstance(change, Add) or memory.wording != change.memory.wording:
+        for name in find_unfit(memory, [name for name in UNFIT if get_rules(home)[name] == ReviewRule.REFUSE]):
+            raise Invalid(f"This {home.level} refuses text of this kind: {UNFIT[name]}.", code=name)
 
 
 def _guard_change(stores: Stores, change: Change) -> Change:
+    if not isinstance(change, Add | Replace):
+        return change
     home = stores.get_tenant_of(change.memory)
-    strict = _get_strict_rules(home.project)
-    if not (strict and isinstance(change, Add | Replace)):
+    _refuse_unfit(home, change)
+    strict = _get_strict_rules(home)
+    if not strict:
         return change
     memory = change.after if isinstance(change, Replace) else change.memory
     found = sensitive.find_sensitive_data(list_scanned_values(home, _get_written_fields(memory)), strict)

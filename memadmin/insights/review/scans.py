@@ -20,7 +20,7 @@ from memadmin.core.db.locking import locked
 from memadmin.core.errors import Problem
 from memadmin.core.jobs import job_handler
 from memadmin.core.models import OutboxMessage
-from memadmin.insights.review import detection, queue
+from memadmin.insights.review import detection, outdating, queue
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem, Scan
 from memadmin.insights.surveys.schedule import list_pages
 from memadmin.memories.hooks import READER_FACTORIES, ListingReader
@@ -64,21 +64,26 @@ def _handle_messages(tenant_id: int, messages: Sequence[OutboxMessage]) -> None:
     # A file's people come in any order, and a scan reads each of them once.
     needs_scan = any(message.topic == Action.MEMORY_IMPORTED for message in messages)
     handles = [handle for message in messages if message.topic != Action.MEMORY_IMPORTED for handle in message.refs]
-    if handles and not _examine_changes(tenant.project, handles):
+    added = {handle for message in messages if message.topic == Action.MEMORY_ADDED for handle in message.refs}
+    if handles and not _examine_changes(tenant.project, handles, added):
         needs_scan = True
     if needs_scan:
         Scan.request(tenant.project)
 
 
-def _examine_changes(project: Tenant, handles: list[str]) -> bool:
+def _examine_changes(project: Tenant, handles: list[str], added: set[str]) -> bool:
     """Examine changed memories. Return False if the backend failed, which must not delay other projects."""
     stores = Stores(SYSTEM.within(project.parts))
     touched = Q(handle__in=handles) | Q(other__in=handles)
-    rows = ReviewItem.objects.filter(touched, dismissed=False).exclude(kind=ReviewItem.Kind.RELEARNED)
+    rows = ReviewItem.objects.filter(touched, dismissed=False).exclude(kind__in=ReviewItem.WRITE_KINDS)
     items = list(stores.hidden.narrow_rows(rows))
     try:
         # A memory that has lost its partner may have another.
         memories = stores.get_many([*handles, *(handle for item in items for handle in item.handles)])
+        # A Mem0 server extracts facts after the add has been answered, and only ever adds.
+        extracted = [(memory, None) for memory in memories if memory.sent_at and memory.handle in added]
+        if extracted and not stores.project_backend.capabilities.supersedes:
+            outdating.retire_outdated(stores, extracted)
         queue.validate_items(stores, items, memories)
         for where, fresh in group_by_owner(memories):
             detection.examine_memories(stores, fresh, stores.page(where, limit=WINDOW).memories)
@@ -229,7 +234,7 @@ def _reset(project: Tenant) -> None:
     """Drop the open items about the former backend's memories, and have the new one scanned."""
     lock_project_rows([project.pk])
     items = ReviewItem.objects.filter(project=project, dismissed=False)
-    items.exclude(HAS_WRITE).exclude(kind=ReviewItem.Kind.RELEARNED).delete()
+    items.exclude(HAS_WRITE).exclude(kind__in=ReviewItem.WRITE_KINDS).delete()
     Scan.objects.filter(project=project).delete()
 
 

@@ -20,7 +20,7 @@ from memadmin.memories.views.detail import PENDING_DELETE, append_report
 from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
 from memadmin.memories.views.lists import render_with_detail
 from memadmin.tenants.middleware import StaffRequest, requires_permission
-from memadmin.tenants.permissions import find_only_project, select_managed_projects
+from memadmin.tenants.permissions import find_only_project_or_app, select_managed_projects
 from memadmin.tenants.search import paginate_tenants
 
 
@@ -60,6 +60,11 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
         case "retract":
             outcome = decisions.retract(access, pk)
             message, undo = _describe_outcome(request, outcome, "Retracted, and moved to the trash.")
+        case "delete":
+            message, undo = _describe_outcome(request, decisions.delete(access, pk), "Moved to the trash.")
+        case "supersede":
+            undo = links.build_url(request, "memories:reinstate", decisions.supersede(access, pk).handle)
+            message = "The older one is superseded. Prompts leave it out from now on."
         case "older" | "newer" as which:
             outcome = decisions.keep_one(access, pk, newer=which == "newer", retract=bool(request.POST.get("retract")))
             message, undo = _describe_outcome(request, outcome, "Kept one, and trashed the other.")
@@ -73,19 +78,19 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
 @form_view
 @requires_permission(Permission.MANAGE)
 def settings(request: StaffRequest) -> HttpResponse:
-    project = find_only_project(request.access)
-    if not project:
+    tenant = find_only_project_or_app(request.access)
+    if not tenant:
         return render(request, "review/rules.html", paginate_tenants(request, select_managed_projects(request.access)))
     if "scan" in request.POST:
-        scans.start_scan(request.access, project)
+        scans.start_scan(request.access, tenant.project)
         return redirect(request.get_full_path())
-    form = RulesForm(request.access, project, get_post_data(request))
+    form = RulesForm(request.access, tenant, get_post_data(request))
     if form.is_valid():
         with show_errors_on(form):
-            rules.set_rules(request.access, project, form.cleaned_data)
+            rules.set_rules(request.access, tenant, form.cleaned_data)
             show_toast(request, "Saved.")
             return redirect(request.get_full_path())
-    context = {"project": project, "form": form, "job": scans.get_latest_scan(project)}
+    context = {"tenant": tenant, "form": form, "job": None if tenant.app_id else scans.get_latest_scan(tenant)}
     return render(request, "review/rules.html", context)
 
 

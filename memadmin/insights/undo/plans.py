@@ -22,7 +22,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.people import directory, suppression
 from memadmin.people.models import Person
-from memadmin.trail.actions import Action
+from memadmin.trail.actions import STATE_CHANGES, Action
 
 PAUSE = timedelta(minutes=10)  # A run that has added nothing for this long is taken to have ended.
 _ARRIVALS_AND_DELETES = (Action.MEMORY_ADDED, Action.MEMORY_IMPORTED, Action.MEMORY_RESTORED, Action.MEMORY_DELETED)
@@ -54,7 +54,12 @@ def match_bad_revisions(rollback: Rollback) -> Q:
 
 def select_revisions(stores: Stores) -> QuerySet[Revision]:
     """Return the accessible revisions. Those of one app are written under its lock, so their keys give their order."""
-    return stores.hidden.narrow_rows(Revision.objects.filter(in_scopes(stores.scopes))).order_by("pk")
+    return stores.hidden.narrow_rows(_select_undoable().filter(in_scopes(stores.scopes))).order_by("pk")
+
+
+def _select_undoable() -> QuerySet[Revision]:
+    """Leave out supersessions. They end by themselves when the replacement is removed, and confirm nothing."""
+    return Revision.objects.exclude(action__in=STATE_CHANGES)
 
 
 def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[RollbackEntry]) -> dict[str, UndoPlan]:
@@ -66,7 +71,7 @@ def build_plans(stores: Stores, rollback: Rollback, entries: Sequence[RollbackEn
     trashed = {row.handle: row.memory for row in trash.list_trashed(stores).filter(handle__in=current)}
     memories = [*trashed.values(), *stores.get_many(handle for handle in current if handle not in trashed)]
     histories: dict[str, list[Step]] = defaultdict(list)
-    marked = Revision.objects.annotate(bad=ExpressionWrapper(match_bad_revisions(rollback), BooleanField()))
+    marked = _select_undoable().annotate(bad=ExpressionWrapper(match_bad_revisions(rollback), BooleanField()))
     for revision in marked.filter(handle__in=current).order_by("-pk"):
         only = narrowed[revision.handle]
         histories[revision.handle].append((revision, revision.bad and (only is None or revision.pk in only)))

@@ -18,7 +18,7 @@ from memadmin.people.models import Person
 from memadmin.tenants.permissions import AccessibleTenants
 
 MASK = "Masked"
-_CONTENT_FIELDS = (Field.TEXT, Field.METADATA, Field.CATEGORIES, Field.TAGS)
+_CONTENT_FIELDS = (Field.TEXT, Field.METADATA, Field.CATEGORIES, Field.TAGS, Field.SPECIAL_CATEGORIES)
 
 
 def mask_memory(memory: Memory) -> Memory:

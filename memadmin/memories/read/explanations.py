@@ -19,7 +19,7 @@ from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.traces.models import Trace
 from memadmin.memories.traces.queries import SCOPE_FIELDS, Question, ServedHit, format_filter, map_conditions
 from memadmin.memories.write import trash
-from memadmin.trail.actions import Action
+from memadmin.trail.actions import STATE_CHANGES, Action
 
 MAX_MEMORIES_WITH_ID = 50
 _TRASH_ACTIONS = (Action.MEMORY_DELETED, Action.MEMORY_RESTORED)
@@ -123,6 +123,14 @@ def explain_traced(trace: Trace, memory: Memory, now: Explanation) -> Explanatio
     moves = [revision.action for revision in later if revision.at <= trace.at and revision.action in _TRASH_ACTIONS]
     if moves and moves[-1] == Action.MEMORY_DELETED:
         return replace(now, cause=MissCause.DELETED, detail=f"It was in the trash at the time of this search.{today}")
+    states = [revision for revision in later if revision.action in STATE_CHANGES]
+    earlier = [revision.action for revision in states if revision.at <= trace.at]
+    was_superseded = bool(earlier) and earlier[-1] == Action.MEMORY_SUPERSEDED
+    if was_superseded and Question.load(trace.question).latest_only:
+        detail = f"It was superseded at the time, and this search leaves such memories out.{today}"
+        return replace(now, cause=MissCause.OUTDATED, detail=detail)
+    if now.cause is MissCause.OUTDATED and states and not was_superseded:
+        return replace(now, cause=MissCause.UNKNOWN, detail=f"{_describe_absence(trace)} It has been superseded since.")
     if now.cause is MissCause.DELETED:
         detail = f"{_describe_absence(trace)} It has been deleted since, so it has no score."
         return replace(now, cause=MissCause.UNKNOWN, detail=detail)

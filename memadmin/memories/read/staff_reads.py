@@ -7,22 +7,24 @@ from datetime import datetime
 
 from django.db.models import Q, QuerySet
 
-from memadmin.backends.contract import Count, Group, HistoryEntry
-from memadmin.backends.filters import EVERYTHING, Field, Filter, all_of
+from memadmin.backends.contract import Count, Group, HistoryEntry, Search
+from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, all_of, build_expired_filter
+from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import count_up_to, in_scopes
+from memadmin.core import limits
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem
 from memadmin.core.times import EPOCH
 from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import take_page
 from memadmin.memories import audit_events, people_index
-from memadmin.memories.models import Feedback, Lock, Revision, Trashed
+from memadmin.memories.models import Feedback, Lock, Revision, Supersession, Trashed
 from memadmin.memories.read import history, search
 from memadmin.memories.read.search import SearchResults
 from memadmin.memories.remote import outcomes, pending
 from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.memories.traces import staff_reads
-from memadmin.memories.write import trash
+from memadmin.memories.write import supersessions, trash
 from memadmin.people import aliases, directory, legal_holds, suppression
 from memadmin.people.models import Hold, Person, person_digest
 from memadmin.tenants.models import Tenant
@@ -30,6 +32,7 @@ from memadmin.trail.actions import Action
 
 LINK_PREVIEW_SIZE = 5
 TRACES_SHOWN = 5
+REPLACEMENTS_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class MemoryDetail:
     history_fault: str = ""
     lock: Lock | None = None
     served: staff_reads.ServedCount | None = None
+    replaced: list[DisplayedMemory] = field(default_factory=list)
 
     @property
     def author(self) -> str:
@@ -138,6 +142,7 @@ def get_detail(access: Access, handle: str, purpose: Permission = Permission.REA
     if trashed or purpose is not Permission.READ:
         return found
     try:
+        found = replace(found, replaced=list_replaced(stores, memory))
         return replace(found, own_history=stores.get_backend(memory.project_id).history(memory))
     except Problem as problem:
         return replace(found, history_fault=str(problem))
@@ -146,6 +151,28 @@ def get_detail(access: Access, handle: str, purpose: Permission = Permission.REA
 def get_trashed_detail(access: Access, handle: str, purpose: Permission) -> MemoryDetail:
     trash.get_trashed(Stores(access), handle)
     return get_detail(access, handle, purpose)
+
+
+def list_possible_replacements(access: Access, memory: Memory, text: str = "") -> list[DisplayedMemory]:
+    """Return the same person's other current memories: those closest to the memory, or to `text`, first."""
+    stores = Stores(access, brief=True)
+    where = all_of(supersessions.build_peers_filter(stores, memory), Not(build_expired_filter()))
+    query = Search((text.strip() or memory.wording)[: limits.QUERY_END - 1], REPLACEMENTS_SHOWN + 1)
+    hits = stores.get_backend(memory.project_id).search(where, query).hits
+    others = [hit.memory for hit in hits if hit.memory.handle != memory.handle][:REPLACEMENTS_SHOWN]
+    audit_events.record(stores, Action.MEMORY_LISTED, others)
+    return stores.show(others)
+
+
+def list_replaced(stores: Stores, memory: Memory) -> list[DisplayedMemory]:
+    """Return the memories that this one has replaced, the latest first."""
+    decisions = Supersession.objects.filter(replacement=memory.handle).order_by("-pk")[:REPLACEMENTS_SHOWN]
+    found = stores.get_many(decisions.values_list("handle", flat=True))
+    replaced = [older for older in found if not older.is_current]
+    if not replaced:
+        return []
+    audit_events.record(stores, Action.MEMORY_LISTED, replaced)
+    return stores.show(replaced)
 
 
 def find_first_written(access: Access, *, actor: str) -> str | None:

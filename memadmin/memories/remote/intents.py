@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from memadmin.backends.contract import Add, Change, Outcome, Remove, Replace, Status
 from memadmin.backends.filter_evaluation import to_canonical_json
-from memadmin.backends.memory import EDITABLE_FIELDS, Memory
+from memadmin.backends.memory import EDITABLE_FIELDS, STATE_FIELDS, Memory
 from memadmin.backends.querysets import in_scopes
 from memadmin.backends.remote import writes
 from memadmin.backends.serialization import ATTRIBUTES, load_row, to_row
@@ -42,6 +42,7 @@ CLOCK_SKEW = timedelta(minutes=1)
 UNANSWERED_TIMEOUT = timedelta(minutes=15)  # By then, an add that Mem0 never answered has landed or failed.
 QUEUED_TIMEOUT = timedelta(hours=24)  # The same limit for an add that Mem0 says it is still working on.
 _POLLS = 10
+_SENT_FIELDS = (*EDITABLE_FIELDS, *STATE_FIELDS)
 
 
 def build_intent(stores: Stores, act: Act, change: Change) -> PendingChange:
@@ -68,7 +69,7 @@ def build_intent(stores: Stores, act: Act, change: Change) -> PendingChange:
     )
     if isinstance(change, Replace):
         row.kind = Kind.EDIT
-        row.before, row.after = diff_fields(change.memory, change.after)
+        row.before, row.after = diff_fields(change.memory, change.after, _SENT_FIELDS)
         if act.action is Action.MEMORY_REDACTED:
             row.before = {}
     elif isinstance(change, Add):
@@ -205,7 +206,7 @@ def _list_owners_and_text(memory: Memory) -> list[str]:
 
 
 def _is_edited(row: PendingChange, memory: Memory) -> bool:
-    stored = to_row(memory, EDITABLE_FIELDS)
+    stored = to_row(memory, _SENT_FIELDS)
     unchanged = (to_canonical_json(stored[name]) == to_canonical_json(old) for name, old in row.before.items())
     if row.before and all(unchanged):
         return False

@@ -16,6 +16,7 @@ from memadmin.backends import words
 from memadmin.backends.contract import Count
 from memadmin.backends.filter_evaluation import to_canonical_json
 from memadmin.backends.memory import Memory
+from memadmin.backends.special_categories import SPECIAL_CATEGORIES
 from memadmin.core import times
 from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.templatetags.ui import counted, exact
@@ -99,6 +100,11 @@ def floored(count: Count) -> str:
     if count.exact:
         return f"{count.value:,}"
     return f"at least {count.value:,}" if count.value else "unknown"
+
+
+@register.filter
+def special_label(name: str) -> str:
+    return SPECIAL_CATEGORIES[name]
 
 
 @register.filter

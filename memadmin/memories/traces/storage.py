@@ -21,6 +21,7 @@ from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.traces.queries import list_free_text
 from memadmin.memories.traces.recorder import PendingTrace, TraceBatch
 from memadmin.memories.write import checks, loose_text
+from memadmin.people.data_registry import Rewrite
 from memadmin.people.models import Person, Suppression, fold_text, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.row_locks import lock_project_rows
@@ -227,9 +228,19 @@ class _TraceDrafter:
 
 
 def _apply_censors(batch: TraceBatch) -> Iterator[PendingTrace]:
-    censors = {pk: checks.list_censors(tenant.project) for pk, tenant in _BatchTenants(batch).of_keys.items()}
+    tenants = _BatchTenants(batch).of_keys
+
+    @cache
+    def list_censors(tenant_id: int) -> list[Rewrite]:
+        """A project's key may be asking for a person of any of its apps, so the strictest of their rules apply."""
+        tenant = tenants.get(tenant_id)
+        if not tenant:
+            return []
+        stricter = [] if tenant.app_id else Tenant.objects.filter(parent=tenant).exclude(review_rules={})
+        return [rewrite for home in (tenant, *stricter) for rewrite in checks.list_censors(home)]
+
     for pending in batch.traces:
-        for rewrite in censors.get(pending.asker.tenant_id, []):
+        for rewrite in list_censors(pending.asker.tenant_id):
             pending = replace(pending, question=pending.question.rewrite_text(rewrite))
         yield pending
 

@@ -13,10 +13,10 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.responses import is_htmx_target, show_toast
 from memadmin.memories import hooks
-from memadmin.memories.forms import AddMemoryForm, CorrectionForm, DismissalForm, PurgeForm, RevertForm
+from memadmin.memories.forms import AddMemoryForm, CorrectionForm, DismissalForm, PurgeForm, ReplacementForm, RevertForm
 from memadmin.memories.read import staff_reads
 from memadmin.memories.remote import notices
-from memadmin.memories.write import edits, repeats, trash
+from memadmin.memories.write import edits, repeats, supersessions, trash
 from memadmin.memories.write.reasons import NO_REASON, UNTRUE
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 
@@ -89,6 +89,27 @@ def revert(request: StaffRequest, handle: str) -> HttpResponse:
 def lock(request: StaffRequest, handle: str, *, locked: bool) -> HttpResponse:
     edits.set_locked(request.access, handle, locked=locked)
     return _finish(request, "Locked." if locked else "Unlocked. Agents can change it again.", handle)
+
+
+@form_view
+@requires_permission(Permission.WRITE)
+def supersede(request: StaffRequest, handle: str) -> HttpResponse:
+    detail = staff_reads.get_detail(request.access, handle, Permission.WRITE)
+    choices = staff_reads.list_possible_replacements(request.access, detail.shown.memory, request.GET.get("q", ""))
+    form = ReplacementForm(get_post_data(request))
+    if form.is_valid():
+        with show_errors_on(form):
+            supersessions.mark_superseded(request.access, handle, replacement=form.cleaned_data["replacement"])
+            undo = links.build_url(request, "memories:reinstate", handle)
+            return _finish(request, "Superseded. Prompts leave it out from now on.", handle, undo=undo)
+    return render_pane(request, "memories/supersede.html", form=form, detail=detail, choices=choices)
+
+
+@require_POST
+@requires_permission(Permission.WRITE)
+def reinstate(request: StaffRequest, handle: str) -> HttpResponse:
+    supersessions.unmark_superseded(request.access, handle)
+    return _finish(request, "It is current again, and only staff can supersede it.", handle)
 
 
 @require_POST

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from memadmin.backends.contract import Count
-from memadmin.backends.embedder import has_model
+from memadmin.backends.inference.registry import has_model
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.web import links

@@ -18,11 +18,12 @@ from memadmin.trail.actions import Action
 Check = Callable[[Stores, Act, list[Change]], list[Change]]
 # A screen withholds some changes, and returns their indexes. The rest of the write goes on without them.
 Screen = Callable[[Stores, Act, Sequence[Change]], Iterable[int]]
-# A censor returns a project's rewrite of the text that is stored beside its memories, such as queries and feedback.
+# A censor returns a tenant's rewrite of the text that is stored beside its memories, such as queries and feedback.
 Censor = Callable[[Tenant], Rewrite | None]
 
 _CHECKS: list[Check] = []
 _SCREENS: list[Screen] = []
+_MESSAGE_SCREENS: list[Screen] = []
 _CENSORS: list[Censor] = []
 
 
@@ -34,6 +35,12 @@ def register_check(function: Check) -> Check:
 def register_screen(function: Screen) -> Screen:
     _SCREENS.append(function)
     return function
+
+
+def register_message_screen(function: Screen) -> Screen:
+    """Register a screen that also keeps messages from the extractor, since its facts would no longer show the cause."""
+    _MESSAGE_SCREENS.append(function)
+    return register_screen(function)
 
 
 def register_censor(function: Censor) -> Censor:
@@ -48,11 +55,26 @@ def run_checks(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
 
 
 def find_withheld(stores: Stores, act: Act, changes: Sequence[Change]) -> set[int]:
-    return {index for run_screen in _SCREENS for index in run_screen(stores, act, changes)}
+    return _run_screens(_SCREENS, stores, act, changes)
 
 
-def list_censors(project: Tenant) -> list[Rewrite]:
-    rewrites = (get_rewrite(project) for get_rewrite in _CENSORS)
+def find_withheld_messages(stores: Stores, changes: Sequence[Change]) -> set[int]:
+    return _run_screens(_MESSAGE_SCREENS, stores, Act(Action.MEMORY_ADDED), changes)
+
+
+def _run_screens(screens: list[Screen], stores: Stores, act: Act, changes: Sequence[Change]) -> set[int]:
+    """Run each screen on what those before it have let through, so that no write is queued twice."""
+    withheld: set[int] = set()
+    for run_screen in screens:
+        left = [index for index in range(len(changes)) if index not in withheld]
+        withheld.update(left[position] for position in run_screen(stores, act, [changes[index] for index in left]))
+    return withheld
+
+
+def list_censors(tenant: Tenant, app_id: str | None = None) -> list[Rewrite]:
+    """Return the rewrites of a tenant or, if a project's key names one of its apps, of that app."""
+    named = Tenant.objects.filter(path=f"{tenant.path}/{app_id}").first() if app_id and not tenant.app_id else None
+    rewrites = (get_rewrite(named or tenant) for get_rewrite in _CENSORS)
     return [rewrite for rewrite in rewrites if rewrite]
 
 

@@ -34,9 +34,17 @@ _STALE = "Someone changed this memory while you were editing it."
 
 
 def add_memories(
-    access: Access, tenant: Tenant, rows: Sequence[MemoryFields], *, then: Then | None = None
+    access: Access,
+    tenant: Tenant,
+    rows: Sequence[MemoryFields],
+    *,
+    then: Then | None = None,
+    replaces: Sequence[Sequence[Memory]] | None = None,
 ) -> list[Outcome]:
-    """Store new memories, all or none. Text that is already in its scope renews the memory that has it."""
+    """Store new memories, all or none. Text that is already in its scope renews the memory that has it.
+
+    `replaces` has, for each row, the memories that it outdates. Without it, the rules decide.
+    """
     access.require(Permission.WRITE, tenant.parts)
     stores = Stores(access, Permission.WRITE)
     memories = [build_memory(tenant, row) for row in rows]
@@ -45,7 +53,15 @@ def add_memories(
     if hidden and directory.find_subjects(hidden):
         raise Forbidden("This person is masked. Open them with a reason first.", code="masked", field="user_id")
     changes = [Add(memory, once=not stores.masking_policy.hides(memory)) for memory in memories]
-    return commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
+    outcomes = commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
+    added: list[tuple[Memory, Sequence[Memory] | None]]
+    if replaces is None:
+        added = [(outcome.memory, None) for outcome in outcomes if outcome.status is Status.DONE]
+    else:
+        pairs = zip(outcomes, replaces, strict=True)
+        added = [(outcome.memory, older) for outcome, older in pairs if older and outcome.status is not Status.WITHHELD]
+    hooks.retire_outdated(stores, added)
+    return outcomes
 
 
 def build_memory(tenant: Tenant, row: MemoryFields) -> Memory:
@@ -126,7 +142,7 @@ def rate_memory(access: Access, memory: Memory, *, rating: str | None, reason: s
     if rating is not None and rating not in Feedback.Rating.values:
         raise Invalid(f"`feedback` must be {', '.join(Feedback.Rating.values)} or null.", field="feedback")
     note = validation.clean_text(reason, "feedback_reason") if reason and reason.strip() else ""
-    for rewrite in checks.list_censors(stores.get_tenant_of(memory).project):
+    for rewrite in checks.list_censors(stores.get_tenant_of(memory)):
         note = rewrite(note)
     with locking.locked(*stores.list_lock_paths([memory])):
         stores.require_writable([memory])

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 
+from django.db.models import Q
+
 from memadmin.backends.contract import Add, Change, Remove
+from memadmin.backends.memory import Memory
 from memadmin.core.db.locking import require_locked
 from memadmin.core.errors import Conflict
-from memadmin.memories.models import Lock
+from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.revisions import Act
 from memadmin.people import legal_holds, suppression
-from memadmin.trail.actions import Action
+from memadmin.trail.actions import STATE_CHANGES, Action
 
 
 def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
@@ -28,7 +31,19 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
     removed = [change.memory for change in changes if isinstance(change, Remove)]
     if removed and not stores.access.actor.is_agent:
         legal_holds.require_no_hold(removed)
-    require_unlocked(stores, act, changes)
+    if act.unasked and find_protected([change.memory for change in changes]):
+        raise Conflict("Staff have locked or corrected this memory, so only they can supersede it.", code="locked")
+    if act.action not in STATE_CHANGES:
+        require_unlocked(stores, act, changes)
+
+
+def find_protected(memories: Sequence[Memory]) -> set[str]:
+    """Return the handles that nothing may supersede unasked: immutable, or locked, corrected or kept by staff."""
+    handles = [memory.handle for memory in memories]
+    decided = Q(action=Action.MEMORY_CORRECTED) | (Q(action=Action.MEMORY_REINSTATED) & ~Q(reason=""))
+    by_staff = Revision.objects.filter(decided, handle__in=handles).values_list("handle", flat=True)
+    locks = Lock.objects.filter(handle__in=handles).values_list("handle", flat=True)
+    return {*by_staff.union(locks), *(memory.handle for memory in memories if memory.immutable)}
 
 
 def require_unlocked(stores: Stores, act: Act, changes: Sequence[Change]) -> None:

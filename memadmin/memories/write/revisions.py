@@ -1,7 +1,7 @@
 """Records a change, whichever backend took it: its revision, its place in the trash, its message and its event."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -17,7 +17,7 @@ from memadmin.core import outbox
 from memadmin.core.db.sql import insert_later
 from memadmin.core.models import OutboxMessage
 from memadmin.memories import audit_events, hooks
-from memadmin.memories.models import Batch, Feedback, HandleRedirect, Lock, Revision, Trashed
+from memadmin.memories.models import Batch, Feedback, HandleRedirect, Lock, Revision, Supersession, Trashed
 from memadmin.memories.stores import Stores
 from memadmin.memories.traces import erasure
 from memadmin.memories.write.reasons import NO_REASON, Reason
@@ -37,6 +37,7 @@ class Act:
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
     forgets: bool = False  # It is one person's delete-all, which a restore brings back only into the trash.
     partner: Memory | None = None  # In a decision between two memories, it is the one that does not change.
+    unasked: bool = False  # A rule or a model decided it, so it yields to what staff decided.
     marks: tuple[tuple[int, str], ...] = ()  # The marks of a redaction's terms, so that the worker can finish it.
     with_copies: bool = False  # The redaction applies to the person's other memories too.
     at: datetime | None = None  # When it was sent to Mem0, if it is recorded only later.
@@ -67,10 +68,12 @@ def build_row_fields(stores: Stores, memory: Memory) -> dict[str, Any]:
     }
 
 
-def diff_fields(before: Memory, after: Memory) -> tuple[dict[str, Any], dict[str, Any]]:
+def diff_fields(
+    before: Memory, after: Memory, attributes: Sequence[str] = EDITABLE_FIELDS
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the editable fields that differ: first as they were, then as they are."""
-    old = to_row(before, EDITABLE_FIELDS)
-    new = to_row(after, EDITABLE_FIELDS)
+    old = to_row(before, attributes)
+    new = to_row(after, attributes)
     names = [name for name in old if to_canonical_json(old[name]) != to_canonical_json(new[name])]
     return {name: old[name] for name in names}, {name: new[name] for name in names}
 
@@ -91,8 +94,6 @@ def record_changes(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         replaced = [outcome.before for outcome in done if outcome.before]
         hooks.adjust_counts(stores, left=replaced, arrived=memories)
         discovery.discover_people(stores, memories, just_written=not stores.remotes)
-    for listener in _LISTENERS:
-        listener(stores, act, done)
     if act.batch:
         Batch.objects.filter(pk=act.batch.pk).update(changed=F("changed") + len(done))
     details: dict[str, chains.Detail] = {
@@ -101,12 +102,15 @@ def record_changes(stores: Stores, act: Act, *calls: list[Outcome]) -> None:
         "ticket": act.reason.ticket,
         "retract": act.reason.retract or None,
         "forgets": act.forgets or None,
+        "replaced_by": act.partner.handle if act.partner and act.action is Action.MEMORY_SUPERSEDED else None,
         "batch": act.batch.pk if act.batch else None,
     }
     events: list[Event] = []
     for call in calls:
         events += audit_events.build_events(stores, act.action, (outcome.memory for outcome in call), **details)
     chains.append_drafts(events)
+    for listener in _LISTENERS:
+        listener(stores, act, done)
 
 
 def move_related_data(former: str, handle: str) -> None:
@@ -114,8 +118,9 @@ def move_related_data(former: str, handle: str) -> None:
     if former != handle:
         erasure.replace_handle(former, handle)
         hooks.move_to_handle(former, handle)
-        for model in (Revision, Feedback, HandleRedirect, Lock):
+        for model in (Revision, Feedback, HandleRedirect, Lock, Supersession):
             model.objects.filter(handle=former).update(handle=handle)
+        Supersession.objects.filter(replacement=former).update(replacement=handle)
 
 
 def _build_revision(stores: Stores, act: Act, outcome: Outcome) -> Revision:

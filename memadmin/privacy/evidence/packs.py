@@ -40,7 +40,7 @@ _REQUEST = (
 )
 _HOLD = ("reference", "people", "placed_by", "placed_at", "released_by", "released_at")
 _RUN = ("state", "actor", "created_at", "finished_at", "deleted", "held", "flag")
-_RULE = ("reference", "memory_class", "category", "age_days", "idle_days")
+_RULE = ("reference", "memory_class", "category", "special_category", "age_days", "idle_days")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 
 from memadmin.backends.memory import MEMORY_CLASSES
+from memadmin.backends.special_categories import SPECIAL_CHOICES
 from memadmin.core.access import Access, Permission
 from memadmin.tenants.forms import TenantField, set_tenant_choices
 
@@ -18,6 +19,12 @@ class RuleForm(forms.Form):
         help_text="Only records have one.",
     )
     category = forms.CharField(label="Category", required=False, help_text="Spelt exactly. Blank means any.")
+    special_category = forms.ChoiceField(
+        label="Special category",
+        required=False,
+        choices=[("", "Whether it has one or not"), *SPECIAL_CHOICES],
+        help_text="Such as health or religion. The label comes from a memory's words, so check the preview.",
+    )
     age_days = forms.IntegerField(label="Older than, in days", required=False, help_text="Since it was created.")
     idle_days = forms.IntegerField(
         label="Run idle for, in days", required=False, help_text="Since the last write with its run_id."

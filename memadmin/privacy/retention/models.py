@@ -5,6 +5,7 @@ from django.db import models
 from django.utils import timezone
 
 from memadmin.backends.memory import MEMORY_CLASSES
+from memadmin.backends.special_categories import ANY_SPECIAL, SPECIAL_CATEGORIES, SPECIAL_CHOICES
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.models import Tenant
@@ -18,6 +19,7 @@ class RetentionRule(models.Model):
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")  # A project or an app.
     memory_class = models.CharField(max_length=20, blank=True, choices=[(name, name) for name in MEMORY_CLASSES])
     category = models.CharField(max_length=ID_LENGTH, blank=True)
+    special_category = models.CharField(max_length=20, blank=True, choices=SPECIAL_CHOICES)
     age_days = models.PositiveIntegerField(null=True, blank=True, validators=_DAYS)
     idle_days = models.PositiveIntegerField(null=True, blank=True, validators=_DAYS)  # Since its run's last write.
     created_at = models.DateTimeField(default=timezone.now)
@@ -38,6 +40,7 @@ class RetentionRule(models.Model):
         parts = [
             self.memory_class and f"of the class {self.memory_class}",
             self.category and f"in the category “{self.category}”",
+            self.special_category and _describe_special(self.special_category),
             self.age_days and f"older than {_format_days(self.age_days)}",
             self.idle_days and f"whose run has had no write for {_format_days(self.idle_days)}",
         ]
@@ -69,3 +72,7 @@ class RetentionRun(Job):
 
 def _format_days(count: int) -> str:
     return "1 day" if count == 1 else f"{count:,} days"
+
+
+def _describe_special(name: str) -> str:
+    return "in any special category" if name == ANY_SPECIAL else f"labelled “{SPECIAL_CATEGORIES[name]}”"

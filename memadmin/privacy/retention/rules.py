@@ -8,7 +8,7 @@ from django.db.models import Prefetch, Q, QuerySet
 from django.utils import timezone
 
 from memadmin.backends.contract import Count
-from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, equals, present
+from memadmin.backends.filters import Condition, Field, Filter, Op, all_of, build_special_filter, equals, present
 from memadmin.backends.memory import Memory
 from memadmin.core import validation
 from memadmin.core.access import Access, Permission
@@ -29,7 +29,7 @@ from memadmin.tenants.permissions import list_accessible_tenants, select_accessi
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
-CONDITIONS = ("memory_class", "category", "age_days", "idle_days")
+CONDITIONS = ("memory_class", "category", "special_category", "age_days", "idle_days")
 SAMPLE_SIZE = 5
 MAX_PREVIEW_READ = 5_000  # For a preview, which someone waits for.
 
@@ -70,6 +70,7 @@ def add_rule(access: Access, tenant: Tenant, conditions: Mapping[str, object]) -
         _record_decision(access, rule, policies.ON)
         details = {name: getattr(rule, name) for name in ("memory_class", "age_days", "idle_days")}
         details["by_category"] = bool(rule.category) or None  # Its name is free text.
+        details["special_category"] = rule.special_category or None
         chains.append_event(tenant.chain, access.actor, Action.RETENTION_ADDED, rule=rule.pk, **details)
         return rule
 
@@ -173,7 +174,8 @@ def preview_rule(access: Access, rule: RetentionRule) -> RulePreview:
 def build_ageless_filter(rule: RetentionRule) -> Filter:
     named = ((Field.MEMORY_CLASS, rule.memory_class), (Field.CATEGORIES, rule.category))
     in_a_run = [present(Field.RUN_ID)] if rule.idle_days else []
-    return all_of(*(equals(field, value) for field, value in named if value), *in_a_run)
+    special = [build_special_filter(rule.special_category)] if rule.special_category else []
+    return all_of(*(equals(field, value) for field, value in named if value), *special, *in_a_run)
 
 
 def _record_decision(access: Access, rule: RetentionRule, leeway: int | None) -> None:

@@ -53,6 +53,7 @@ _KEPT = {
     "powers": "agents' permissions",
     "connection": "connections to Mem0",
     "extractor": "extractors",
+    "embedding_model": "embedding models",
     "policy": "protections",
     "retention": "retention rules",
     "request": "privacy requests",

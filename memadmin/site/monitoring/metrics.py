@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from memadmin.backends.embedder import has_model
+from memadmin.backends.inference.registry import has_model
 from memadmin.core.jobs import Job
 from memadmin.site.scheduler import measure_backlog
 

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memadmin.agents.extraction.models import Extractor
+from memadmin.agents.extraction.models import AppInstructions, Extractor
 from memadmin.agents.models import Call, DailyRead, Key
 from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
@@ -166,6 +166,7 @@ def _drop_remains(access: Access, tenant: Tenant) -> None:
     Survey.objects.filter(project__in=accessible.projects).delete()  # So that those at Mem0 are counted again.
     Connection.objects.filter(project__in=within).delete()
     Extractor.objects.filter(project__in=within).delete()
+    AppInstructions.objects.filter(app__in=within).delete()
     # The product name, accent and logo stay, since its receipts carry them.
     BrandImage.objects.filter(tenant__in=within).exclude(token__in=[place.logo for place in within]).delete()
     Tenant.objects.filter(pk__in=[place.pk for place in within]).update(favicon="", support_url="", host="")

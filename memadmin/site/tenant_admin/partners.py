@@ -9,6 +9,7 @@ from memadmin.backends.filters import Field, equals
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Unavailable
+from memadmin.insights.review import rules as review_rules
 from memadmin.memories.stores import Stores
 from memadmin.privacy.retention import rules
 from memadmin.site.tenant_admin import counts
@@ -23,7 +24,10 @@ KINDS = {
     "retention": "A retention rule for a category that is named after them",
 }
 # Only choices, numbers and flags. An agent's ids and namespace are the other partner's words.
-_PROFILE = ("scope_mode", "room_as_run", "context_limit", "auto_save", "namespace_mode", "auto_capture", *Agent.FLAGS)
+_PROFILE = (
+    *("scope_mode", "room_as_run", "context_limit", "context_dates", "auto_save"),
+    *("namespace_mode", "auto_capture", *Agent.FLAGS),
+)
 # The other parts of a capture rule are words that it writes into each record.
 _RULE_PARTS = ("skip", "class")
 
@@ -117,6 +121,7 @@ def _copy_policies(access: Access, like: Tenant, app: Tenant, names: PartnerName
     values |= policies.get_copied_settings(access, like, app)
     revealing = [name for name in ("name_key", "email_key") if names.appear_in(values[name])]
     tree.configure(access, app, {name: value for name, value in values.items() if name not in revealing})
+    review_rules.copy_rules(access, like, app)
     return not revealing
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from memadmin.backends.local import search
-from memadmin.backends.local.scores import find_last_sentences, is_chat
+from memadmin.backends.local.queries import find_last_sentences, is_chat
 
 ALICE = {"user_id": "alice"}
 EARLIER = "Which car should I drive? Is a red Volvo a good car to drive? "

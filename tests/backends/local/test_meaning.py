@@ -4,10 +4,9 @@ from pathlib import Path
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from memadmin import settings as real_settings
-from memadmin.backends import embedder
 from memadmin.backends.contract import RELEVANT_SCORE, Replace, Search
 from memadmin.backends.filters import EVERYTHING
+from memadmin.backends.inference import catalogue, downloads, registry
 from memadmin.memories.maintenance import fill_vectors
 from tests.backends.memories import found, put, write
 
@@ -68,8 +67,8 @@ def test_the_longest_text_can_be_stored_and_searched_for(model, store):
 def test_memories_stored_without_a_model_are_found_by_words_and_later_by_meaning(model, settings, store):
     settings.EMBEDDING_MODEL = ""
     put(store, *FACTS)
-    assert (embedder.has_model(), fill_vectors()) == (False, 0)
-    settings.EMBEDDING_MODEL = real_settings.EMBEDDING_MODEL
+    assert (registry.has_model(), fill_vectors()) == (False, 0)
+    settings.EMBEDDING_MODEL = catalogue.ENGLISH
     assert found(store, "peanuts", threshold=RELEVANT_SCORE) == [PEANUTS]
     assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == []
     assert [fill_vectors(limit=3) for _ in range(3)] == [3, 2, 0]
@@ -77,20 +76,20 @@ def test_memories_stored_without_a_model_are_found_by_words_and_later_by_meaning
 
 
 @pytest.mark.usefixtures("stores_project")
-def test_vectors_of_a_model_replaced_under_the_same_name_are_unused_until_made_again(model_folder, store, monkeypatch):
+def test_vectors_of_a_model_replaced_under_the_same_name_are_unused_until_made_again(model_folder, store):
     put(store, PEANUTS)
     with (model_folder / "model.onnx").open("ab") as weights:
         weights.write(b"\x32\x02v2")  # ONNX's doc_string field.
-    monkeypatch.setattr(embedder, "_loaded", {})  # A restart.
+    registry.unload_models()  # A restart.
     assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == []
     assert fill_vectors() == 1
     assert found(store, "dietary restrictions", threshold=RELEVANT_SCORE) == [PEANUTS]
 
 
-def test_with_no_vector_to_make_the_model_is_not_loaded(model, store, monkeypatch):
+def test_with_no_vector_to_make_the_model_is_not_loaded(model, store):
     put(store, PEANUTS)
-    monkeypatch.setattr(embedder, "_loaded", {})
-    assert (fill_vectors(), embedder._loaded) == (0, {})
+    registry.unload_models()
+    assert (fill_vectors(), registry._embedders) == (0, {})
 
 
 @pytest.mark.parametrize("file", ["model.onnx", "tokenizer.json"])
@@ -98,10 +97,10 @@ def test_a_broken_model_leaves_writes_and_word_search_working(model_folder, stor
     (model_folder / file).write_text("cut short")
     put(store, *FACTS)
     assert found(store, "peanuts", threshold=RELEVANT_SCORE) == [PEANUTS]
-    assert (embedder.has_model(), fill_vectors()) == (False, 0)
+    assert (registry.has_model(), fill_vectors()) == (False, 0)
     assert caplog.text.count("does not work") == 1
 
 
 def test_a_missing_model_folder_is_no_model(settings, tmp_path):
     settings.EMBEDDING_MODEL = str(tmp_path / "nothing")
-    assert (embedder.download_model(), embedder.get_embedder()) == (False, None)
+    assert (downloads.download_model(settings.EMBEDDING_MODEL), registry.get_embedder()) == (False, None)

@@ -15,8 +15,12 @@ _NO_SIGNS = b"\x55" * (SIGN_BITS // 8)  # As far from any query as an unrelated 
 _MOST_TOKENS = 50_000  # PostgreSQL's tsvector is limited to a megabyte.
 
 
-def build_sketch(row: StoredMemory) -> Sketch:
-    return Sketch(row_id=row.pk, **fields_of(row))
+def build_sketches(row: StoredMemory) -> list[Sketch]:
+    """Return a row's sketch and, if its text is long, one for each passage."""
+    fields = fields_of(row)
+    passages = np.frombuffer(row.passages or b"", np.int8).reshape(-1, len(row.vector or b" "))
+    others = (fields | {"signs": quantize_vector(passage), "tokens": ""} for passage in passages)
+    return [Sketch(row_id=row.pk, **own) for own in (fields, *others)]
 
 
 def fields_of(row: StoredMemory) -> dict[str, object]:

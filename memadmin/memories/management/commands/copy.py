@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from memadmin.backends.embedder import download_model
 from memadmin.backends.filters import EVERYTHING
+from memadmin.backends.inference.registry import has_model
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict, Unavailable
@@ -25,7 +25,7 @@ class Command(BaseCommand):
         source = get_tenant(COMMAND, from_tenant)
         target = get_tenant(COMMAND, to_tenant)
         route = copies.CopyRoute(COMMAND, source, target, assign_app=assign_app)
-        if not (dry_run or target.remote or download_model()):
+        if not (dry_run or target.remote or has_model()):
             self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
         counts = copies.CopyCounts()
         comparison = copies.CopyComparison()

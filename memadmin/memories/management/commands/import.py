@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from django.conf import settings
 
-from memadmin.backends.embedder import download_model
+from memadmin.backends.inference.registry import has_model
 from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Invalid, Problem
@@ -48,7 +48,7 @@ class Command(BaseCommand):
             if dry_run:
                 erased = f"{imports.ERASED}: {report.erased:,}. " if report.erased else ""
                 return f"Ready to import: {report.ready:,}. {erased}Bad: {report.bad:,}. Nothing was stored."
-            if not target.project.remote and not download_model():
+            if not target.project.remote and not has_model():
                 self.say("There is no embedding model, so these are found by words alone until `serve` has one.")
             lines = self.progress(imports.read_rows(target, source), "Importing", report.good + report.bad)
             counts = imports.ImportCounts()

@@ -23,6 +23,7 @@ class Command(BaseCommand):
         tenant: Annotated[str, typer.Argument(help="A project or an app.")],
         memory_class: Annotated[str, typer.Option("--class", help="Only records of this class.")] = "",
         category: Annotated[str, typer.Option(help="Only memories in this category.")] = "",
+        special: Annotated[str, typer.Option(metavar="LABEL", help="A special category, such as health, or any.")] = "",
         older_than: Annotated[int | None, typer.Option(metavar="DAYS", help="Since it was created.")] = None,
         run_idle: Annotated[int | None, typer.Option(metavar="DAYS", help="Since its run's last write.")] = None,
         yes: Annotated[bool, typer.Option("--yes", help="Add the rule. Without this, only preview it.")] = False,
@@ -30,6 +31,7 @@ class Command(BaseCommand):
         """Preview a rule or, with --yes, add it. A memory goes when it meets every condition."""
         target = get_tenant(COMMAND, tenant)
         conditions = {"memory_class": memory_class, "category": category, "age_days": older_than, "idle_days": run_idle}
+        conditions["special_category"] = special.lower()
         preview = rules.preview_rule(COMMAND, rules.draft_rule(COMMAND, target, conditions))
         count = f"{'' if preview.going.exact else 'at least '}{preview.going.value:,}"
         totals = f"Would go to the trash: {count}. Under a hold: {preview.held:,}."

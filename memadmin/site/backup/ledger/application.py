@@ -43,7 +43,7 @@ _AFTER_DESTROYING = (
     holds.extend_to_aliases, add_tenants,
     tenants.keep_policies, tenants.keep_retention_rules, tenants.keep_suspensions,
     credentials.keep_staff, credentials.keep_keys,
-    connections.add_connections, connections.keep_extractors, keep_requests,
+    connections.add_connections, connections.keep_extractors, connections.keep_embedding_model, keep_requests,
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
     credentials.revoke_keys, credentials.remove_staff, deletions.trash_again,
 )  # fmt: skip

@@ -1,15 +1,20 @@
-"""Keeps projects' connections to Mem0 and to their extractors, with their keys, as they last were."""
+"""Keeps the connections to Mem0, to extractors and to an embeddings endpoint, with their keys, as they last were."""
+
+from dataclasses import replace
 
 from memadmin.agents.extraction.models import Extractor
+from memadmin.backends.inference import choices
 from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Unavailable
 from memadmin.core.secrets import decrypt
 from memadmin.memories import people_index
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
+from memadmin.site.backup.ledger.document import SEARCH_MODELS
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.tenants.connections import reset_counts
 from memadmin.tenants.models import Connection, Staff, Tenant
+from memadmin.trail import chains
 
 _ENDPOINT = ("url", "model", "encrypted_key")
 _SETTINGS = rows.list_columns(Connection, without=("id", "project_id", "checked_at", "fault"))
@@ -60,11 +65,24 @@ def keep_extractors(replay: Replay) -> None:
                 replay.record(project.chain, "extractor", fields=changed)
 
 
+def keep_embedding_model(replay: Replay) -> None:
+    """Keep the model that was last chosen. No text may go to an endpoint that the operator has left since."""
+    for entry in replay.sealed.get(SEARCH_MODELS, []):
+        with locked(EVERYTHING):
+            choice = choices.read_choice()
+            chosen = choices.ModelSource(**entry)
+            if chosen != choice.sources[0] and replay.has_last_word(DecisionKind.SEARCH, chains.INSTALLATION):
+                former = (source for source in choice.sources if source != chosen and not source.url)
+                choices.save_choice(replace(choice, sources=(chosen, *former)))
+                replay.record(chains.INSTALLATION, "embedding_model")
+
+
 def count_credentials() -> tuple[int, int]:
     """Return how many stored keys and two-step secrets the encryption secret decrypts, and how many it does not."""
     tokens = [
         *Connection.objects.values_list("encrypted_key", flat=True),
         *Extractor.objects.values_list("encrypted_key", flat=True),
+        *(source.encrypted_key for source in choices.read_choice().sources),
         *Staff.objects.filter(is_active=True).values_list("encrypted_totp", flat=True),
     ]
     readable = [_can_decrypt(token) for token in tokens if token]

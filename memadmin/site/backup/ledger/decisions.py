@@ -24,6 +24,7 @@ class DecisionKind(StrEnum):
     SETTING = auto()  # The chain and the setting.
     CONNECTION = auto()  # The chain.
     EXTRACTOR = auto()  # The chain.
+    SEARCH = auto()  # The installation's chain.
     REQUEST = auto()  # The request's reference.
     PURGED = auto()  # The handle of a memory that staff deleted for good.
     FORGOTTEN = auto()  # The handle of a memory that one person's delete-all removed, or found in the trash.
@@ -39,7 +40,7 @@ _DECISION_EVENTS = (
     | Q(action__in=[action for action in Action if action.startswith("privacy.")])
     | (Q(action=Action.MEMORY_PURGED) & ~Q(actor=SYSTEM.actor.ref))  # The system only empties the trash.
     | Q(action=Action.MEMORY_DELETED, details__forgets=True)
-    | Q(action=Action.MEMORY_RESTORED)
+    | Q(action__in=(Action.MEMORY_RESTORED, Action.SEARCH_CONFIGURED))
 )
 
 
@@ -105,8 +106,10 @@ def _list_subjects(event: Event) -> Iterator[tuple[DecisionKind, str]]:
         case Action.BACKEND_CONNECTED:
             yield DecisionKind.CONNECTION, chain
         case Action.EXTRACTOR_SAVED:
-            if details.get("fields") != ["instructions"]:
+            if set(details.get("fields", [])) - {"instructions", "categories"}:
                 yield DecisionKind.EXTRACTOR, chain
+        case Action.SEARCH_CONFIGURED:
+            yield DecisionKind.SEARCH, chain
         case Action.MEMORY_PURGED:
             yield from ((DecisionKind.PURGED, handle) for handle in (*event.memories, *details.get("formerly", [])))
         case Action.MEMORY_DELETED:

@@ -15,6 +15,7 @@ from django.utils import timezone
 from memadmin.agents.extraction.backlog import UNFINISHED
 from memadmin.agents.extraction.models import Extraction, Extractor
 from memadmin.agents.models import Agent, Call, Key
+from memadmin.backends.inference import choices
 from memadmin.core import signatures
 from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
@@ -41,6 +42,7 @@ from memadmin.trail.models import Chain, Event
 
 KIND = "ledger"
 FORMAT_VERSION = 2
+SEARCH_MODELS = "search_models"
 MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
 
 Ledger = dict[str, Any]
@@ -124,8 +126,9 @@ def get_memberships() -> dict[tuple[str, str, str], Membership]:
 
 def _seal(hash_secret: str) -> str:
     tables = {model._meta.db_table: rows.dump(model) for model in _SEALED_MODELS}
-    extractor_columns = rows.list_columns(Extractor, without=("instructions", "fault"))
+    extractor_columns = rows.list_columns(Extractor, without=("instructions", "categories", "fault"))
     tables[Extractor._meta.db_table] = rows.dump(Extractor, *extractor_columns)
+    tables[SEARCH_MODELS] = [vars(choices.read_choice().sources[0])]
     tables[MENTIONS] = list(_list_pending_mentions())
     return get_ledger_cipher(hash_secret).encrypt(_to_json(tables).encode()).decode()
 

@@ -13,7 +13,7 @@ from memadmin.core.errors import Conflict
 from memadmin.core.web.links import remember_address
 from memadmin.site.demo import seed
 from memadmin.site.server import bind_address
-from memadmin.site.server.model import fetch_model
+from memadmin.site.server.model_downloads import ModelDownloader
 from memadmin.site.server.supervisor import supervise
 from memadmin.tenants.models import Staff
 from memadmin.tenants.signin.links import issue_link
@@ -63,7 +63,7 @@ class Command(BaseCommand):
             with reservation:
                 claim_folder(claims, [only] if only else list(ServerPart))
                 migrate()
-                fetch_model(self.say)
+                ModelDownloader(self.say).start()
                 if demo and not seed.is_seeded():
                     self.say("Making up the demo's data. This happens once.")
                     seed.seed_demo()

@@ -1,0 +1,1 @@
+"""The operator's choice of the models that search uses."""
