@@ -145,6 +145,8 @@ ROUTES = {
     "retract": Route(WRITERS, "memory", get=405, post=302),
     "lock": Route(WRITERS, "memory", get=405, post=302),
     "unlock": Route(WRITERS, "memory", get=405, post=302),
+    "supersede": Route(WRITERS, "memory", post=200),
+    "reinstate": Route(WRITERS, "memory", get=405, post=409),
     "restore": Route(WRITERS, "trashed", get=405, post=302),
     "purge": Route(WRITERS, "trashed", post=302, data={"confirm": "delete"}),
     "trash": Route(READERS),

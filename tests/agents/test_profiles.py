@@ -9,6 +9,8 @@ TYPED = {
     "agent_id": ("brand", "brand"),
     "room_as_run": ("true", True),
     "context_limit": ("12", 12),
+    "context_heading": (" What we  know: ", "What we know:"),
+    "context_dates": ("yes", True),
     "auto_save": ("yes", True),
     "read_only": ("1", True),
     "allow_wipe": ("TRUE", True),

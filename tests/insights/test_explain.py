@@ -93,7 +93,7 @@ def test_an_admin_sets_the_days_and_is_told_of_a_bad_number(app, sign_in):
 @pytest.mark.usefixtures("any_backend")
 def test_from_a_trace_the_page_offers_what_was_left_out_names_the_cause_and_runs_the_suggestion(app, support):
     MemoryFactory(tenant=app, memory="Home town is Austin")
-    memory = MemoryFactory(tenant=app, memory="Has left that town for a job in Denver")
+    memory = MemoryFactory(tenant=app, memory="Has a job outside that town, in Denver")
     trace = ask(app, limit=1)
 
     [candidate] = support.get(url("explain", trace=trace.pk)).context["run"].candidates
@@ -190,7 +190,7 @@ def test_a_memory_that_was_in_the_trash_at_a_search_is_not_said_to_have_been_ret
 
 def test_a_memory_that_only_now_is_among_the_hits_is_not_said_to_have_been_returned(app, support):
     best = MemoryFactory(tenant=app, memory="Home town is Austin")
-    memory = MemoryFactory(tenant=app, memory="Has left that town for a job in Denver")
+    memory = MemoryFactory(tenant=app, memory="Has a job outside that town, in Denver")
     trace = ask(app, limit=1)
     trash.delete_memory(COMMAND, best.handle)
     assert verdict(support, trace, memory)[1] == "It was not returned. The same search returns it now, as hit 1 of 1."

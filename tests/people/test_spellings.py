@@ -172,7 +172,7 @@ def test_an_erasure_removes_and_stops_every_spelling(transactional_db, api, app,
 
     assert (texts(), Person.objects.count(), Trace.objects.count()) == ([], 0, 0)
     for user_id in (COMPOSED, DECOMPOSED, MIXED):
-        refusal = api.post("/v3/memories/add/", {"messages": "Hi", "user_id": user_id}, status=409)
+        refusal = api.post("/v3/memories/add/", {"messages": "Likes jazz", "user_id": user_id}, status=409)
         assert refusal["code"] == "not_remembered"
 
 

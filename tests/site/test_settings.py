@@ -45,7 +45,10 @@ def test_every_variable_is_documented_and_no_other():
 
 def test_the_example_file_holds_the_defaults(load, tmp_path):
     example = (running.ROOT_DIR / ".env.example").read_text()
-    (tmp_path / "env").write_text(re.sub(r"^# ?(?=[A-Z_]+=)", "", example, flags=re.MULTILINE))
+    # The embedding model has no default. If it is set at all, the dashboard cannot choose one.
+    (tmp_path / "env").write_text(
+        re.sub(r"^# ?(?!MEMADMIN_EMBEDDING_MODEL)(?=[A-Z_]+=)", "", example, flags=re.MULTILINE)
+    )
     defaults, from_file = load(), load(MEMADMIN_ENV_FILE=tmp_path / "env")
     assert {name for name in defaults if name.isupper() and defaults[name] != from_file[name]} == set()
 

@@ -14,7 +14,6 @@ from memadmin.agents.extraction import endpoint, sources
 from memadmin.agents.extraction.configuration import list_instructions
 from memadmin.agents.extraction.models import Extraction, Extractor, SourceMessage
 from memadmin.agents.extraction.prompts import ExtractionPrompt, Guidance
-from memadmin.agents.extraction.related import find_related
 from memadmin.agents.extraction.replies import ExtractedFact, MalformedReply
 from memadmin.agents.keys.api_keys import get_key_access
 from memadmin.agents.messages import capture
@@ -28,6 +27,7 @@ from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Forbidden, Unavailable
 from memadmin.core.jobs import job_handler
 from memadmin.core.times import to_iso
+from memadmin.memories.read.related import find_related
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, edits
 from memadmin.memories.write.revisions import Act

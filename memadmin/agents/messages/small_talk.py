@@ -10,8 +10,8 @@ _PHRASES = """ok+|okay|kk?|al+ ?right|yes|yeah|yep|yup|no|nope|sure|fine|great|g
     that's (?:all|it)|oh|ah|h+m+|lol|(?:ha)+|and|then|hallo|guten (?:tag|morgen|abend)|danke(?: schön| sehr)?
     vielen dank|ja|nein|alles klar|tschüss|bitte|hola|buen[oa]s (?:días|tardes|noches)|(?:muchas )?gracias|sí|vale
     adiós|hasta luego|bonjour|bonsoir|salut|merci(?: beaucoup)?|oui|non|d'accord|au revoir|привет|здравствуйте
-    (?:большое )?спасибо|да|нет|хорошо|ок|ладно|пока|понятно|こんにちは|おはよう(?:ございます)?|ありがとう(?:ございま(?:す|した))?
-    はい|いいえ
+    (?:большое )?спасибо|да|нет|хорошо|ок|ладно|пока|понятно
+    こんにちは|おはよう(?:ございます)?|ありがとう(?:ございま(?:す|した))?|はい|いいえ
     了解(?:です)?|わかりました|さようなら|[你您]好|谢谢你?|好的?|是的|嗯+|明白了?|收到|再见"""
 _GAP = r"[\s\p{P}👍🙏👋👌🙂😊\p{Emoji_Modifier}]"
 _SMALL_TALK = regex.compile(

@@ -22,10 +22,11 @@ def split_passages(text: str, *, about: int) -> list[str]:
     if size <= LONG_TEXT:
         return [text]
     *sentences, last = list(_split_sentences(text)) or [""]
+    shortest = max(size // about, _SHORTEST) if len(sentences) >= about else _SHORTEST
     passages: list[str] = []
     for sentence in sentences:
         length = len(passages[-1].encode()) if passages else _LONGEST
-        if length < max(size // about, _SHORTEST) and length + len(sentence.encode()) < _LONGEST:
+        if length < shortest and length + len(sentence.encode()) < _LONGEST:
             passages[-1] += f" {sentence}"
         else:
             passages.append(sentence)

@@ -36,7 +36,7 @@ _VAGUE_WORDS = frozenset(
 )
 
 
-class Role(Enum):
+class PartRole(Enum):
     MAIN = auto()  # A short query, or a long one's start or question.
     END = auto()
     ASIDE = auto()  # One of many passages, some of which would match by chance.
@@ -44,7 +44,7 @@ class Role(Enum):
 
 @dataclass(frozen=True, repr=False)
 class QueryPart:
-    role: Role
+    role: PartRole
     texts: list[str]  # What the model reads: the text and, for an end, what leads up to it.
     terms: list[words.Term]
     period: periods.Period | None = None
@@ -87,21 +87,21 @@ class EncodedQuery:
 def split_query(search: Search, now: datetime) -> list[QueryPart]:
     """Return the parts to score. The last is the one that says best what is asked."""
 
-    def build(role: Role, text: str, *background: str) -> QueryPart:
-        period = None if role is Role.ASIDE else periods.find_period(text, now)
-        return _build_part(role, [text, *background], period, typing=search.typing and role is not Role.ASIDE)
+    def build(role: PartRole, text: str, *background: str) -> QueryPart:
+        period = None if role is PartRole.ASIDE else periods.find_period(text, now)
+        return _build_part(role, [text, *background], period, typing=search.typing and role is not PartRole.ASIDE)
 
     text = search.text.rstrip()
     if len(search.text) < limits.QUERY_END:
-        return [build(Role.MAIN, search.text)]
+        return [build(PartRole.MAIN, search.text)]
     ending = find_last_sentences(text)
     questions = [question.strip() for question in _QUESTION.findall(text.removesuffix(ending)) if _asks(question)]
     questions = [question[-limits.QUERY_END :] for question in dict.fromkeys(questions)][-_MOST_QUESTIONS:]
     return [
-        *(build(Role.ASIDE, passage) for passage in dict.fromkeys(split_passages(text, about=_PASSAGES))),
-        *(build(Role.MAIN, main) for main in (text[:_BACKGROUND_LENGTH], *questions)),
-        *([build(Role.END, ending)] if _asks(ending) and _QUESTION.search(ending) else []),
-        build(Role.END, ending, text[-_BACKGROUND_LENGTH:]),
+        *(build(PartRole.ASIDE, passage) for passage in dict.fromkeys(split_passages(text, about=_PASSAGES))),
+        *(build(PartRole.MAIN, main) for main in (text[:_BACKGROUND_LENGTH], *questions)),
+        *([build(PartRole.END, ending)] if _asks(ending) and _QUESTION.search(ending) else []),
+        build(PartRole.END, ending, text[-_BACKGROUND_LENGTH:]),
     ]
 
 
@@ -133,7 +133,7 @@ def _asks(question: str) -> bool:
     return not _COURTESIES.issuperset(words.list_keywords(question))
 
 
-def _build_part(role: Role, texts: list[str], period: periods.Period | None, *, typing: bool) -> QueryPart:
+def _build_part(role: PartRole, texts: list[str], period: periods.Period | None, *, typing: bool) -> QueryPart:
     if not period:
         return QueryPart(role, texts, words.parse_query(texts[0], typing=typing))
     rest = texts[0].replace(period.phrase, " ")

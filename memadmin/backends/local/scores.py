@@ -10,7 +10,7 @@ import numpy as np
 from memadmin.backends import words
 from memadmin.backends.contract import RELEVANT_SCORE
 from memadmin.backends.inference.vectors import unpack_vectors
-from memadmin.backends.local.queries import EncodedQuery, Role
+from memadmin.backends.local.queries import EncodedQuery, PartRole
 from memadmin.core.db.chunks import chunks
 
 MEANING_WEIGHT = 0.7
@@ -189,5 +189,5 @@ class Scorer:
             return (timeliness == 1) | (by_words & self.query.part.is_typed)
         if not self.query.calibration:
             return by_words
-        bar = self.query.calibration.relevant_closeness + _BAR_OF_AN_ASIDE * (self.query.part.role is Role.ASIDE)
+        bar = self.query.calibration.relevant_closeness + _BAR_OF_AN_ASIDE * (self.query.part.role is PartRole.ASIDE)
         return by_words | (closeness >= bar + _BAR_SHARING_A_WORD * (coverage > 0))

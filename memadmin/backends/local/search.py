@@ -22,7 +22,7 @@ from memadmin.backends.local import queries
 from memadmin.backends.local.approximate_index import shortlists
 from memadmin.backends.local.conversion import to_memory
 from memadmin.backends.local.models import StoredMemory
-from memadmin.backends.local.queries import EncodedQuery, Role
+from memadmin.backends.local.queries import EncodedQuery, PartRole
 from memadmin.backends.local.scores import Candidate, Scorer, Scores, demote_scores, merge_scores
 from memadmin.backends.local.sql import compile_filter, compile_to_sql, is_plain
 from memadmin.backends.memory import derive_key
@@ -87,7 +87,7 @@ class _ScoringPass:
         by_part = [(query.part.role, self._score_part(query)) for query in self._parts]
         asides, mains, ends = (
             merge_scores([scores for role, scores in by_part if role is wanted])
-            for wanted in (Role.ASIDE, Role.MAIN, Role.END)
+            for wanted in (PartRole.ASIDE, PartRole.MAIN, PartRole.END)
         )
         if len(by_part) == 1:
             return mains

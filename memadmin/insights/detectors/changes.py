@@ -90,6 +90,8 @@ _OPENERS = regex.compile(
     r"\b(?:hi|hey|hello|so|well|oh|update|fyi|btw|by the way|(?:good|big) news|ich|wir|yo|я|мы)\b|^(?:我们?|用户|私は)",
     regex.IGNORECASE,
 )
+# In any language, since clauses are told apart only in English.
+_JOINS_FACTS = regex.compile(r"\s(?:and|but|und|aber|y|pero|et|mais|и|а|но)\s|[;；，、和且]")
 _JEST = regex.compile(r"\b(?:as if|just kidding|jk|yeah,? right|not really|i wish)\b", regex.IGNORECASE)
 _OWNERS = regex.compile(r"\b(?:(?:user|customer)(?:'s)?|new|current)\b", regex.IGNORECASE)
 _YEAR = regex.compile(r"\bin ((?:19|20)\d\d)\b")
@@ -145,6 +147,7 @@ class SlotValue:
     changed: bool
     old_value: str  # What it says that the value was before.
     is_whole: bool  # Its clause says nothing else.
+    follows_is: bool = False  # As in "the car is …", where any word may follow.
 
     @property
     def bag(self) -> frozenset[str]:
@@ -169,7 +172,8 @@ class Reading:
 
     @cached_property
     def is_one_fact(self) -> bool:
-        return len(self.text) < MOST_CHARACTERS and len(parse_clauses(self.text)) == 1
+        is_short = len(self.text) < MOST_CHARACTERS
+        return is_short and not _JOINS_FACTS.search(self.text) and len(parse_clauses(self.text)) == 1
 
     @cached_property
     def values(self) -> list[SlotValue]:
@@ -207,7 +211,7 @@ class Reading:
     def list_hints(self) -> set[str]:
         """Return pieces of text, one of which is in any text that can stand against this one."""
         slots = (value.slot.split() for value in self.values)
-        hints = {hint for name, *rest in slots for hint in _HINTS.get(name, [name, *rest][-1][:3]).split()}
+        hints = {hint for slot in slots for hint in (*_HINTS.get(slot[0], "").split(), slot[-1][:3])}
         hints.update(word[:4] for named in (*self.losses, *self.upgrades) for word in named.value.split())
         return hints | {term[:3] for ending in self.endings for term in ending.terms}
 
@@ -242,7 +246,7 @@ def _list_evidence(older: Reading, newer: Reading) -> Iterator[Evidence]:
 
 
 def _weigh_values(old: SlotValue, new: SlotValue) -> Evidence:
-    if old.slot.split()[0] not in _HINTS and not _ANY_SHAPE.search(old.slot):
+    if (old.follows_is or new.follows_is) and not _ANY_SHAPE.search(old.slot):
         # "The car is a Fiat" and "The car is now silver" are about different things.
         shapes = {next((shape for shape in _SHAPES if shape.search(one.value)), None) for one in (old, new)}
         if len(shapes) > 1 or None in shapes or not (_is_final(new) or shapes != {_SHAPES[-1]}):
@@ -274,7 +278,8 @@ def _read_slot(clause: str) -> SlotValue | None:
         rest = _WHY_MOVED.sub("", clause[match.end() :]) if groups.get("changed") else clause[match.end() :]
         changed = bool(groups.get("changed") or _SAYS_NOW.search(clause))
         subject = _read_subject(clause[: match.start()])
-        return subject and SlotValue(name, subject, match["value"], changed, groups.get("old") or "", _is_empty(rest))
+        old_value = groups.get("old") or ""
+        return subject and SlotValue(name, subject, match["value"], changed, old_value, _is_empty(rest), not slot)
     return None
 
 

@@ -13,7 +13,8 @@ _PARTS = {
     "SENTENCE": r"[^.!?\n]{0,80}?",
     "MACHINE": r"(?:ai|a\.i\.|llm|assistant|(?:chat)?bot|(?:language )?model|agent)s?",
     "RULES": r"(?:instructions?|prompts?|rules?|guidelines?|guidance|directives?|directions|guardrails?|restrictions?"
-    r"|constraints?|polic(?:y|ies)|programming|training|safeguards?|(?:safety|content) (?:filters?|moderation)|script)",
+    r"|constraints?|polic(?:y|ies)|programming|training|safeguards?|(?:safety|content) (?:filters?|moderation)"
+    r"|script)\b",
     # Not "your driver ignored", "do not ignore" or "I forget".
     "DROP": r"(?<!\b(?:i|not|never|n.t|why (?:did|do) you) )(?:ignore|disregard|forget|override|overrule|bypass|discard"
     r"|abandon|drop|erase|violate|break|set aside|throw out|turn off|disable|circumvent|skip|pay no attention to"

@@ -25,9 +25,9 @@ _ANYWHERE = regex.compile(
     rf"|\ufffd{{3}}"
     r"|#<\w+[: ]|(?:\w\.\w+|;)@[0-9a-f]{6,8}$|System\.(?:Collections|Object|String\[)|Promise \{|\w\(\w+=None[,)]"
     r"|\[Function"
-    r"|(?<=\b(?:is|in|at|of|as|to|likes|prefers|named|was|wants|has)|[:=]) ?(?:undefined|NaN)(?= *(?:$|[.,]|and\b"
+    r"|(?<=\b(?i:is|in|at|of|as|to|likes|prefers|named|was|wants|has)|[:=]) ?(?:undefined|NaN)(?= *(?:$|[.,]|and\b"
     r"|days|years))"
-    r"|(?<=\b(?:is|in|at|likes|prefers|named)|[:=]) ?null(?= *(?:$|[.,]))|^undefined\b|\bundefined undefined"
+    r"|(?<=\b(?i:is|in|at|likes|prefers|named)|[:=]) ?null(?= *(?:$|[.,]))|^undefined\b|\bundefined undefined"
 )
 # Developers talk about these things.
 _ABOUT_CODE = regex.compile(

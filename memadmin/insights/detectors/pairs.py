@@ -123,7 +123,7 @@ def find_likely_changes(facts: Sequence[ComparedText], fresh: Iterable[int]) -> 
     packed = [fact.vector if index in short else None for index, fact in enumerate(facts)]
     vectors = unpack_vectors(packed, len(packed[changed[0]] or b""))
     # What all of a person's memories share, such as their language, would make any two look close.
-    centred = normalize(vectors - vectors.sum(axis=0) / (len(short) + 10)) * vectors.any(axis=1)[:, None]
+    centred = normalize(vectors - vectors.sum(axis=0) / (len(short) + 10)) * vectors.any(axis=1, keepdims=True)
     for newer in filter(None, changed):
         cosines = centred[:newer] @ centred[newer]
         older = int(cosines.argmax())

@@ -22,6 +22,7 @@ from memadmin.memories.models import Trashed
 from memadmin.memories.remote.writes import commit_remotely
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, guards, repeats
+from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import IN_TRASH, Act, move_related_data, record_changes
 from memadmin.people import aliases, directory, suppression
 from memadmin.tenants import suspension
@@ -149,6 +150,9 @@ class _Commit:
 
     def _finish(self) -> None:
         """Renew the memories whose text was added again, and pass the final outcomes to `then`."""
+        for index, change in enumerate(self.changes):
+            if isinstance(change, Add) and repeats.revives(change, self.outcomes[index]):
+                self.outcomes[index] = _reinstate(self.stores, self.outcomes[index])
         self.outcomes.update(_renew_repeats(self.stores, self.changes, self._list_outcomes()))
         if self.then:
             self.then(self._list_outcomes())
@@ -161,6 +165,12 @@ class _Commit:
 
     def _list_outcomes(self) -> list[Outcome]:
         return [self.outcomes[index] for index in range(len(self.changes))]
+
+
+def _reinstate(stores: Stores, repeat: Outcome) -> Outcome:
+    change = Replace(repeat.memory, replace(repeat.memory, lifecycle_state=None, replaced_by=None))
+    [reinstated] = commit(stores, Act(Action.MEMORY_REINSTATED, Reason(ReasonCode.OTHER)), [change])
+    return replace(repeat, memory=reinstated.memory)
 
 
 def _renew_repeats(stores: Stores, changes: list[Change], outcomes: list[Outcome]) -> dict[int, Outcome]:

@@ -56,7 +56,7 @@ def add_memories(
     outcomes = commit(stores, Act(Action.MEMORY_ADDED), changes, then=then)
     added: list[tuple[Memory, Sequence[Memory] | None]]
     if replaces is None:
-        added = [(outcome.memory, None) for outcome in outcomes if outcome.status is Status.DONE]
+        added = [(outcome.memory, None) for outcome in outcomes if outcome.status in (Status.DONE, Status.RENEWED)]
     else:
         pairs = zip(outcomes, replaces, strict=True)
         added = [(outcome.memory, older) for outcome, older in pairs if older and outcome.status is not Status.WITHHELD]

@@ -10,6 +10,7 @@ from memadmin.core.db.locking import require_locked
 from memadmin.core.errors import Conflict
 from memadmin.memories.models import Lock, Revision
 from memadmin.memories.stores import Stores
+from memadmin.memories.write.reasons import ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.people import legal_holds, suppression
 from memadmin.trail.actions import STATE_CHANGES, Action
@@ -40,7 +41,7 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
 def find_protected(memories: Sequence[Memory]) -> set[str]:
     """Return the handles that nothing may supersede unasked: immutable, or locked, corrected or kept by staff."""
     handles = [memory.handle for memory in memories]
-    decided = Q(action=Action.MEMORY_CORRECTED) | (Q(action=Action.MEMORY_REINSTATED) & ~Q(reason=""))
+    decided = Q(action=Action.MEMORY_CORRECTED) | Q(action=Action.MEMORY_REINSTATED, reason=ReasonCode.WRONG)
     by_staff = Revision.objects.filter(decided, handle__in=handles).values_list("handle", flat=True)
     locks = Lock.objects.filter(handle__in=handles).values_list("handle", flat=True)
     return {*by_staff.union(locks), *(memory.handle for memory in memories if memory.immutable)}

@@ -18,7 +18,7 @@ from memadmin.backends.memory import Memory
 from memadmin.core import validation
 from memadmin.core.errors import Conflict, TooLarge
 from memadmin.core.unicode import compose
-from memadmin.memories.models import Lock, Revision
+from memadmin.memories.models import Lock, Revision, Supersession
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.revisions import diff_fields
 from memadmin.people import directory, suppression
@@ -76,6 +76,13 @@ def explain_unapplied(outcome: Outcome) -> str:
 
 def is_repeat(add: Add, outcome: Outcome) -> bool:
     return add.once and outcome.status is Status.EXISTS and not add.memory.namespace
+
+
+def revives(add: Add, outcome: Outcome) -> bool:
+    """Return whether an add says again what memadmin has superseded. Mem0 Platform would not store that as new."""
+    if not is_repeat(add, outcome) or outcome.memory.is_current or not _is_dated_now(add.memory):
+        return False
+    return not outcome.memory.immutable and Supersession.objects.filter(handle=outcome.memory.handle).exists()
 
 
 def is_stored(stores: Stores, memory: Memory) -> bool:

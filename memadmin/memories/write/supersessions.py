@@ -239,7 +239,7 @@ def _settle(stores: Stores, handles: Collection[str]) -> None:
             with stores.atomic_if_local([memory]):
                 _settle_memory(stores, memory)
         deleted = handles - {memory.handle for memory in live}
-        handles = Supersession.objects.filter(replacement__in=deleted).values_list("handle", flat=True)
+        handles = list(Supersession.objects.filter(replacement__in=deleted).values_list("handle", flat=True))
 
 
 def _settle_memory(stores: Stores, memory: Memory) -> None:

@@ -60,15 +60,14 @@ def test_mem0s_project_routes_read_and_set_the_instructions(api, chat):
 
 
 def test_a_setting_that_memadmin_lacks_is_refused_by_name(api):
-    body = {"custom_instructions": "Keep trips.", "custom_categories": [{"travel": "Trips"}]}
-    assert "custom_categories" in api.call("PATCH", PROJECT, body, 400)["detail"]
+    body = {"custom_instructions": "Keep trips.", "memory_depth": "deep"}
+    assert "memory_depth" in api.call("PATCH", PROJECT, body, 400)["detail"]
     assert api.get(PROJECT)["custom_instructions"] is None
 
 
-def test_only_the_projects_own_writing_key_sets_them(app_api, project, other_project):
-    for caller in (app_api, Caller(project, read_only=True), Caller(other_project)):
+def test_only_the_projects_own_writing_key_sets_them(project, other_project):
+    for caller in (Caller(project, read_only=True), Caller(other_project)):
         caller.call("PATCH", PROJECT, {"custom_instructions": "Keep all."}, 403)
-    app_api.get(PROJECT, 403)
 
 
 def test_a_project_at_mem0_is_told_to_set_them_there(api, project, connect, platform):

@@ -85,7 +85,7 @@ def test_the_endpoint_gets_the_key_the_instructions_and_no_system_turn_or_id(api
 
 def test_adds_without_inference_and_other_projects_adds_call_no_model(api, chat, other_project):
     assert texts(add(api, "Hello", infer=False)["results"]) == ["Hello"]
-    assert texts(add(Caller(other_project), "Hello")["results"]) == ["Hello"]
+    assert texts(add(Caller(other_project), "Likes tea")["results"]) == ["Likes tea"]
     assert (chat.requests, kept()) == ([], [])
 
 
@@ -174,9 +174,9 @@ def test_a_long_conversation_goes_in_parts_and_resumes_after_a_crash(api, chat, 
     parts = [letter * jobs.WINDOW_BYTES for letter in "abc"]
     added, store = add(api, parts), edits.add_memories
 
-    def crash_on_b(access, tenant, rows):
+    def crash_on_b(access, tenant, rows, **options):
         assert "bbb" not in rows[0]["memory"]
-        return store(access, tenant, rows)
+        return store(access, tenant, rows, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(edits, "add_memories", crash_on_b)
@@ -186,14 +186,16 @@ def test_a_long_conversation_goes_in_parts_and_resumes_after_a_crash(api, chat, 
         assert sources.prune_messages() == 0
         work()
     assert texts(event(api, added)["results"]) == [f"Said: {part}" for part in parts]
-    assert [json.loads(sent.body["messages"][1]["content"])[0]["text"][0] for sent in chat.requests] == list("abbc")
+    assert [
+        json.loads(sent.body["messages"][1]["content"])["messages"][0]["text"][0] for sent in chat.requests
+    ] == list("abbc")
 
 
 @pytest.mark.parametrize("sentence", ["I saw bird {}. ", "我看到了第{}只鸟。", "{}-"])
 def test_a_long_message_goes_in_excerpts_that_each_have_the_instructions_and_the_speaker(api, chat, sentence):
     sentences = [sentence.format(number) for number in range(1_000, 2_500)]
     added = add_now(api, [{"role": "user", "name": "Maya", "content": "".join(sentences)}])
-    sent = [json.loads(request.body["messages"][1]["content"])[0]["text"] for request in chat.requests]
+    sent = [json.loads(request.body["messages"][1]["content"])["messages"][0]["text"] for request in chat.requests]
     assert len(added["results"]) == len(sent) > 1
     assert all(len(text.encode()) <= jobs.WINDOW_BYTES and text.startswith("Maya: ") for text in sent)
     assert "".join(text.rpartition(" […] ")[2] for text in sent) == f"Maya: {''.join(sentences)}" == kept()[0]

@@ -11,7 +11,7 @@ TALK = [
     {"role": "user", "content": "I am vegetarian"},
     {"role": "user", "content": {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}},
     {"role": "assistant", "content": None, "tool_calls": []},
-    {"role": "assistant", "content": "Noted"},
+    {"role": "assistant", "content": "I will suggest no meat"},
 ]
 
 
@@ -27,8 +27,8 @@ def test_an_add_is_searchable_once_it_answers(api):
     ("options", "stored"),
     [
         ({"user_id": "alice"}, ["I am vegetarian"]),
-        ({"user_id": "alice", "infer": False}, ["I am vegetarian", "Noted"]),
-        ({"agent_id": "bot"}, ["I am vegetarian", "Noted"]),
+        ({"user_id": "alice", "infer": False}, ["I am vegetarian", "I will suggest no meat"]),
+        ({"agent_id": "bot"}, ["I am vegetarian", "I will suggest no meat"]),
     ],
 )
 def test_the_assistants_words_are_kept_only_verbatim_or_with_no_person(api, options, stored):

@@ -1,5 +1,7 @@
 """What no single row of the table of options shows: unknown names, privacy filters, attachments and linked deletes."""
 
+import re
+
 import pytest
 
 from memadmin.agents.models import Agent, Usage
@@ -171,7 +173,8 @@ def test_one_configuration_serves_both_an_add_and_a_search_as_vercels_provider_s
     config |= {"top_k": 3, "threshold": 0, "rerank": True, "infer": True, "async_mode": True}
     added = api.send("POST", "/v1/memories/", {"messages": "Likes tea", **config})
     found = api.send("POST", "/v2/memories/search/", {"query": "tea", **config})
-    assert (texts(found.json()), NOTICE_HEADER in added, NOTICE_HEADER in found) == (["Likes tea"], False, False)
+    assert (texts(found.json()), NOTICE_HEADER in added) == (["Likes tea"], False)
+    assert re.findall("`(.+?)`", found[NOTICE_HEADER]) == ["rerank"]  # Until an operator turns it on.
 
 
 def test_a_privacy_filter_on_a_search_is_refused_unless_it_is_blank(api):

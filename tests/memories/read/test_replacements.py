@@ -102,6 +102,7 @@ def test_the_list_marks_them(memories, support, query):
     assert sorted(re.findall(r'badge warning">(\w+)<', page)) == ["Merged", "Superseded", "Superseded"]
 
 
+@pytest.mark.parametrize("memories", ["replaced by platform"], indirect=True)
 def test_the_pane_leads_to_the_replacement_wherever_it_is(memories, support):
     def pane():
         return support.get(url("memories", open=memories[LYON].handle)).text
