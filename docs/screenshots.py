@@ -85,6 +85,16 @@ def shoot_support(page: Page) -> None:
     save(page, "support-undo", height=820)
 
 
+def shoot_search(page: Page) -> None:
+    """Take the pictures of superseding.md and search.md."""
+    open_memory(page, "Antwerp", "Moved to Antwerp")
+    save(page, "superseded", height=520)
+
+    press(page, "Settings")
+    page.get_by_role("link", name="Search", exact=True).click()
+    save(page, "search-settings")
+
+
 def shoot_privacy(page: Page) -> None:
     """Take the pictures of privacy.md."""
     press(page, "Privacy")
@@ -123,6 +133,7 @@ def main() -> None:
         page.goto(link)
         press(page, "Sign in")
         shoot_support(page)
+        shoot_search(page)
         shoot_privacy(page)
         shoot_operating(page)
 

@@ -45,7 +45,7 @@ def test_the_demo_is_varied_and_was_written_through_the_services(db):
         for e in content.list_memories(app["file"])
         for entry in e
     ]
-    played = [*incidents.NOORS_MEMORIES, *incidents.IVOS_MEMORIES, *incidents.GARBLED]
+    played = [*incidents.NOORS_MEMORIES, *incidents.IVOS_MEMORIES, *incidents.GARBLED, incidents.INJECTION]
 
     assert len(memories) + Trashed.objects.count() == len(written) + len(played) > 250
     assert min(memory.created_at for memory in memories) < now - timedelta(days=180)

@@ -1,6 +1,13 @@
-"""Adds the kinds of review item for withheld writes, injections and junk."""
+"""Adds the kinds of review item for withheld writes, injections and junk, and has each project scanned for them."""
 
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+
+
+def forget_scans(apps: Apps, editor: BaseDatabaseSchemaEditor) -> None:
+    """The worker scans a project that has no scan."""
+    apps.get_model("insights", "Scan").objects.using(editor.connection.alias).filter(state="done").delete()
 
 
 class Migration(migrations.Migration):
@@ -26,4 +33,5 @@ class Migration(migrations.Migration):
                 max_length=10,
             ),
         ),
+        migrations.RunPython(forget_scans, migrations.RunPython.noop),
     ]

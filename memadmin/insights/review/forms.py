@@ -20,5 +20,6 @@ class RulesForm(forms.Form):
         for name, label in rules.LABELS.items():
             allowed = rules.list_allowed_choices(access, tenant, name)
             choices = [(rule.value, rule.label) for rule in allowed]
-            note = "" if allowed == rules.list_choices(name) else "It can be no looser than what is set above."
+            is_free = tenant.app_id or allowed == rules.list_choices(name)  # An app's page says it once for all.
+            note = "" if is_free else "It can be no looser than what is set above."
             self.fields[name] = forms.ChoiceField(label=label, choices=choices, help_text=note)

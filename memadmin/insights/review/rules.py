@@ -47,7 +47,7 @@ SENSITIVE = {
     "password": "Password",
 }
 INJECTION, JUNK = "injection", "junk"
-UNFIT = {INJECTION: "Instructions aimed at the agent", JUNK: "Junk"}  # These judge a whole text.
+UNFIT = {INJECTION: "Prompt injection", JUNK: "Junk"}  # These judge a whole text.
 LABELS = {
     "duplicate": "Near duplicates",
     "conflict": "Likely conflicts",

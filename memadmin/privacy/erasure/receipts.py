@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memadmin.core import signatures
@@ -62,6 +62,7 @@ NOT_REACHED = {
     "legal_hold": "What a legal hold keeps. It must not be destroyed while the hold stands.",
     "held_questions": "Questions in traces that may be their words, or those of someone under a legal hold. Their id "
     "was taken out, and the hold keeps the question.",
+    "model_endpoints": "What an extractor or an embeddings endpoint has kept of the texts that it was sent.",
     "mem0_history": "Mem0's own history, logs and backups. Only whoever runs Mem0 can remove those.",
     "mem0_messages": "The last ten messages that the Mem0 server keeps for each user, agent and run that it drew facts "
     "for. It has no call to delete them, so only whoever runs it can.",
@@ -229,6 +230,7 @@ def _list_not_reached(
         "bucket_versions": bucket and bucket["status"] != CLEAN,
         "legal_hold": any(finding["status"] == HELD for finding in erasure.findings.values()),
         "held_questions": erasure.findings["kept"].get("held_questions"),
+        "model_endpoints": _has_used_model_endpoint(projects),
         "mem0_history": remotes,
         "mem0_messages": any(remote.kind == Connection.Kind.SERVER for remote in remotes),
         **{code: code in left for code in (entities.IN_USE, entities.DIRECT, entities.UNCONFIRMED)},
@@ -238,3 +240,11 @@ def _list_not_reached(
         "mem0_former": Event.objects.filter(chain__in=local, action=Action.BACKEND_CONNECTED).exists(),
     }
     return [code for code in NOT_REACHED if applies.get(code, True)]
+
+
+def _has_used_model_endpoint(projects: dict[int, Tenant]) -> bool:
+    """Go by the log, since an endpoint that is no longer in use may still have what it was sent."""
+    by_extractor = Q(chain__in=[project.chain for project in projects.values()], action=Action.EXTRACTOR_SAVED)
+    changes = Event.objects.filter(by_extractor | Q(chain=chains.INSTALLATION, action=Action.SEARCH_CONFIGURED))
+    all_details = changes.values_list("details", flat=True)
+    return any("url" in details.get("fields", []) or details.get("embeddings") == "endpoint" for details in all_details)

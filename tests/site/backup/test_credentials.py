@@ -9,6 +9,7 @@ from memadmin.agents.keys import api_keys
 from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import profile_edits
+from memadmin.backends.inference import catalogue, choices
 from memadmin.core import signatures
 from memadmin.core.access import COMMAND
 from memadmin.core.errors import Invalid
@@ -16,6 +17,7 @@ from memadmin.core.secrets import decrypt
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs
 from memadmin.site import backend_change
+from memadmin.site.search_settings.configuration import switch_to_model
 from memadmin.tenants import connections
 from memadmin.tenants.models import Connection, Staff
 from memadmin.tenants.roles import Role
@@ -222,3 +224,14 @@ def test_a_ledger_of_version_1_is_applied_and_says_what_it_could_not_know(histor
 
     assert "is of version 1. It could not know of deletes for good, delete-alls, unlinks, passwords" in said
     assert (works(token), reach(log_in())) == (False, ["acme/bot/web"])
+
+
+def test_no_text_goes_to_an_embeddings_endpoint_that_was_left_since(history, settings):
+    settings.EMBEDDING_MODEL = None
+    choices.save_choice(choices.ModelChoice((choices.ModelSource("small", "https://left.example.com/v1"),), False))
+    with history.lost():
+        switch_to_model(COMMAND, catalogue.ENGLISH)
+
+    history.apply()
+
+    assert choices.read_choice().sources == (choices.ModelSource(catalogue.ENGLISH),)
