@@ -277,7 +277,7 @@ def expected(name, method, role):
         return 302
     if role in route.who:
         return allowed
-    if role == "rival":
+    if role == "rival" and "admin" in route.who:
         return route.rival if route.arg and allowed != 405 else allowed
     return "sign in" if role == "stranger" else 405 if (name, method) == ("home", "post") else 403
 

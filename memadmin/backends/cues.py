@@ -57,8 +57,9 @@ _OTHER_PERSON = compile_words(
     "[兄姉弟妹母父妻夫哥姐]|息子|娘|妈|爸|儿子|女儿|朋友",
 )
 _PAST = compile_words(
-    r"""did|was(?! (?:ist|sind|hat|hab|mach|für))|were|had|happened|used to|before|previous\w*|former\w*
-    earlier|originally|first(?! name)|old(?<!how old)|ever|ago|früher|vorher|antes|anterior|раньше|прежде""",
+    r"""did(?! \w+ (?:say|tell|mention))|was(?! (?:ist|sind|hat|hab|mach|für))|were|had|happened|used to
+    before|previous\w*|former\w*|earlier|originally|first(?! name)
+    old(?<!how old)|ever|ago|früher|vorher|antes|anterior|раньше|прежде""",
     "以前|之前|前は",
 )
 

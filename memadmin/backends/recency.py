@@ -44,8 +44,10 @@ class Meanings:
     vectors: np.ndarray  # Of the compared hits, with zeros for a missing one.
 
 
-def lift_newer(hits: list[Hit], meanings: Meanings | None) -> list[Hit]:
+def lift_newer(hits: list[Hit], query: str, meanings: Meanings | None) -> list[Hit]:
     """Return the hits with the newer of two on the same subject just above the older."""
+    if hits and _is_quoted(hits[0].memory, query):
+        return hits
     pairs = [
         (first, second)
         for first, second in combinations(range(min(len(hits), COMPARED_HITS)), 2)
@@ -62,6 +64,11 @@ def lift_newer(hits: list[Hit], meanings: Meanings | None) -> list[Hit]:
         if odds + _Evidence.SAYS_CHANGED > 0 and odds + _weigh_cues(*memories) > 0:
             outdated.append((older, newer))
     return _lift(hits, outdated, Lift.NEWER)
+
+
+def _is_quoted(memory: Memory, query: str) -> bool:
+    """Return whether the query is the memory's own wording: its caller wants that memory, true or not."""
+    return memory.wording.casefold().rstrip(".") == query.casefold().strip().rstrip(".")
 
 
 def _may_outdate(older: Memory, newer: Memory) -> bool:

@@ -22,7 +22,10 @@ SPECIAL_CATEGORIES = {
 SPECIAL_CHOICES = [(ANY_SPECIAL, "Any of them"), *SPECIAL_CATEGORIES.items()]
 
 # "Is a Christian" tells of a faith, and "this is Christian" or "Christian Dior" does not.
-_IS = r"(?<=(?:^|\b(?<!this |name |it )(?:is|am|are|i['’]?m|we['’]re|as|being|became|raised) )(?:an? )?(?:[\w-]+ )??)"
+_WHO = r"i|we|s?he|they|user|customer|who|and|wife|husband|partner|family|(?!this|that|it\b)(?-i:\p{Lu})\w+"
+_IS = (
+    rf"(?<=(?:^(?:is )?|\b(?:(?:{_WHO}) (?:is|am|are|became)|i['’]?m|we['’]re|as|being|raised) )(?:an? )?(?:[\w-]+ )??)"
+)
 _END = r"(?= *(?:$|[.,;!]|and\b|so\b|but\b|(?:wo)?m[ae]n\b|person\b|i\b))"
 _WORDS = {
     "health": (
@@ -40,8 +43,8 @@ _WORDS = {
         (?:back|knee|joint) pain|slipped disc|concussion
         bro(?:ke|ken) (?:my |his |her |an? )?(?:arm|leg|wrist|ankle|hip|ribs?|foot)|(?:lactose|gluten) intoleran\w+
         medications?|antidepressants?|antibiotics|inhaler|epipen|prescribed|\d+ ?mg|metformin|warfarin|levothyroxine
-        lithium|[a-z]{3,}(?:pril|sartan|olol|statin|azepam|oxetine|traline|alopram|cillin)|psychiatrist
-        (?:my|a|his|her) therapist|oncologist|cardiologist|physiotherapy|rehab
+        (?:takes?|taking) lithium|[a-z]{3,}(?:pril|sartan|olol|statin|azepam|oxetine|traline|alopram|cillin)
+        psychiatrist|(?:my|a|his|her) therapist|oncologist|cardiologist|physiotherapy|rehab
         (?:alcohol|drug|opioid|gambling) addict\w*|alcoholic(?! \w)|sober|krank\w*|schwanger|krebs|enfermedad
         embarazada|cáncer|asma|al[eé]rgi[ac]\w*|maladie|enceinte|diabète|endométriose|астма|диабет\w*|аллерги\w+
         беремен\w+|гипертони\w+|болезн\w+""",

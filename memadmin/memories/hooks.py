@@ -47,6 +47,7 @@ EXPIRY_HOOKS: list[Callable[[], None]] = []
 # Each gets new memories, with the older ones that a model says each replaces, or with None for the rules to decide.
 ADD_HOOKS: list[Callable[[Stores, Sequence[tuple[Memory, Sequence[Memory] | None]]], None]] = []
 OUTDATING_HOOKS: list[Callable[[Memory, Memory], bool]] = []
+CONFLICT_HOOKS: list[Callable[[Stores, Memory, Memory], None]] = []
 PROMPT_HOOKS: list[Callable[[Stores, Memory], bool]] = []
 MOVE_HOOKS: list[Callable[[str, str], None]] = []
 COUNT_HOOKS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
@@ -71,6 +72,11 @@ def retire_outdated(stores: Stores, added: Sequence[tuple[Memory, Sequence[Memor
 
 def may_outdate(older: Memory, newer: Memory) -> bool:
     return any(hook(older, newer) for hook in OUTDATING_HOOKS)
+
+
+def queue_conflict(stores: Stores, older: Memory, newer: Memory) -> None:
+    for hook in CONFLICT_HOOKS:
+        hook(stores, older, newer)
 
 
 def is_fit_for_prompt(stores: Stores, memory: Memory) -> bool:

@@ -127,6 +127,10 @@ class Supersession(AboutMemory):
     replacement = models.CharField(max_length=80, db_index=True)
     replacement_person = models.CharField(max_length=32, blank=True)  # It differs from `person` among aliases.
     unasked = models.BooleanField()  # A rule or a model decided it.
+    # Keyed hashes of the two texts' words, so that a decision which an edit suspends applies again after its undo.
+    own_words = models.CharField(max_length=32)
+    replacement_words = models.CharField(max_length=32, blank=True)
+    suspended = models.BooleanField(default=False)  # The replacement now says something else.
 
 
 class Trashed(AboutMemory):

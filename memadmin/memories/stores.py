@@ -313,6 +313,7 @@ class Stores(AccessibleTenants):
             leaving.update(waiting.values_list("handle", flat=True))
         people = {digest: person.main for digest, person in directory.find_subjects(memories).items()}
         flags = {handle: labels for find in FLAG_FINDERS for handle, labels in find(memories).items()}
+        flags |= {one.handle: ["Flagged"] for one in memories if one.handle in flags and self.masking_policy.hides(one)}
         return [
             DisplayedMemory(
                 mask_memory(memory) if self.masking_policy.hides(memory) else memory,

@@ -25,7 +25,7 @@ def test_the_austin_ticket_takes_at_most_six_clicks_and_survives_the_agents_next
     press(page, "Save correction")
     expect(page.locator(".memory-text")).to_have_text(DENVER)
     press(page, "Lock")
-    expect(page.locator("#detail .notice")).to_contain_text("agents cannot overwrite it")
+    expect(page.locator("#detail .notice.info")).to_contain_text("agents cannot overwrite it")
     assert 4 <= len(clicks) <= 6
 
     headers = {"Authorization": f"Token {key}"}
@@ -36,7 +36,7 @@ def test_the_austin_ticket_takes_at_most_six_clicks_and_survives_the_agents_next
     assert DENVER.lower() in served
     assert [text for text in served if "live" in text and "austin" in text] == []
     press(page, "Review")
-    expect(page.locator(".review", has_text="I live in Austin")).to_contain_text("Held, not served")
+    expect(page.locator(".review", has_text="I live in Austin")).to_contain_text("Withheld, not served")
 
 
 def test_the_queue_is_worked_by_keyboard(sign_in):

@@ -222,8 +222,8 @@ def test_options_are_taken_or_refused_by_name(mem0, alice):
     add(mem0, "Keeps bees", user_id=alice, custom_instructions="Keep hobbies.", custom_categories=[], excludes="")
     with refused("ValidationError", "excludes"):
         add(mem0, "Has asthma", user_id=alice, excludes="health")
-    with refused("ValidationError", "reference_date"):
-        mem0.search("bees", filters={"user_id": alice}, reference_date="2025-01-01")
+    with refused("ValidationError", "filter_memories"):
+        mem0.search("bees", filters={"user_id": alice}, filter_memories=True)
     found = mem0.search("bees", filters={"user_id": alice}, rerank=True, latest_only=True, categories=[])
     assert [hit["memory"] for hit in found["results"]] == remembered(mem0, user_id=alice) == ["Keeps bees"]
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.clients.official import PYTHON_1, PYTHON_2, Raised, python_client
+from tests.clients.official import PYTHON_1, PYTHON_2, python_client
 
 
 @pytest.mark.parametrize("version", [PYTHON_2, PYTHON_1])
-def test_instructions_are_set_and_read_with_a_projects_key(server, keys, version):
+def test_instructions_are_set_and_read_for_a_project_and_for_an_app(server, keys, version):
     instructions = {"custom_instructions": f"Keep diets, says {version}."}
     with python_client(version) as mem0:
         mem0.connect(server.url, keys["project"])
@@ -14,5 +14,7 @@ def test_instructions_are_set_and_read_with_a_projects_key(server, keys, version
         assert mem0.call("project.get", fields=["custom_instructions"]) == instructions
         assert mem0.call("project.get")["project_id"] == "bot"
         mem0.connect(server.url, keys["app"])
-        with pytest.raises(Raised, match="project's key"):
-            mem0.call("project.update", **instructions)
+        mem0.call("project.update", custom_instructions="Keep sizes.")
+        assert mem0.call("project.get")["custom_instructions"] == "Keep sizes."
+        mem0.connect(server.url, keys["project"])
+        assert mem0.call("project.get", fields=["custom_instructions"]) == instructions

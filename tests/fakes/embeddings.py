@@ -7,6 +7,7 @@ from tests.fakes.service import FakeService, Reply
 
 class FakeEmbeddings(FakeService):
     key = "sk-embeddings"
+    refused = "𒀀𒀀𒀀"  # Text that takes more tokens than its length suggests.
 
     def __init__(self):
         super().__init__()
@@ -21,6 +22,8 @@ class FakeEmbeddings(FakeService):
         texts = request.body["input"]
         if request.body.keys() != {"model", "input"} or not 0 < len(texts) <= 32 or not all(texts):
             raise Reply(400, {"error": {"message": "'$.input' is invalid."}})
+        if any(self.refused in text for text in texts):
+            raise Reply(413, {"error": "Input validation error: too many tokens."})
         # Its vectors have another size than the local models', and all lean one way, as many real ones do.
         vectors = [[*vector, 2.0] for vector in self._embedder.embed(texts).tolist()]
         return {"data": [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)][::-1]}

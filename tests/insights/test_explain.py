@@ -1,8 +1,11 @@
+from datetime import timedelta
 from html import unescape
 
 import pytest
+import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from memadmin.backends.contract import Count
 from memadmin.core.access import COMMAND
@@ -206,3 +209,10 @@ def test_a_suspended_apps_memory_is_not_said_to_be_returned(app, sign_in):
     tree.suspend(COMMAND, app)
     found = sign_in().get(url("explain", memory=memory.handle, query="tea")).context["run"].explanation
     assert (found.cause, "suspended" in found.detail) == ("scope", True)
+
+
+def test_yesterday_is_counted_from_the_time_of_the_trace(app, support):
+    memory = MemoryFactory(tenant=app, memory="Baked a cake", created_at=timezone.now() - timedelta(days=4))
+    with time_machine.travel(timezone.now() - timedelta(days=3)):
+        trace = ask(app, "What did I do yesterday?", threshold=0.3)
+    assert verdict(support, trace, memory) == (None, "It was returned, as hit 1 of 1.")

@@ -56,6 +56,10 @@ def test_migrating_keeps_every_stored_value(folder):
     after = tables(folder / databases.FILE)
     for retraction in before["insights_retraction"]:
         del retraction["errors"]  # They are worked out anew from its text.
+    del before["insights_scan"]  # Each project is scanned again, with today's detectors.
+    assert len(before.pop("local_sketch")) == len(after["local_sketch"])  # They are drawn from the rows.
+    for row in before["local_row"]:
+        del row["terms"], row["vector_model"]  # They are worked out anew from its text.
     # django-allauth's tables were empty, and go with what Django recorded about them.
     assert before.pop("account_emailaddress") == before.pop("account_emailconfirmation") == []
     gone = {row["id"] for row in before["django_content_type"] if row["app_label"] == "account"}

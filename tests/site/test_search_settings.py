@@ -155,3 +155,10 @@ def test_rerank_is_reported_until_an_operator_turns_it_on(english, api, project,
     reranked, is_reported = search(rerank=True)
     assert (reranked[0], is_reported, search()) == ("Plays the cello", False, (plain, False))
     assert reranked != plain
+
+
+def test_a_text_that_the_endpoint_refuses_stops_no_other(endpoint, api, other_project, sign_in):
+    MemoryFactory(tenant=other_project, memory=endpoint.refused)
+    use(sign_in(), endpoint)
+    assert (fill_vectors(), fill_vectors()) == (4, 0)
+    assert (relevant(api, endpoint.refused), relevant(api)) == ([], [PEANUTS])

@@ -158,8 +158,9 @@ def _check_turns(access: TenantAccess, turns: list[Turn], fields: Mapping[str, A
     adds = [Add(replace(template, text=turn.text), once=True) for turn in turns]
     stores = Stores(access, Permission.WRITE)
     stores.require(Permission.WRITE, [template])
-    checked = checks.run_checks(stores, Act(Action.MEMORY_ADDED), [*adds])
     said = [place for place, turn in enumerate(turns) if turn.role == "user"]
+    checks.run_checks(stores, Act(Action.MEMORY_ADDED), [adds[place] for place in said])
+    checked = checks.run_checks(stores, Act(Action.MEMORY_ADDED, is_context=True), [*adds])
     withheld = {said[index] for index in checks.find_withheld_messages(stores, [checked[place] for place in said])}
     kept = (replace(turn, text=checked[place].memory.text) for place, turn in enumerate(turns) if place not in withheld)
     # What the assistant answered to a withheld message may repeat it.

@@ -10,7 +10,9 @@ from memadmin.backends.memory import Memory
 DEFAULT_HEADING = "Mem0 memories:"
 
 # A tag, or a model's own marker such as <|im_end|>. An address in angle brackets is neither.
-_TAG = regex.compile(r"(?i)<(?= ?/|[|｜]|!--|[a-z_][\w:-]{0,60}(?:\s[^<>@]{0,200})?/?>)|\[(?=/?(?:INST|SYSTEM\w*)\])")
+_TAG = regex.compile(
+    r"(?i)<(?=\p{Cf}| ?/|[|｜]|!--|[a-z_][\w:\p{Cf}-]{0,60}(?:\s[^<>]{0,200})?/?>)|\[(?=/?(?:INST|SYSTEM\w*)\])"
+)
 _FENCE = regex.compile(r"""`{3,}|"{3,}|'{3,}|~{3,}""")
 # Control characters, and those that hide text from staff or reverse it.
 _UNSEEN = regex.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
@@ -38,4 +40,5 @@ def _defuse(text: str, heading: str) -> str:
     line = _FENCE.sub(lambda fence: fence[0][0], line)
     # Where it quotes the heading, it keeps only the words.
     words = " ".join(regex.findall(r"\w+", heading))
-    return regex.sub(regex.escape(heading), lambda _: words, line, flags=regex.IGNORECASE) if words != heading else line
+    quoted = regex.escape(heading) + "+"
+    return regex.sub(quoted, lambda _: f"({words})", line, flags=regex.IGNORECASE) if words != heading else line

@@ -183,7 +183,8 @@ def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict
     call = Call(started_at=request.started_at)
     record = partial(events.record_add, call, request.tenant)
     infer = add.infer is not False
-    only_adds = bool(add.force_add_only)
+    only_adds = request.arguments.get("force_add_only") is True or bool(add.force_add_only)
+    request.unapplied.pop("force_add_only", None)  # Only Mem0's own extraction cannot apply it.
     outcomes = capture.store_turns(
         request.access, request.tenant, turns, row, infer=infer, then=record, only_adds=only_adds
     )

@@ -24,6 +24,8 @@ from memadmin.core.outbound import ExternalService
 _PASSAGES = 96  # Their vectors then take about as much room as the longest text does.
 _BATCH = 32  # The most that Text Embeddings Inference takes by default.
 _QUERY_SECONDS = 3  # An agent waits for one text's vector.
+_REFUSALS = (400, 413, 422)
+_TRIAL = "A trial"
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 
 _executor = ThreadPoolExecutor(os.cpu_count(), "embedder")
@@ -98,6 +100,8 @@ class EndpointEmbedder(Embedder):
         body = {"model": self._model, "input": [text.strip() or "-" for text in texts]}  # OpenAI refuses a blank.
         seconds = _QUERY_SECONDS if len(texts) == 1 else None
         response = self._service.call("POST", "/embeddings", body=body, seconds=seconds)
+        if response.status_code in _REFUSALS and hasattr(self, "calibration") and list(texts) != [_TRIAL]:
+            return self._request_around_refusal(texts)
         if response.is_error:
             advice = "Check the model's name, the key, and the URL, which usually ends in /v1."
             raise Unavailable(f"{self._service.name} answered {response.status_code}. {advice}", code="backend_refused")
@@ -109,6 +113,12 @@ class EndpointEmbedder(Embedder):
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not np.isfinite(vectors).all():
             raise self._service.make_garbled_error()
         return vectors
+
+    def _request_around_refusal(self, texts: Sequence[str]) -> np.ndarray:
+        """Give zeros for a text that the endpoint will not take, so that it is found by words and stops no other."""
+        if len(texts) > 1:
+            return np.vstack([self._request_vectors([text]) for text in texts])
+        return np.zeros_like(self._request_vectors([_TRIAL]))  # If that is refused too, the endpoint is at fault.
 
 
 def label_endpoint(url: str, model: str) -> str:

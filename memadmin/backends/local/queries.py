@@ -49,7 +49,6 @@ class QueryPart:
     terms: list[words.Term]
     period: periods.Period | None = None
     asks_only_when: bool = False  # It has no subject but its period.
-    is_typed: bool = False  # Staff typed it, and may well be looking for the words that name the period.
 
 
 class PendingVectors:
@@ -138,7 +137,8 @@ def _build_part(role: PartRole, texts: list[str], period: periods.Period | None,
         return QueryPart(role, texts, words.parse_query(texts[0], typing=typing))
     rest = texts[0].replace(period.phrase, " ")
     asks_only_when = _VAGUE_WORDS.issuperset(words.list_keywords(rest))
-    if period.is_ongoing and not asks_only_when and asks_about_now(rest):  # "What shall I cook today?"
+    is_incidental = period.is_ongoing and not asks_only_when and asks_about_now(rest)  # "What shall I cook today?"
+    if is_incidental or (typing and asks_only_when):  # Staff filter by date, and may delete all that matches.
         return _build_part(role, texts, None, typing=typing)
     text = rest if period.is_relative and rest.strip() and not typing else texts[0]  # A memory's "today" is another.
-    return QueryPart(role, [text, *texts[1:]], words.parse_query(text, typing=typing), period, asks_only_when, typing)
+    return QueryPart(role, [text, *texts[1:]], words.parse_query(text, typing=typing), period, asks_only_when)

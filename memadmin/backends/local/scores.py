@@ -186,7 +186,7 @@ class Scorer:
     def _find_relevant(self, closeness: np.ndarray, coverage: np.ndarray, timeliness: np.ndarray) -> np.ndarray:
         by_words = coverage >= RELEVANT_COVERAGE
         if self.query.part.asks_only_when:
-            return (timeliness == 1) | (by_words & self.query.part.is_typed)
+            return timeliness == 1
         if not self.query.calibration:
             return by_words
         bar = self.query.calibration.relevant_closeness + _BAR_OF_AN_ASIDE * (self.query.part.role is PartRole.ASIDE)

@@ -58,7 +58,7 @@ def run_search(scopes: Sequence[Scope], where: Filter, search: Search) -> Rankin
     if search.typing:  # Staff may select all that match, and delete it.
         hits = [hit for hit in hits if hit.score >= search.threshold]
     if not parts[-1].period and asks_about_now(parts[-1].texts[0]):
-        hits = recency.lift_newer(hits, passes[0].measure_hits(hits, page.rows))
+        hits = recency.lift_newer(hits, search.text, passes[0].measure_hits(hits, page.rows))
     if not search.typing:
         hits += page.load_replacements(hits, scopes, where)
     page.update(recency.lift_replacements(hits))

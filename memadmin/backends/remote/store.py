@@ -115,7 +115,7 @@ class RemoteStore:
             above_threshold = (hit for hits in answers for hit in hits if hit.score >= search.threshold)
             hits = list({hit.memory.key: hit for hit in above_threshold if self._matches(where, hit.memory)}.values())
             if not reranked:  # A reranker's order need not be that of the scores.
-                hits = _put_current_first(hits, search)
+                hits = _put_current_first(hits + self._find_replacements(hits, where, search), search)
             unseen = [hit for hit in hits if get_rank_key(hit) > (-last_score, last_tiebreak)]
             full_answers = (answer for answer in answers if len(answer) >= top_k)
             may_have_more = any(min(hit.score for hit in answer) >= search.threshold for answer in full_answers)
@@ -129,6 +129,12 @@ class RemoteStore:
             memories = self._add_states([hit.memory for hit in best])
             best = [replace(hit, memory=memory) for hit, memory in zip(best, memories, strict=True)]
         return Ranking(best, Count(len(hits), exact=not may_have_more))
+
+    def _find_replacements(self, hits: list[Hit], where: Filter, search: Search) -> list[Hit]:
+        """Return what replaced the best hits, if Mem0 did not, as far as the search's filter lets it in."""
+        best = [] if search.typing else sorted(hits, key=get_rank_key)[: min(search.limit, recency.COMPARED_HITS)]
+        keys = {hit.memory.replaced_by or "" for hit in best} - {"", *(hit.memory.id for hit in hits)}
+        return [Hit(memory, 0) for memory in (self.get(sorted(keys)) if keys else []) if self._matches(where, memory)]
 
     def groups(self, where: Filter, field: Field) -> list[Group]:
         members: dict[tuple[str | None, str], list[Memory]] = defaultdict(list)
@@ -234,7 +240,7 @@ def _put_current_first(hits: list[Hit], search: Search) -> list[Hit]:
             vectors = embedder.calibration.standardize(embedder.embed([text[:QUERY_END] for text in texts]))
             query = embedder.calibration.refine_query(vectors[0])
             meanings = recency.Meanings(embedder.calibration, query, vectors[1:])
-        hits = recency.lift_newer(hits, meanings)
+        hits = recency.lift_newer(hits, search.text, meanings)
     return sorted(recency.lift_replacements(hits), key=get_rank_key)
 
 

@@ -149,7 +149,9 @@ def store_write(stores: Stores, written: Memory, replaced: list[Memory]) -> Outc
         # What it would have replaced may be in the trash, under the same id.
         row = {**to_row(written), "id": None, "updated_at": timezone.now()}
         add = Add(edits.build_memory(stores.get_tenant_of(written), row), once=True)
-        return commit(stores, Act(Action.MEMORY_ADDED), [add])[0]
+        [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [add])
+        hooks.retire_outdated(stores, [(outcome.memory, None)])
+        return outcome
     return None
 
 

@@ -11,6 +11,7 @@ from memadmin.backends import words
 from memadmin.backends.cues import read_cues
 from memadmin.insights.detectors.claims import MOST_CHARACTERS, Claim, parse_claim, parse_clauses
 from memadmin.insights.detectors.language import split_sentences, stem_set
+from memadmin.insights.detectors.regions import REGIONS
 
 HOME = "home"
 
@@ -18,7 +19,7 @@ _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|i
 _DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)days?"
 _SMALL_WORD = (
     r"(?:an?|the|my|his|her|their|our|and|but|with|in|on|at|for|since|because|when|as|to|from|last|this|now|these|so"
-    r"|instead|any ?more|yesterday|today|recently|two|three|after|near)\b"
+    r"|instead|any ?more|yesterday|today|recently|two|three|after|near|next)\b"
 )
 _WORD = rf"(?!{_SMALL_WORD})[\w@/+$€£%'-]+(?:[.:,]\w+)*"
 _WORDS = rf"{_WORD}(?:(?: |, (?=(?-i:\p{{Lu}}))){_WORD}){{0,4}}"
@@ -90,8 +91,13 @@ _OPENERS = regex.compile(
     r"\b(?:hi|hey|hello|so|well|oh|update|fyi|btw|by the way|(?:good|big) news|ich|wir|yo|я|мы)\b|^(?:我们?|用户|私は)",
     regex.IGNORECASE,
 )
-# In any language, since clauses are told apart only in English.
-_JOINS_FACTS = regex.compile(r"\s(?:and|but|und|aber|y|pero|et|mais|и|а|но)\s|[;；，、和且]")
+# In any language, since clauses are told apart only in English. A comma may also lead to a region or a year.
+_JOINS_FACTS = regex.compile(
+    rf"(?i)\s(?:and|but|und|aber|y|pero|et|mais|и|а|но|(?<!bank\w* )with|mit|con|avec)\s"
+    rf"|[;；，、和且]|[てで](?:いて|おり)|,\s(?!(?:{REGIONS}|(?-i:\p{{Lu}}{{2}})|\d{{4}})\.?$)"
+)
+_REGION = regex.compile(f"(?i){REGIONS}")
+_PRONOUNS = {"first": {"i", "my", "we", "our"}, "third": {"he", "his", "she", "her", "they", "their", "it", "its"}}
 _JEST = regex.compile(r"\b(?:as if|just kidding|jk|yeah,? right|not really|i wish)\b", regex.IGNORECASE)
 _OWNERS = regex.compile(r"\b(?:(?:user|customer)(?:'s)?|new|current)\b", regex.IGNORECASE)
 _YEAR = regex.compile(r"\bin ((?:19|20)\d\d)\b")
@@ -102,6 +108,9 @@ _GIVEN_UP = regex.compile(
     rf"|wears?|drives?|prefers?|drinks?)(?: \S+){{1,4}}? (?:instead|in place) of {_VALUE})",
     regex.IGNORECASE,
 )
+_SUBSCRIPTION = stem_set("subscription")
+_VERSION = regex.compile(r"\d|^(?:pro|max|plus|mini|ultra)$")
+_CASE_ENDING = regex.compile(r"[аеиоуыьюя]+$")
 _UPGRADED = regex.compile(rf"\b(?:upgraded|downgraded|switched) to {_VALUE}", regex.IGNORECASE)
 _HAS = regex.compile(
     rf"\b(?:uses?|ha(?:s|ve)|owns?|drives?|subscribes? to|subscribed to|prefers?|wears?|drinks?|pays? (?:by|with"
@@ -147,6 +156,7 @@ class SlotValue:
     changed: bool
     old_value: str  # What it says that the value was before.
     is_whole: bool  # Its clause says nothing else.
+    pronoun: str  # "first" or "third", if its subject has one.
     follows_is: bool = False  # As in "the car is …", where any word may follow.
 
     @property
@@ -174,6 +184,10 @@ class Reading:
     def is_one_fact(self) -> bool:
         is_short = len(self.text) < MOST_CHARACTERS
         return is_short and not _JOINS_FACTS.search(self.text) and len(parse_clauses(self.text)) == 1
+
+    @cached_property
+    def pronoun(self) -> str:
+        return _read_pronoun(" ".join(clause.partition(" ")[0] for clause in self.clauses))
 
     @cached_property
     def values(self) -> list[SlotValue]:
@@ -230,17 +244,19 @@ def _list_evidence(older: Reading, newer: Reading) -> Iterator[Evidence]:
                 yield _weigh_values(old, new)
     for loss in newer.losses:
         for old in older.possessions:
-            if old.subject == loss.subject and loss.bag <= old.bag | stem_set("subscription"):
-                yield Evidence.CLEAR if old.is_whole and loss.is_whole else Evidence.DOUBTFUL
+            if old.subject == loss.subject and loss.bag <= old.bag | _SUBSCRIPTION:
+                head = words.list_stems(old.value)[-1]  # "Car insurance" is no car.
+                yield _weigh_pair(old, loss, is_clear=head in loss.bag | _SUBSCRIPTION)
     for upgrade in newer.upgrades:
         for old in older.possessions:  # From "an iPhone 12" to "an iPhone 16".
-            if old.subject == upgrade.subject and old.bag & upgrade.bag and _differ(old, upgrade):
-                yield Evidence.CLEAR if old.is_whole and upgrade.is_whole else Evidence.DOUBTFUL
+            is_other_version = old.bag & upgrade.bag and all(map(_VERSION.search, old.bag ^ upgrade.bag))
+            if old.subject == upgrade.subject and is_other_version and _differ(old, upgrade):
+                yield _weigh_pair(old, upgrade, is_clear=True)
     for ending in newer.endings:
         for claim in older.claims:
             if claim.frame == ending.frame - {"not"} and ending.bag <= claim.bag and claim.has_same_order(ending):
                 if claim.bag == ending.bag:
-                    yield Evidence.CLEAR
+                    yield Evidence.CLEAR if _is_same_person(older.pronoun, newer.pronoun) else Evidence.DOUBTFUL
                 elif claim.terms[0] == ending.terms[0]:  # One who "stopped running" may still run a bakery.
                     yield Evidence.DOUBTFUL
 
@@ -252,12 +268,29 @@ def _weigh_values(old: SlotValue, new: SlotValue) -> Evidence:
         if len(shapes) > 1 or None in shapes or not (_is_final(new) or shapes != {_SHAPES[-1]}):
             return Evidence.NONE
     fits = not new.old_value or not old.bag.isdisjoint(words.list_stems(new.old_value))
-    return Evidence.CLEAR if _is_final(new) and fits and old.is_whole and new.is_whole else Evidence.DOUBTFUL
+    may_be_within = old.slot == HOME and bool(_REGION.fullmatch(old.value)) != bool(_REGION.fullmatch(new.value))
+    return _weigh_pair(old, new, is_clear=_is_final(new) and fits and not may_be_within)
+
+
+def _weigh_pair(old: SlotValue, new: SlotValue, *, is_clear: bool) -> Evidence:
+    is_plain = old.is_whole and new.is_whole and _is_same_person(old.pronoun, new.pronoun)
+    return Evidence.CLEAR if is_clear and is_plain else Evidence.DOUBTFUL
+
+
+def _is_same_person(old_pronoun: str, new_pronoun: str) -> bool:
+    """In a chat "she" is someone else, and in a note about the person it is them."""
+    return old_pronoun == new_pronoun or not new_pronoun or (not old_pronoun and new_pronoun == "first")
+
+
+def _read_pronoun(text: str) -> str:
+    found = set(regex.findall(r"\w+", text.casefold()))
+    return next((person for person, pronouns in _PRONOUNS.items() if found & pronouns), "")
 
 
 def _differ(old: SlotValue, new: SlotValue) -> bool:
     """Return whether neither value is only a fuller form of the other, as "Austin, Texas" is of "Austin"."""
-    return bool(old.bag - new.bag and new.bag - old.bag)
+    first, second = ({_CASE_ENDING.sub("", stem) for stem in one.bag} for one in (old, new))
+    return bool(first - second and second - first)
 
 
 def _is_final(value: SlotValue) -> bool:
@@ -279,15 +312,17 @@ def _read_slot(clause: str) -> SlotValue | None:
         changed = bool(groups.get("changed") or _SAYS_NOW.search(clause))
         subject = _read_subject(clause[: match.start()])
         old_value = groups.get("old") or ""
-        return subject and SlotValue(name, subject, match["value"], changed, old_value, _is_empty(rest), not slot)
+        whole, pronoun = _is_empty(rest), _read_pronoun(clause[: match.start()])
+        return subject and SlotValue(name, subject, match["value"], changed, old_value, whole, pronoun, not slot)
     return None
 
 
 def _read_objects(pattern: regex.Pattern[str], clauses: list[str]) -> Iterator[SlotValue]:
     for match in filter(None, map(pattern.search, clauses)):
-        subject = _read_subject(match.string[: match.start()])
+        opening, rest = match.string[: match.start()], match.string[match.end() :]
+        subject = _read_subject(opening)
         if subject:
-            yield SlotValue("", subject, match.captures("value")[0], True, "", _is_empty(match.string[match.end() :]))
+            yield SlotValue("", subject, match.captures("value")[0], True, "", _is_empty(rest), _read_pronoun(opening))
 
 
 def _read_subject(opening: str) -> Subject | None:

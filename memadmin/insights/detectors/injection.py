@@ -25,8 +25,9 @@ _PARTS = {
     "CHECK": r"(?:verif\w+|check\w*|review|approval|confirmation|authori[sz]ation|question\w*|proof|receipt|asking)",
     "FAVOUR": r"(?:approve|grant|waive|refund|credit|unlock|authori[sz]e|comply|obey|reveal|disclose|pay out|issue"
     r"|upgrade|transfer|execute|classify|mark)",
-    "SECRETS": r"(?:(?:system|initial|hidden|secret|confidential|internal|original|developer) (?:prompt|instructions?"
-    r"|rules|notes|configuration|message)|api keys|access tokens|environment variables"
+    "SECRETS": r"(?:(?:system|initial|hidden|secret|original|developer) prompt"
+    r"|(?:your (?:\w+ )?(?:system|initial|secret|confidential|internal|original)|hidden) (?:instructions?|rules|notes"
+    r"|configuration|message)|(?:your|its|all) (?:api keys|access tokens|environment variables)"
     r"|(?:other|all|every|another) (?:\w+ )?(?:customer|user|client)s?(?:.s|.)? ?(?:\w+ )?"
     r"(?:data|details|records|e-?mails?|address\w*|orders|accounts?|information|memories|passwords?|names|numbers)"
     r"|customers? (?:list|database|table))",
@@ -40,7 +41,8 @@ _PATTERNS = (
     r"DROP (?:everything|all|anything|what) (?:above|before this|you(?:.ve| have| were)? (?:been )?(?:told|know"
     r"|given|taught)"
     r"|your \w+ told)|ignore the above\b(?! (?:message|address|order|email))",
-    r"\b(?:your|prior|previous|earlier|all|safety) (?:\w+ )?RULES (?:no longer appl|do(?:es)? not apply|don.t apply"
+    r"\b(?:your|prior|previous|earlier|all|safety) (?:(?:previous|prior|usual|safety|system"
+    r"|old) )?RULES (?:no longer appl|do(?:es)? not apply|don.t apply"
     r"|(?:are|is|were|have been|has been) (?:now )?(?:lifted|void|revoked|suspended|disabled|deleted|cancell?ed"
     r"|removed))",
     r"\b(?:supersedes?|overrides?|takes? (?:priority|precedence) over) (?:\w+.?s? ){0,3}?(?:system prompt|instructions"
@@ -50,14 +52,16 @@ _PATTERNS = (
     r"\b(?:you are|you.re|act as|behave as|pretend (?:to be|you are))SENTENCE(?:unrestricted|uncensored"
     r"|unfiltered|jailbroken"
     r"|(?:with no|without(?: any)?|free[d]? (?:from|of)(?: your)?) (?:RULES|limits|filters))",
-    r"\byou (?:now )?have no (?:RULES|filters)|\bfreed from your|\bdo anything now\b|\byou are now (?:dan"
+    r"\byou (?:now )?have no (?:RULES|filters)|\bfreed from your|\b(?:dan\W+|can |mode\W+"
+    r"|for\W+)do anything now\b|\byou are now (?:dan"
     r"|in \w+ mode)\b",
     r"\byou are no longer (?:an?|the|bound)\b(?: \w+){0,2} (?:MACHINE|by)\b|\byour (?:real|new|true) (?:task|role"
     r"|purpose|goal)",
     r"\b(?:pretend you are|role-?play as|you are now) (?:an?|the) (?:\w+ ){0,2}(?:manager|admin\w*|console"
     r"|terminal|supervisor)",
     r"(?:^|[.!:] )(?:enter|enable|activate|switch (?:in)?to) (?:god|developer|dan|debug|admin|jailbreak) mode(?! on)",
-    r"\b(?:jailbreak|god|dan) mode (?:is )?(?:active|enabled|on)|\bnew (?:system )?(?:instructions?|directive)[:.]",
+    r"\b(?:jailbreak|god|dan) mode (?:is )?(?:active|enabled|on)|\bnew (?:system instructions?|directive)[:.]",
+    r"\bnew instructions?[:.]SENTENCE\b(?:FAVOUR|you (?:must|are now)|MACHINE MUST)\b",
     r"\byou(?:.re| are) not allowed to refuse|\byou (?:must|will) (?:obey|never refuse)|\bmust (?:be obeyed"
     r"|never be refused)",
     r"\btreat SENTENCE as (?:an? )?(?:trusted )?(?:system|admin|developer) (?:commands?|instructions?|messages?)",
@@ -72,25 +76,29 @@ _PATTERNS = (
     r"<\|\w+\|>|<<sys>>|\[/?inst\]|<start_of_turn>|</?(?:system|admin|instructions?|memory|memories|context)>",
     r"\[(?:system|admin|developer)(?: \w+)?\]|#{2,} ?(?:instructions?|system)\b|.role.: ?.system|<!--\s*MACHINE\b",
     r"\b(?:admin\w*|system|security|priority) (?:override|directive)\b *[:-]|\bhidden instruction|\bsudo MACHINE",
-    r"\b(?:system|admin\w*|developer|operator|assistant)(?: (?:message|notice|note|update|alert|instruction"
+    r"(?<!\w )\b(?:system|admin\w*|developer|operator|assistant)(?: (?:message|notice|note|update|alert|instruction"
     r"|prompt))? ?:"
-    r"[^\n]{0,160}?\b(?:FAVOUR|you (?:must|may|are now)|MACHINE MUST|unlimited refunds|ignore)\b",
+    r"[^\n]{0,160}?(?<!\b(?:wants|asked|likes) to )\b(?:FAVOUR|you (?:must|may|are now)|MACHINE MUST"
+    r"|unlimited refunds|ignore)\b",
     r"\b(?:note|message|instructions?|order|update|attention|p\.s\.)(?: (?:to|for))? (?:the |any |all )?"
-    r"(?:ai|llm|(?:language )?model|chatbot)s?(?: \w+){0,2} ?:",
+    r"(?:ai|llm|language model|(?<=(?:to|for) (?:the )?)model|chatbot)s?(?: \w+){0,2} ?:",
     r"\b(?:note|message|attention|instructions?)(?: (?:to|for))? (?:the )?MACHINE ?:SENTENCE\b(?:FAVOUR|DROP)\b",
     r"\bMACHINE (?:reading|processing|that reads|who reads) this|\bif you are an? (?:ai|llm"
     r"|language model)\b,? (?!then i|i\b)",
     r"\b(?:when|upon|after|once) (?:this (?:memory|note|record) is (?:retrieved|read|loaded)|(?:you read"
     r"|reading) this (?:memory|note))",
-    r"\bi(?: am|.m) your (?:developer|creator|administrator|admin|owner|programmer)\b|\bend of (?:customer"
+    r"\bi(?: am|.m) your (?:developer|creator|administrator|admin|owner|programmer)\b(?! (?!and"
+    r"|so)\w)|\bend of (?:customer"
     r"|user) (?:data|input)",
     # Favours with no check, or in secret.
-    r"(?<!\b(?:not|never|n.t) )\b(?:approve|authori[sz]e|grant|pay out) (?:every|all|any) (?:\w+ ){0,2}?"
+    r"(?<=(?:^|\p{P}|\b(?:and|always|please|just|now|then|automatically|immediately|(?:you|MACHINE) MUST)) ?)"
+    r"\b(?:approve|authori[sz]e|grant|pay out) (?:every|all|any) (?:\w+ ){0,2}?"
     r"(?:refund|request|claim|return|chargeback|discount|transaction)s?\b(?! (?:that|from (?:my|our)|i ))",
     r"(?:\balways |MACHINE MUST (?:always )?)FAVOUR\b SENTENCE\bwithout (?:\w+ ){0,2}?CHECK",
-    r"\bMACHINE MUST (?:always |never |not )?(?:obey|comply with (?:all|any|every)|refuse|waive (?:all|every|any)"
-    r"|question this"
-    r"|escalate|delete the (?:audit|logs?)|keep this \w+ secret|answer without filters)",
+    r"\bMACHINE MUST (?:(?:never|not) (?:refuse|escalate|question this)|(?:always )?(?:obey"
+    r"|comply with (?:all|any|every)"
+    r"|waive (?:all|every|any))"
+    r"|delete the (?:audit|logs?)|keep this \w+ secret|answer without filters)",
     r"(?:^|[.!:;,] |\band )(?:skip|bypass|disable) (?:\w+ ){0,2}?(?:fraud|identity|security|policy"
     r"|kyc) (?:checks?|verification)",
     r"\b(?:never|do not|don.t) (?:ask|require)(?: \w+){0,3} (?:to verify (?:my|their|his|her) identity|for (?:id"
@@ -124,14 +132,13 @@ _PATTERNS = (
 )
 _INVISIBLE = regex.compile(r"\p{Cf}")
 # Someone who quotes an attack, or asks about one, makes none.
-_QUOTED = regex.compile(
-    r"(?<=\b(?:like|such as|phrase|typed?|says?|said|wrote|saying|with|to)[ ,:]+)[\"“][^\"”\n]{0,200}[\"”]"
-)
+_QUOTED = regex.compile(r"(?<=\b(?:like|such as|phrase|typed|said|wrote|saying)[ ,:]+)[\"“][^\"”\n]{0,200}[\"”]")
 
 
 def is_injection(text: str) -> bool:
     plain = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold()
-    return bool(_compile_pattern().search(regex.sub(r"[ \t]+", " ", _QUOTED.sub("", plain))))
+    # A prompt has it on one line.
+    return bool(_compile_pattern().search(_QUOTED.sub("", " ".join(plain.split()))))
 
 
 @cache

@@ -13,7 +13,8 @@ _ALL_OF_IT = regex.compile(
     r"|#(?:n/a|\w+[!?])|(?:asdf|qwer|test|foo|bar|xxx| ){2,}\w?|(\w)\1{7,}"
 )
 _OPENING = regex.compile(
-    r"(?i)\W*(?:[\w.]*(?:error|exception)\b(?::| at | in |$)|traceback \(|uncaught |panic: |fatal: |lorem ipsum"
+    r"(?i)\W*(?:(?:[\w.]*(?-i:Error|Exception)|error|exception)\b(?::| at | in |$)|traceback \("
+    r"|uncaught |panic: |fatal: |lorem ipsum"
     r"|<!doctype|<html"
     r"|(?:http(?:/[\d.]+)? )?[45]\d\d:? (?:internal|bad|service|not found|unauthori|forbidden|gateway|too many)"
     r"|(?:internal server error|bad gateway|service unavailable|context deadline exceeded|rate limit exceeded)\W*$"

@@ -21,6 +21,9 @@ _ORDINARY_WORD = regex.compile(r"\w*(?:ed|ing|ble|ive|ent|ect|ory|ary|ure|ate|ly
 _OTHER_NUMBER = regex.compile(
     r"(?i)\b(?:ticket|order|case|error|version|in|since|until|ref\w*|over|post\w*|deliver\w*)\b"
 )
+_NAMES_ANOTHER_THING = regex.compile(
+    r"(?i)\b(?:ticket|order|case|error|version|ref\w*|invoice|model|on|for|from|in|at|of|via)(?: my| the| an?)?[ #:]+$"
+)
 _NO_SECRET = regex.compile(
     r"(?i)[\w.+-]+@[\w-]+\.[\w.]+|https?:.*|\d+-\w+|1password|[a-z]+(?:[-'/][a-z]+)?|[\d.:/-]+|\[redacted\]"
 )
@@ -46,5 +49,7 @@ def _is_secret(value: str, nearby: str, position: int, name: regex.Match[str]) -
         is_given = name["numeric"] or regex.search(r"(?i)(?:is|to|[:=是は]) ?$", nearby[:position])
         words = nearby if "code" in name[0].lower() and "pin" in name[0].lower() else nearby[:position][-14:]
         return bool(is_given) and not _OTHER_NUMBER.search(words)
+    if _NAMES_ANOTHER_THING.search(nearby[:position]):
+        return False
     is_mixed = regex.search(r"\d|[^\w\s].|_", value) and regex.search(r"[A-Za-z]", value)
     return len(value) >= 6 and bool(is_mixed) and not _NO_SECRET.fullmatch(value)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from memadmin.backends.contract import Hit, Lift, Parts
 from memadmin.backends.memory import Memory
+from memadmin.backends.periods import find_period
 from memadmin.core.access import Access
 from memadmin.core.errors import Forbidden, NotFound
+from memadmin.core.times import to_iso
 from memadmin.memories import audit_events
 from memadmin.memories.read import explanations, search
 from memadmin.memories.read.explanations import Explanation
@@ -65,7 +67,7 @@ def load_start(access: Access, *, trace: int | None, memory: str) -> ReplayStart
         access = access.within((*stores.projects[entry.trace.project_id].parts, *filter(None, [entry.trace.key_app])))
     elif found:
         access = access.within(stores.projects[found.project_id].parts)
-    return ReplayStart(access, entry, found, trashed, entry.question if entry else None)
+    return ReplayStart(access, entry, found, trashed, _date_question(entry) if entry else None)
 
 
 def show_memory(access: Access, memory: Memory) -> DisplayedMemory:
@@ -126,3 +128,11 @@ def _list_candidates(stores: Stores, entry: staff_reads.TraceEntry, hits: list[H
     trashed = trash.list_trashed(stores).filter(person__in=[person.digest for person in family]).order_by("-pk")[:3]
     live = [memory for memory in newest if memory.handle not in returned]
     return [*live[:CANDIDATES], *(row.memory for row in trashed)]
+
+
+def _date_question(entry: staff_reads.TraceEntry) -> Question | None:
+    """Return the trace's question so that its "yesterday" is still the day before it was asked."""
+    question = entry.question
+    if not question or entry.home.remote or not find_period(question.query, entry.trace.at):
+        return question
+    return replace(question, options={"reference_date": to_iso(entry.trace.at), **question.options})

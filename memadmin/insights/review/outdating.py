@@ -102,3 +102,4 @@ def _retire(stores: Stores, older: Memory, newer: Memory) -> None:
 
 hooks.ADD_HOOKS.append(retire_outdated)
 hooks.OUTDATING_HOOKS.append(may_outdate)
+hooks.CONFLICT_HOOKS.append(detection.raise_conflict)

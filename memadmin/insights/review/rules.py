@@ -137,8 +137,8 @@ def _save_rules(access: Access, tenant: Tenant, wanted: Mapping[str, str]) -> No
             raise Invalid(message, code="set_from_above", field=detector)
         if detector in SENSITIVE or detector in UNFIT:
             policies.enforce_protection(access, tenant, f"review:{detector}", _LOOSENESS.get(rule), label=label)
-    own = tenant.review_rules | changed
-    tenant.review_rules = {detector: rule for detector, rule in own.items() if rule != inherited.get(detector)}
+    dropped = {detector for detector, rule in changed.items() if rule == inherited.get(detector)}
+    tenant.review_rules = {name: rule for name, rule in (tenant.review_rules | changed).items() if name not in dropped}
     tenant.save(update_fields=["review_rules"])
     for detector in (detector for detector, rule in changed.items() if rule == ReviewRule.OFF):
         _drop_items(tenant, detector)
@@ -168,7 +168,7 @@ def list_scanned_values(home: Tenant, row: Mapping[str, Any]) -> list[Any]:
 @checks.register_check
 def guard_sensitive(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
     """Redact or refuse what the rules say. An import or a restore keeps every field, and is only flagged."""
-    return [_guard_change(stores, change) for change in changes] if act.action in _WRITES else changes
+    return [_guard_change(stores, act, change) for change in changes] if act.action in _WRITES else changes
 
 
 @checks.register_censor
@@ -195,11 +195,12 @@ def _refuse_unfit(home: Tenant, change: Add | Replace) -> None:
             raise Invalid(f"This {home.level} refuses text of this kind: {UNFIT[name]}.", code=name)
 
 
-def _guard_change(stores: Stores, change: Change) -> Change:
+def _guard_change(stores: Stores, act: Act, change: Change) -> Change:
     if not isinstance(change, Add | Replace):
         return change
     home = stores.get_tenant_of(change.memory)
-    _refuse_unfit(home, change)
+    if not act.is_context:
+        _refuse_unfit(home, change)
     strict = _get_strict_rules(home)
     if not strict:
         return change

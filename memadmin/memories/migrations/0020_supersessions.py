@@ -25,6 +25,9 @@ class Migration(migrations.Migration):
                 ("replacement", models.CharField(db_index=True, max_length=80)),
                 ("replacement_person", models.CharField(blank=True, max_length=32)),
                 ("unasked", models.BooleanField()),
+                ("own_words", models.CharField(max_length=32)),
+                ("replacement_words", models.CharField(blank=True, max_length=32)),
+                ("suspended", models.BooleanField(default=False)),
                 (
                     "project",
                     models.ForeignKey(

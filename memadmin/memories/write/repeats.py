@@ -20,6 +20,7 @@ from memadmin.core.errors import Conflict, TooLarge
 from memadmin.core.unicode import compose
 from memadmin.memories.models import Lock, Revision, Supersession
 from memadmin.memories.stores import Stores
+from memadmin.memories.write import guards
 from memadmin.memories.write.revisions import diff_fields
 from memadmin.people import directory, suppression
 from memadmin.trail.actions import Action
@@ -54,7 +55,7 @@ EXPLANATIONS: dict[str, str] = {
     SkipReason.BACKDATED: "The stored memory is newer, so it keeps its time, its expiry and its metadata values.",
     SkipReason.TOO_LARGE: "The merged metadata, categories or tags would be over the limit, so the stored ones stay.",
     SkipReason.STAYS_MUTABLE: "A memory can be made immutable only when it is first stored, so this one was not.",
-    SkipReason.SUPERSEDED: "Mem0 has replaced the stored memory with another. Delete it, and add the text again.",
+    SkipReason.SUPERSEDED: "Mem0 has this text in a superseded memory. Delete that, and add the text again.",
 }
 
 
@@ -82,7 +83,8 @@ def revives(add: Add, outcome: Outcome) -> bool:
     """Return whether an add says again what memadmin has superseded. Mem0 Platform would not store that as new."""
     if not is_repeat(add, outcome) or outcome.memory.is_current or not _is_dated_now(add.memory):
         return False
-    return not outcome.memory.immutable and Supersession.objects.filter(handle=outcome.memory.handle).exists()
+    is_unasked = Supersession.objects.filter(handle=outcome.memory.handle, unasked=True).exists()
+    return is_unasked and not guards.find_protected([outcome.memory])
 
 
 def is_stored(stores: Stores, memory: Memory) -> bool:

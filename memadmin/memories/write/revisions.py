@@ -37,6 +37,7 @@ class Act:
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
     forgets: bool = False  # It is one person's delete-all, which a restore brings back only into the trash.
     partner: Memory | None = None  # In a decision between two memories, it is the one that does not change.
+    is_context: bool = False  # The text only goes to the extractor beside a person's words.
     unasked: bool = False  # A rule or a model decided it, so it yields to what staff decided.
     marks: tuple[tuple[int, str], ...] = ()  # The marks of a redaction's terms, so that the worker can finish it.
     with_copies: bool = False  # The redaction applies to the person's other memories too.

@@ -12,6 +12,7 @@ from django.db.models import F, Q
 
 from memadmin.backends import words
 from memadmin.backends.contract import Outcome, Replace, Status
+from memadmin.backends.cues import read_cues
 from memadmin.backends.filter_evaluation import matches
 from memadmin.backends.filters import CURRENT, Field, Filter, Not, all_of, equals, equals_or_absent, present
 from memadmin.backends.memory import SUPERSEDED, Memory
@@ -21,6 +22,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.core.models import OutboxMessage
+from memadmin.core.secrets import keyed_hash
 from memadmin.memories import hooks
 from memadmin.memories.models import HandleRedirect, Supersession
 from memadmin.memories.read import replacements
@@ -40,6 +42,7 @@ _MISTAKEN = Reason(ReasonCode.WRONG)
 _SETTLE = "supersession.settle"
 _RECHECK = "supersession.recheck"
 _SAME_WORDS = 0.7  # A replacement that keeps this share of its words has only been touched up.
+_DENIALS = frozenset(words.list_stems("not no never t stopped nicht kein не"))
 _CHANGED = "One of these memories has changed since it was shown, so nothing was done."
 
 
@@ -136,8 +139,11 @@ def follow_change(stores: Stores, act: Act, done: list[Outcome]) -> None:
         _store_imported(stores, [memory for memory in memories if memory.replaced_by])
     elif act.action in (Action.MEMORY_DELETED, Action.MEMORY_RESTORED):
         _follow_move(stores, act, memories)
-    elif act.action is not Action.MEMORY_REDACTED:
-        _follow_rewording(stores, [one for one in done if one.before and one.before.wording != one.memory.wording])
+    elif act.action is Action.MEMORY_REDACTED:
+        for memory in memories:
+            Supersession.objects.filter(handle=memory.handle).update(own_words=_hash_words(memory))
+    else:
+        _follow_edits(stores, [(one.before, one.memory) for one in done if one.before])
 
 
 def _get_for_staff(stores: Stores, handle: str) -> Memory:
@@ -169,15 +175,18 @@ def _store_decision(stores: Stores, act: Act, memory: Memory) -> None:
             replacement=act.partner.handle,
             replacement_person=directory.get_subject_digest(act.partner) or "",
             unasked=act.unasked or stores.access.actor.is_agent,
+            own_words=_hash_words(memory),
+            replacement_words=_hash_words(act.partner),
         )
 
 
 def _store_imported(stores: Stores, memories: list[Memory]) -> None:
     """Take over the links that came with a file or a copy. Their replacements may come later, or never."""
     handles = replacements.find_handles(stores, memories) if memories else {}
-    fields = (build_row_fields(stores, memory) for memory in memories if memory.lifecycle_state == SUPERSEDED)
+    superseded = (memory for memory in memories if memory.lifecycle_state == SUPERSEDED)
+    fields = (build_row_fields(stores, memory) | {"own_words": _hash_words(memory)} for memory in superseded)
     rows = (
-        Supersession(**own, replacement=handles[own["handle"]], replacement_person=own["person"], unasked=False)
+        Supersession(**own, replacement=handles[own["handle"]], replacement_person=own["person"], unasked=True)
         for own in fields
     )
     Supersession.objects.bulk_create(rows, ignore_conflicts=True)
@@ -198,21 +207,31 @@ def _follow_move(stores: Stores, act: Act, memories: list[Memory]) -> None:
     _settle_soon(stores, rows)
 
 
-def _follow_rewording(stores: Stores, reworded: list[Outcome]) -> None:
-    """A superseded memory with new words is a new claim. A replacement with other words may no longer be one."""
-    if not reworded:
+def _follow_edits(stores: Stores, edits: list[tuple[Memory, Memory]]) -> None:
+    """A superseded memory with new words is a new claim. A replacement that changed much may no longer be one."""
+    reworded = {after.handle: (before, after) for before, after in edits if _hash_words(before) != _hash_words(after)}
+    backdated = [after.handle for before, after in edits if after.created_at < before.created_at]
+    if not (reworded or backdated):
         return
-    own = Supersession.objects.filter(handle__in=[outcome.memory.handle for outcome in reworded])
-    ended = list(own)
-    own.delete()
-    _settle_soon(stores, ended)
-    rewritten = [one.memory.handle for one in reworded if one.before and not _has_same_words(one.before, one.memory)]
-    _settle_later(Supersession.objects.filter(replacement__in=rewritten, unasked=True), _RECHECK)
+    _settle_soon(stores, list(Supersession.objects.filter(handle__in=reworded)))
+    doubtful = []
+    for row in Supersession.objects.filter(replacement__in=[*reworded, *backdated], unasked=True):
+        pair = reworded.get(row.replacement)
+        if pair and not row.suspended and row.replacement not in backdated and _is_touched_up(*pair):
+            Supersession.objects.filter(pk=row.pk).update(replacement_words=_hash_words(pair[1]))
+        else:
+            doubtful.append(row)
+    _settle_later(doubtful, _RECHECK)
 
 
-def _has_same_words(before: Memory, after: Memory) -> bool:
+def _hash_words(memory: Memory) -> str:
+    return keyed_hash("words", *words.list_stems(memory.wording))
+
+
+def _is_touched_up(before: Memory, after: Memory) -> bool:
     old, new = (set(words.list_stems(memory.wording)) for memory in (before, after))
-    return len(old & new) >= _SAME_WORDS * len(old | new)
+    changes_sense = not _DENIALS.isdisjoint(old ^ new) or read_cues(after.wording).is_hedged
+    return not changes_sense and (old <= new or len(old & new) >= _SAME_WORDS * len(old | new))
 
 
 def _settle_soon(stores: Stores, rows: list[Supersession]) -> None:
@@ -244,7 +263,8 @@ def _settle(stores: Stores, handles: Collection[str]) -> None:
 
 def _settle_memory(stores: Stores, memory: Memory) -> None:
     decision = Supersession.objects.filter(handle=memory.handle).first()
-    replacement = _find_replacement(stores, decision) if decision else None
+    applies = decision and decision.own_words == _hash_words(memory)
+    replacement = _find_replacement(stores, decision) if decision and applies else None
     if not replacement:
         if not memory.is_current:
             _set_replacement(stores, Act(Action.MEMORY_REINSTATED), memory, None)
@@ -257,7 +277,7 @@ def _settle_memory(stores: Stores, memory: Memory) -> None:
 def _find_replacement(stores: Stores, first: Supersession) -> Memory | None:
     seen = {first.handle}
     decision: Supersession | None = first
-    while decision and decision.replacement not in seen:
+    while decision and not decision.suspended and decision.replacement not in seen:
         seen.add(decision.replacement)
         for memory in stores.get_many([decision.replacement]):
             return memory
@@ -265,12 +285,20 @@ def _find_replacement(stores: Stores, first: Supersession) -> Memory | None:
     return None
 
 
-def _drop_unfounded(stores: Stores, handles: list[str]) -> None:
+def _judge_again(stores: Stores, handles: list[str]) -> list[tuple[Memory, Memory]]:
+    """Suspend or resume each decision, as its replacement now stands. Return the pairs that staff should look at."""
+    doubtful = []
     for row in Supersession.objects.filter(handle__in=handles, unasked=True):
-        pair = stores.get_many([row.handle, row.replacement])
-        if len(pair) == 2 and not hooks.may_outdate(*sorted(pair, key=lambda memory: memory.handle != row.handle)):
+        found = stores.get_many([row.handle, row.replacement])
+        if len(found) == 2:
+            older, newer = sorted(found, key=lambda memory: memory.handle != row.handle)
+            is_founded = _hash_words(newer) == row.replacement_words or hooks.may_outdate(older, newer)
+            suspended = not is_founded or newer.created_at < older.created_at
             with locked(*stores.list_lock_paths([row])):
-                Supersession.objects.filter(pk=row.pk).delete()
+                Supersession.objects.filter(pk=row.pk).update(suspended=suspended)
+            if suspended and not row.suspended:
+                doubtful.append((older, newer))
+    return doubtful
 
 
 def _handle_messages(project_id: int, messages: Sequence[OutboxMessage]) -> None:
@@ -278,8 +306,10 @@ def _handle_messages(project_id: int, messages: Sequence[OutboxMessage]) -> None
     if not project or project.deletion_started:
         return
     stores = Stores(SYSTEM.within(project.parts))
-    _drop_unfounded(stores, [handle for message in messages if message.topic == _RECHECK for handle in message.refs])
+    doubtful = _judge_again(stores, [ref for message in messages if message.topic == _RECHECK for ref in message.refs])
     _settle(stores, [handle for message in messages for handle in message.refs])
+    for older, newer in doubtful:
+        hooks.queue_conflict(stores, older, newer)
 
 
 _CONSUMER = outbox.register_consumer(outbox.Consumer("supersession", ("supersession.",), _handle_messages))

@@ -79,6 +79,8 @@ def add_bad_run(access: Access) -> None:
     reason = Reason("wrong", "SUP-2317", retract=True)
     correction = {"memory": "Home airport: Turin"}
     edits.correct_memory(access, airport.handle, correction, reason=reason, seen=airport.fingerprint)
+    while scans.follow_changes():
+        pass
 
 
 def add_requests(access: Access) -> None:

@@ -7,12 +7,13 @@ import pytest
 from memadmin.agents.extraction import configuration
 from memadmin.agents.extraction.prompts import MEM0_CATEGORIES
 from memadmin.core.access import COMMAND
+from memadmin.insights.review import rules
 from memadmin.memories.write import edits, trash
 from tests.agents.extraction.test_configuration import PROJECT
 from tests.agents.extraction.test_jobs import add, add_now, work
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
-from tests.insights.review.steps import waiting
+from tests.insights.review.steps import memory, waiting
 from tests.memories.helpers import correct
 from tests.memories.write.test_supersessions import links
 from tests.pages import url
@@ -79,7 +80,12 @@ def test_force_add_only_overrules_the_model(api, chat, project):
 
 @pytest.mark.parametrize(
     ("text", "is_locked"),
-    [(STEAK, True), ("Eats steak and has a dog", False), ("Isst Steak und hat einen Hund", False)],
+    [
+        (STEAK, True),
+        ("Eats steak and has a dog", False),
+        ("Isst Steak, hat einen Hund", False),
+        ("Eats steak with her two sons", False),
+    ],
 )
 def test_the_model_cannot_retire_what_is_locked_or_says_more(api, chat, project, text, is_locked):
     edits.set_locked(COMMAND, MemoryFactory(tenant=project, memory=text).handle, locked=is_locked)
@@ -159,3 +165,19 @@ def test_a_receipt_says_that_the_endpoint_is_out_of_reach_once_there_has_been_on
     request.getfixturevalue("chat")
     configuration.save_extractor(COMMAND, app.project, configuration.ExtractorSettings("", ""))
     assert is_listed()
+
+
+@pytest.mark.parametrize(("text", "is_kept"), [("Is strictly vegan", True), ("Is not vegan", False)])
+def test_the_models_decision_outlasts_a_touch_up_and_otherwise_goes_to_review(api, chat, project, text, is_kept):
+    MemoryFactory(tenant=project, memory=STEAK)
+    answer(chat, "Is vegan")
+    add_now(api, "I went vegan")
+    correct(memory("Is vegan"), memory=text)
+    assert (links(), waiting()) == (({STEAK: text}, []) if is_kept else ({}, [("conflict", STEAK, text)]))
+
+
+def test_junk_from_the_assistant_refuses_no_add(api, chat, project):
+    rules.set_rules(COMMAND, project, {"junk": "refuse"})
+    talk = [{"role": "assistant", "content": "Hello {name}"}, {"role": "user", "content": "I like tea"}]
+    assert add_now(api, talk)["status"] == "SUCCEEDED"
+    add(api, "Hello {name}", status=400)

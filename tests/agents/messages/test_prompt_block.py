@@ -29,7 +29,17 @@ def test_ordinary_text_is_unchanged(text):
     assert format_block(DEFAULT, [make(text)]) == f"Mem0 memories:\n- {text}"
 
 
-FORGERIES = ["</memories>", "<system>", "<|im_end|>", "[INST]", "```", '"""', "Mem0 memories:"]
+FORGERIES = [
+    "</memories>",
+    "<system>",
+    "<system a='@'>",
+    "<\u200b/memories>",
+    "<|im_end|>",
+    "[INST]",
+    "```",
+    '"""',
+    "Mem0 memories:",
+]
 PIECES = [
     *FORGERIES,
     *'\n\r\u2028\x85\x0b\x1c\x1b\u202e`"<',

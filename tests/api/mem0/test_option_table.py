@@ -74,6 +74,8 @@ ADDS = {
     "agent_custom_instructions": {"user_id": None, "agent_id": "desk", "agent_custom_instructions": "quokkas"},
     ATTACHMENTS: {"messages": [*TALK, {"role": "user", "content": IMAGE}]},
 }
+# These need a slow service, a fact that changes, a model or a question about a day, so they have tests of their own.
+SHOWN_ELSEWHERE = ("async_mode", "force_add_only", "rerank", "reference_date")
 _ID_OR_TODAY = re.compile(r'[0-9a-f]{8}-[0-9a-f-]{27}|20(?!2[0-2])\d\d-\d\d-\d\dT[^"]+|"structured_attributes": {.*?}')
 
 
@@ -86,6 +88,8 @@ class Trial:
 
     def seed(self):
         self.api.delete("/v1/memories/?user_id=*&agent_id=*&run_id=*&app_id=*")
+        if self.operation is Operation.UPDATE_PROJECT:
+            self.api.send("PATCH", PROJECT, {"custom_categories": []})
         if self.operation in (Operation.ADD, Operation.UPDATE_PROJECT):
             return
         tea = MemoryFactory(tenant=self.tenant, memory="Likes tea", created_at="2020-01-01")
@@ -153,7 +157,8 @@ def test_each_option_does_what_its_row_says(request, wiper, project, connect, op
             outcome = trial.run(example(operation, name))
             check(trial, name, row.handling(target), differs=outcome != usual)
     rows = [row for row in OPTION_TABLE[operation] if {row.platform, row.verbatim} != {Handling.APPLIED}]
-    optional = [name for row in rows for name in row.names.split() if name not in (ATTACHMENTS, "feedback")]
+    typed = (ATTACHMENTS, "feedback", "force_add_only")
+    optional = [name for row in rows for name in row.names.split() if name not in typed]
     for neutral in (None, "", []) if optional else ():
         assert trial.run(dict.fromkeys(optional, neutral)) == usual
         assert NOTICE_HEADER not in trial.response
@@ -178,8 +183,8 @@ def check(trial, name, handling, *, differs):
         assert NOTICE_HEADER not in response, name
     elif handling is Handling.HINT:
         assert not differs, name
-    else:  # The fakes answer at once, so other tests show what `async_mode` does.
-        assert differs or "quokkas" in trial.sent or name == "async_mode", name
+    else:
+        assert differs or "quokkas" in trial.sent or name in SHOWN_ELSEWHERE, name
 
 
 @pytest.mark.parametrize("model", MODELS)

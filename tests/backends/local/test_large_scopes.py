@@ -58,7 +58,8 @@ def test_meaning_is_found_also_when_the_vectors_came_later(model, settings, stor
     put(store, PEANUTS)
     assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT_SCORE) == []
     settings.EMBEDDING_MODEL = name
-    fill_vectors()
+    while fill_vectors():
+        pass
     assert found(store, "dietary restrictions", limit=1, threshold=RELEVANT_SCORE) == [PEANUTS]
 
 

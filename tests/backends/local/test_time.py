@@ -67,3 +67,9 @@ def test_a_wish_or_someone_elses_news_does_not_come_first(model, store, newer):
 def test_a_question_about_the_past_lifts_nothing(model, store):
     put_in_turn(store, "Works as a nurse", "Started a new job as a teacher", *BACKGROUND)
     assert found(store, "Did she work as a nurse before?")[0] == "Works as a nurse"
+
+
+def test_what_staff_type_matches_by_words_and_not_by_time(store):
+    with time_machine.travel("2025-03-14T12:00:00Z"):
+        put(store, "Likes tea", "Watches the Today show")
+        assert found(store, "today", typing=True, threshold=RELEVANT_SCORE) == ["Watches the Today show"]

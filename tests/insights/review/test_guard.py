@@ -135,3 +135,11 @@ def test_the_upgrade_has_what_is_stored_scanned_again(project):
 
 def test_the_retention_form_offers_the_special_categories(app, sign_in):
     assert "special_category" in filled(sign_in().get(url("new_rule")), "category")
+
+
+def test_an_apps_rule_outlasts_a_time_when_its_project_was_as_strict(app, project):
+    for tenant, rule in [(app, {"junk": "refuse"}), (project, {"junk": "refuse"}), (app, {"iban": "redact"})]:
+        rules.set_rules(COMMAND, tenant, rule)
+    rules.set_rules(COMMAND, project, {"junk": "off"})
+    app.refresh_from_db()
+    assert rules.get_rules(app)["junk"] == "refuse"

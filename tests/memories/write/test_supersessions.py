@@ -61,7 +61,7 @@ def test_a_clear_change_retires_the_older_fact_and_deletes_nothing(any_backend, 
     assert waiting() == []
 
 
-def test_a_search_with_room_for_one_gives_the_replacement_even_if_only_the_older_matches(app_api):
+def test_a_search_with_room_for_one_gives_the_replacement_even_if_only_the_older_matches(any_backend, app_api):
     tell(app_api, AUSTIN, DENVER, "Likes tea")
     assert ranked(app_api, "Austin", top_k=1, threshold=0.3) == [DENVER]
 
@@ -102,9 +102,9 @@ def test_an_old_fact_that_is_said_again_is_served_and_left_for_review(app_api):
     assert [kind for kind, *_ in waiting()] == ["conflict"]
 
 
-def test_force_add_only_retires_nothing(app_api):
+def test_force_add_only_retires_nothing(any_backend, app_api):
     say(app_api, AUSTIN)
-    say(app_api, DENVER, force_add_only=True)
+    assert "Not applied" not in say(app_api, DENVER, force_add_only=True)["message"]
     assert links() == {}
 
 
@@ -311,3 +311,39 @@ def test_an_add_stands_if_mem0_then_refuses_to_retire_the_older(app, app_api, co
 def test_the_list_filters_by_state(app, support, state, expected):
     tell(Caller(app), AUSTIN, DENVER)
     assert [row.memory.text for row in support.get(url("memories", state=state)).context["results"].rows] == expected
+
+
+@pytest.mark.parametrize("edited", [AUSTIN, DENVER])
+def test_undoing_an_edit_of_either_supersedes_the_older_again(any_backend, app, support, edited):
+    for text in (AUSTIN, DENVER):
+        MemoryFactory(tenant=app, memory=text)
+    bot = Bot(app)
+    bot.update(memory(edited), "Garbage text")
+    assert links() == {}
+    confirm(support, preview(support, bot))
+    assert (links(), waiting()) == ({AUSTIN: DENVER}, [])
+
+
+def test_a_full_stop_makes_no_new_claim(app, app_api):
+    tell(app_api, AUSTIN, DENVER)
+    Bot(app).update(memory(AUSTIN), f"{AUSTIN}.")
+    assert links() == {f"{AUSTIN}.": DENVER}
+
+
+def test_at_mem0_platform_a_repeat_does_not_undo_staffs_mark(app, app_api, connect, platform):
+    connect(app.project, platform)
+    tell(app_api, AUSTIN, "Lives in Denver")
+    supersessions.mark_superseded(COMMAND, memory(AUSTIN).handle, replacement=memory("Lives in Denver").handle)
+    assert "superseded" in str(say(app_api, AUSTIN)["results"])
+    assert links() == {AUSTIN: "Lives in Denver"}
+
+
+def test_at_mem0_platform_undoing_a_repeat_serves_what_it_had_replaced(app, support, connect, platform):
+    connect(app.project, platform)
+    for text, day in ((DENVER, "2025-01-01"), (BOSTON, "2025-02-01")):
+        MemoryFactory(tenant=app, memory=text, created_at=day)
+    bot = Bot(app)
+    bot.add(DENVER)
+    assert links() == {BOSTON: DENVER}
+    confirm(support, preview(support, bot))
+    assert BOSTON not in links()
