@@ -57,7 +57,9 @@ def test_migrating_keeps_every_stored_value(folder):
     for retraction in before["insights_retraction"]:
         del retraction["errors"]  # They are worked out anew from its text.
     del before["insights_scan"]  # Each project is scanned again, with today's detectors.
-    assert len(before.pop("local_sketch")) == len(after["local_sketch"])  # They are drawn from the rows.
+    # The indexes are drawn from the rows.
+    assert len(before["local_sketch"]) == len(after["local_sketch"])
+    before = {table: rows for table, rows in before.items() if not table.startswith(("local_sketch", "local_tokens"))}
     for row in before["local_row"]:
         del row["terms"], row["vector_model"]  # They are worked out anew from its text.
     # django-allauth's tables were empty, and go with what Django recorded about them.
