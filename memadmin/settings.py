@@ -32,7 +32,8 @@ _default_folder = platformdirs.user_data_dir("memadmin-demo" if _wants_demo else
 DATA_DIR = make_private_folder(env.str("MEMADMIN_DATA_DIR", default="") or _default_folder)
 DEMO_FLAG_FILE = DATA_DIR / "demo"
 DEMO = _wants_demo or DEMO_FLAG_FILE.is_file()
-EMBEDDING_MODEL: str | None = env.str("MEMADMIN_EMBEDDING_MODEL", default=None)  # Unset, the dashboard chooses.
+# Unset, the dashboard chooses. Blank turns search by meaning off.
+EMBEDDING_MODEL: str | None = env.str("MEMADMIN_EMBEDDING_MODEL") if "MEMADMIN_EMBEDDING_MODEL" in env else None
 
 PRIVATE_HOSTS = [host.strip().lower() for host in env.list("MEMADMIN_PRIVATE_HOSTS", default=[])]
 OUTBOUND_SECONDS = env.float("MEMADMIN_OUTBOUND_SECONDS", default=15)

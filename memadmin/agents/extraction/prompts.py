@@ -71,7 +71,8 @@ class ExtractionPrompt:
         fields = {
             "text": {"type": "string"},
             "messages": {"type": "array", "items": {"type": "integer"}},
-            "categories": {"type": "array", "items": {"type": "string", "enum": [*self.categories]}},
+            # With no limit, a small model lists categories until it is cut off.
+            "categories": {"type": "array", "items": {"type": "string", "enum": [*self.categories]}, "maxItems": 3},
         }
         if self.known:
             fields["replaces"] = {"type": "array", "items": {"type": "string", "enum": self.known_ids}}

@@ -16,6 +16,7 @@ from memadmin.people import aliases, legal_holds
 from memadmin.people.models import Person
 from memadmin.privacy.erasure import jobs, removal
 from memadmin.privacy.erasure.models import CLEAN
+from memadmin.trail.actions import Action
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.migrations import run_data_migration
@@ -46,7 +47,8 @@ def find_scans(sql, params):
         by_alias = columns == {"alias_of_id"} and '"alias_of_id" IS NULL' not in sql
         only_in_flight = name == "memories_pending" and columns == {"state"}
         first_entry = "COVERING INDEX" in step and constraints and sql.endswith("LIMIT 1")
-        if is_large and columns <= WIDE_COLUMNS and not (by_alias or only_in_flight or first_entry):
+        of_settings = Action.EXTRACTOR_SAVED in (params or ())  # Those events are staff's own work.
+        if is_large and columns <= WIDE_COLUMNS and not (by_alias or only_in_flight or first_entry or of_settings):
             scans.append(f"{step}: {sql[sql.find(' FROM ') :][:400]}")
     return scans
 
