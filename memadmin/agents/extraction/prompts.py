@@ -70,12 +70,11 @@ class ExtractionPrompt:
     def build_reply_format(self) -> dict[str, Any]:
         fields = {
             "text": {"type": "string"},
-            "messages": {"type": "array", "items": {"type": "integer"}},
-            # With no limit, a small model lists categories until it is cut off.
-            "categories": {"type": "array", "items": {"type": "string", "enum": [*self.categories]}, "maxItems": 3},
+            "messages": _build_list_schema({"type": "integer"}, len(self.turns)),
+            "categories": _build_list_schema({"type": "string", "enum": [*self.categories]}, 3),
         }
         if self.known:
-            fields["replaces"] = {"type": "array", "items": {"type": "string", "enum": self.known_ids}}
+            fields["replaces"] = _build_list_schema({"type": "string", "enum": self.known_ids}, len(self.known))
         schema = _build_object_schema(facts={"type": "array", "items": _build_object_schema(**fields)})
         return {"type": "json_schema", "json_schema": {"name": "facts", "strict": True, "schema": schema}}
 
@@ -99,6 +98,11 @@ def _format_day(day: date) -> str:
 
 def _dump(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _build_list_schema(item: dict[str, Any], most: int) -> dict[str, Any]:
+    """With no limit, a small model repeats items until it is cut off."""
+    return {"type": "array", "items": item, "maxItems": most}
 
 
 def _build_object_schema(**properties: object) -> dict[str, Any]:
