@@ -14,12 +14,13 @@ from benchmarks.fairness import audit_size, backlog, distance, erasing, neighbou
 from benchmarks.many_tenants import tenants
 from benchmarks.measures import adds, importing, retrieval, scale, search, serving, tracing
 from benchmarks.pages import pages
+from benchmarks.webhooks import webhooks
 
 MEASURES = {
     measure.__name__: measure
     for measure in (
         *(retrieval, search, tracing, scale, pages, adds, importing, transfer, erasure, serving),
-        *(distance, neighbours, erasing, backlog, tenants, audit_size),
+        *(distance, neighbours, erasing, backlog, tenants, audit_size, webhooks),
     )
 }
 

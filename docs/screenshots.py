@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urljoin
 
 from PIL import Image
 from playwright.sync_api import Page, expect, sync_playwright
@@ -124,6 +125,16 @@ def shoot_operating(page: Page) -> None:
     save(page, "operating-brand")
 
 
+def shoot_integrations(page: Page) -> None:
+    """Take the pictures of alerts.md and webhooks.md."""
+    page.goto(urljoin(page.url, "/alerts/"))
+    save(page, "alerts", height=520)
+
+    page.goto(urljoin(page.url, "/webhooks/"))
+    press(page, "Help desk")
+    save(page, "webhook", height=620)
+
+
 def main() -> None:
     """Sign in to a new demo as its operator, and take every picture."""
     IMAGES.mkdir(exist_ok=True)
@@ -134,6 +145,7 @@ def main() -> None:
         press(page, "Sign in")
         shoot_support(page)
         shoot_search(page)
+        shoot_integrations(page)
         shoot_privacy(page)
         shoot_operating(page)
 

@@ -45,6 +45,9 @@ try:
     REWRITE_WINDOW = DailyWindow.parse(env.str("MEMADMIN_REWRITE_WINDOW", default="") or "03:00-05:00")
 except ValueError:
     raise ImproperlyConfigured("Write MEMADMIN_REWRITE_WINDOW like 03:00-05:00, in UTC.") from None
+SOURCE_DAYS = env.int("MEMADMIN_SOURCE_DAYS", default=90)
+if not 0 <= SOURCE_DAYS <= 3650:
+    raise ImproperlyConfigured("MEMADMIN_SOURCE_DAYS must be from 0 to 3650.")
 BASE_URL = env.str("MEMADMIN_BASE_URL", default="").strip().rstrip("/").lower()
 if BASE_URL and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d+)?", BASE_URL):
     raise ImproperlyConfigured("Write MEMADMIN_BASE_URL like https://memadmin.example.com, with no path.")
@@ -78,6 +81,7 @@ DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.ITEMS  # An erasure's form has a fiel
 
 INSTALLED_APPS = [
     "memadmin.site",
+    "memadmin.notifications",
     "memadmin.insights",
     "memadmin.privacy",
     "memadmin.audit",
@@ -114,6 +118,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "memadmin.error_views.refusal_middleware",
     "memadmin.api.middleware.api_middleware",
+    "memadmin.tenants.middleware.source_middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",

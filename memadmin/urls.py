@@ -17,6 +17,8 @@ urlpatterns = [
     path("", include("memadmin.insights.undo.urls")),
     path("", include("memadmin.memories.masking.urls")),
     path("", include("memadmin.memories.transfer.urls")),
+    path("", include("memadmin.notifications.alerts.urls")),
+    path("", include("memadmin.notifications.webhooks.urls")),
     path("", include("memadmin.privacy.urls")),
     path("", include("memadmin.privacy.erasure.urls")),
     path("", include("memadmin.privacy.evidence.urls")),
@@ -29,6 +31,7 @@ urlpatterns = [
     path("", include("memadmin.tenants.brands.urls")),
     path("", include("memadmin.tenants.signin.urls")),
     path("", include("memadmin.tenants.team.urls")),
+    path("", include("memadmin.tenants.tokens.urls")),
     path("", include("memadmin.memories.urls")),  # After transfer, or a memory's handle would match "export".
 ]
 

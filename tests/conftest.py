@@ -26,6 +26,7 @@ from memadmin.memories.traces import recorder
 from memadmin.tenants import connections
 from tests.factories import StaffFactory, TenantFactory
 from tests.fakes import FakePlatform, FakeServer
+from tests.fakes.receiver import FakeReceiver
 
 pytest_plugins = ["tests.lanes"]
 
@@ -190,3 +191,10 @@ def _patient_connection():
     """A test runs inside a transaction, which is idle for as long as the test does something else."""
     with use_timeouts(Timeouts(idle_transaction=None)):
         yield
+
+
+@pytest.fixture
+def receiver(settings):
+    settings.PRIVATE_HOSTS = ["127.0.0.1"]
+    with FakeReceiver() as fake:
+        yield fake

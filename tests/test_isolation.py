@@ -18,18 +18,23 @@ from memadmin.backends.local.models import StoredMemory
 from memadmin.core.access import COMMAND
 from memadmin.memories.models import Feedback, Revision, Trashed
 from memadmin.memories.write import edits, trash
+from memadmin.notifications.webhooks.endpoints import create_endpoint
+from memadmin.notifications.webhooks.models import Delivery, Endpoint
 from memadmin.people import directory
 from memadmin.people.models import Hold, Person
-from memadmin.tenants.models import Membership, Tenant
-from tests.api.caller import Caller
+from memadmin.privacy.requests.models import PrivacyRequest
+from memadmin.tenants.models import Membership, ServiceToken, Tenant
+from memadmin.tenants.roles import Role
+from memadmin.tenants.tokens.service_tokens import find_token, issue_token
+from tests.api.caller import Caller, Manager
 from tests.factories import TenantFactory
 from tests.pages import url
 
 pytestmark = [pytest.mark.sweep, pytest.mark.sql]
 
-STEPS = 110
+STEPS = 160
 PLACES = ("acme/bot", "acme/bot/web", "acme/bot/web-2", "acme-2/bot/web")  # Each one's name starts like another's.
-ROLES = ("viewer", "support", "auditor", "privacy", "admin")
+ROLES = ("viewer", "support", "developer", "auditor", "privacy", "admin")
 VALUES = {"user_id": ("alice", "bob", "*"), "agent_id": ("bot", "*"), "app_id": ("web", "web-2", "*")}
 
 
@@ -49,6 +54,8 @@ class Things:
     memories: list
     trashed: str
     key: Key
+    token: ServiceToken
+    webhook: Endpoint
 
 
 def fill(place):
@@ -62,7 +69,11 @@ def fill(place):
     *memories, gone = (outcome.memory for outcome in edits.add_memories(COMMAND, tenant, rows))
     trash.delete_memory(COMMAND, gone.handle)
     Person.objects.filter(digest=directory.get_subject_digest(gone)).update(typed_name=mark(place))
-    return Things(tenant, memories, gone.handle, find_key(Caller(tenant, agent="spare").key))
+    token = find_token(issue_token(COMMAND, mark(place), role=Role.VIEWER, tenant=tenant))
+    webhook, _ = create_endpoint(
+        COMMAND, tenant, url="https://example.com", name=mark(place), event_types=["alert_raised"]
+    )
+    return Things(tenant, memories, gone.handle, find_key(Caller(tenant, agent="spare").key), token, webhook)
 
 
 def state(fake):
@@ -78,6 +89,10 @@ def state(fake):
         Membership.objects.values_list("tenant__path", "staff", "role"),
         Hold.objects.values_list("tenant__path", "pk", "released_at"),
         Key.objects.values_list("agent__tenant__path", "pk", "revoked_at", "expires_at"),
+        ServiceToken.objects.values_list("tenant__path", "pk", "revoked_at"),
+        Endpoint.objects.values_list("tenant__path", "pk", "updated_at", "deleted_at"),
+        Delivery.objects.values_list("endpoint__tenant__path", "pk"),
+        PrivacyRequest.objects.values_list("tenant__path", "pk"),
     ):
         for path, *row in rows.order_by("pk"):
             found[path].append(row)
@@ -159,12 +174,34 @@ def staffs_act(rng, things):
         ("tenant", tenant.pk, {}, {"name": "Taken"}),
         ("suspend_tenant", tenant.pk, {}, {}),
         ("revoke_key", things.key.prefix, {}, {}),
+        ("tokens", None, {}, None),
+        ("revoke_token", things.token.prefix, {}, {}),
+        ("webhooks", None, {}, None),
+        ("webhook", things.webhook.pk, {}, rng.choice([None, {"act": "test"}, {"act": "off"}])),
         ("connect_agent", None, {}, why | {"agent": "new"}),
     ])  # fmt: skip
     return url(route, *filter(None, [arg]), **{"at": at} | query), data
 
 
+def tokens_act(rng, things):
+    home, webhook = {"tenant": things.tenant.path}, f"webhooks/{things.webhook.pk}"
+    stop = {"kind": "stop_remembering", "user_id": "bob", "reference": "R-1"}
+    query = rng.choice(["", f"tenant={things.tenant.path}"])
+    return rng.choice([
+        *(("GET", f"{path}{query}", None) for path in ("people?user_id=alice&", "webhooks?", "audit?", "requests?")),
+        ("POST", "requests", home | stop | {"identity_verified": True}),
+        ("POST", "holds", home | {"user_id": "alice", "reference": "CASE-1", "all_apps": True}),
+        ("POST", "keys", home | {"agent": "new"}),
+        ("DELETE", f"keys/{things.key.prefix}", None),
+        ("PUT", f"tenants/{things.tenant.path}", {"name": "Taken"}),
+        ("PATCH", webhook, {"url": "https://example.com/taken"}),
+        ("POST", f"{webhook}/test", None),
+    ])  # fmt: skip
+
+
 def send(visitor, rng, things):
+    if isinstance(visitor, Manager):
+        return (act := tokens_act(rng, things)), visitor.send(*act)
     if isinstance(visitor, Caller):
         return (act := agents_act(rng, things)), visitor.send(*act)
     address, data = act = staffs_act(rng, things)
@@ -184,10 +221,11 @@ def test_nobody_reads_or_changes_anything_outside_their_own_tenant(request, back
     staff = [(home.path, role, sign_in(role, home)) for home in homes for role in ROLES]
     staff += [each for each in staff if each[1] == "admin"]
     keys = [(home.path, "key", Caller(home, allow_wipe=True)) for home in homes if home.parent]
+    tokens = [(home.path, role, Manager(role, home)) for home in homes for role in ("auditor", "developer", "admin")]
     before, rows, counts = state(fake), fake and json.dumps(fake.rows), Counter()
 
     for step in range(STEPS):
-        home, role, visitor = rng.choice(rng.choice([staff, keys]))
+        home, role, visitor = rng.choice(rng.choice([staff, keys, tokens]))
         with transaction.atomic():  # Each step meets the whole world, and not what deletes have left of it.
             act, response = send(visitor, rng, world[rng.choice(PLACES)])
             text, after = response.getvalue().decode(), state(fake)

@@ -20,6 +20,7 @@ from memadmin.memories.models import Copy
 from memadmin.memories.transfer import uploads
 from memadmin.memories.write import bulk, edits, trash
 from memadmin.memories.write.reasons import UNTRUE
+from memadmin.notifications.webhooks.endpoints import create_endpoint
 from memadmin.people import aliases, legal_holds
 from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import person_digest
@@ -30,7 +31,7 @@ from memadmin.tenants.signin.links import issue_link
 from memadmin.tenants.team.invitations import invite
 from memadmin.tenants.team.members import remove_roles
 from memadmin.trail.models import Event
-from tests.api.caller import Caller
+from tests.api.caller import Caller, Manager
 from tests.factories import MemoryFactory, StaffFactory
 from tests.memories.helpers import as_role
 from tests.pages import url
@@ -39,7 +40,8 @@ from tests.privacy.requests.steps import exported, receipt_without_clean_up
 ADMINS = {"admin", "operator"}
 AUDITORS = {"auditor", "privacy", *ADMINS}
 WRITERS = {"support", "privacy", *ADMINS}
-READERS = {"viewer", *WRITERS}
+DEVELOPERS = {"developer", *ADMINS}
+READERS = {"viewer", "developer", *WRITERS}
 WITH_A_ROLE = READERS | AUDITORS
 SIGNED_IN = {*WITH_A_ROLE, "rival", "no role"}  # The rival is another org's admin.
 ANYONE = {*SIGNED_IN, "stranger"}
@@ -86,8 +88,8 @@ ROUTES = {
     "switch": Route(SIGNED_IN),
     "tenant_options": Route(SIGNED_IN, get=400),  # It names no permission.
     "new_project": Route(ADMINS, post=200),
-    "connect_agent": Route(ADMINS, post=200, data={"tenant": "acme/bot", "agent": "helper"}),
-    "first_memory": Route(ADMINS, "key", get=204, rival=204),
+    "connect_agent": Route(DEVELOPERS, post=200, data={"tenant": "acme/bot", "agent": "helper"}),
+    "first_memory": Route(DEVELOPERS, "key", get=204, rival=204),
     "tenants": Route(ADMINS),
     "recount": Route(ADMINS, get=405, post=302),
     "usage_csv": Route(ADMINS),
@@ -99,17 +101,26 @@ ROUTES = {
     "partner_brand": Route(ADMINS, "app", post=302),
     "partner_admin": Route(ADMINS, "app", post=200),
     "partner_key": Route(ADMINS, "app", post=200),
-    "agents": Route(ADMINS),
-    "agent_from_env": Route(ADMINS, post=200),
-    "agent": Route(ADMINS, "agent"),
-    "agent_profile": Route(ADMINS, "agent", post=200),
-    "agent_keys": Route(ADMINS, "agent", post=200),
-    "agent_playground": Route(ADMINS, "agent", post=200, data={"text": "Any pets?", "user_id": "alice"}),
-    "agent_snippets": Route(ADMINS, "agent"),
-    "agent_settings": Route(ADMINS, "agent", post=302, data={"name": "helper"}),
-    "delete_agent": Route(ADMINS, "agent", post=302, data={"typed": "bot"}),
-    "rotate_key": Route(ADMINS, "prefix", post=200, data={"overlap_hours": "1"}),
-    "revoke_key": Route(ADMINS, "prefix", post=302),
+    "agents": Route(DEVELOPERS),
+    "agent_from_env": Route(DEVELOPERS, post=200),
+    "agent": Route(DEVELOPERS, "agent"),
+    "agent_profile": Route(DEVELOPERS, "agent", post=200),
+    "agent_keys": Route(DEVELOPERS, "agent", post=200),
+    "agent_playground": Route(DEVELOPERS, "agent", post=200, data={"text": "Any pets?", "user_id": "alice"}),
+    "agent_snippets": Route(DEVELOPERS, "agent"),
+    "agent_settings": Route(DEVELOPERS, "agent", post=302, data={"name": "helper"}),
+    "delete_agent": Route(DEVELOPERS, "agent", post=302, data={"typed": "bot"}),
+    "rotate_key": Route(DEVELOPERS, "prefix", post=200, data={"overlap_hours": "1"}),
+    "revoke_key": Route(DEVELOPERS, "prefix", post=302),
+    "tokens": Route(ADMINS, post=200),
+    "revoke_token": Route(ADMINS, "token_prefix", post=302),
+    "alerts": Route(DEVELOPERS | AUDITORS),
+    "webhooks": Route(DEVELOPERS),
+    "new_webhook": Route(DEVELOPERS, post=200),
+    "webhook": Route(DEVELOPERS, "webhook", post=302, data={"act": "test"}),
+    "webhook_settings": Route(DEVELOPERS, "webhook", post=302, data={"act": "delete"}),
+    "rotate_secret": Route(DEVELOPERS, "webhook", get=405, post=200),
+    "paste_requests": Route({"privacy", *ADMINS}, post=200),
     "retention": Route({"privacy", *ADMINS}),
     "new_rule": Route({"privacy", *ADMINS}, post=200, data={"tenant": "acme/bot", "age_days": "30"}),
     "retention_rule": Route({"privacy", *ADMINS}, "rule"),
@@ -183,13 +194,14 @@ ROUTES = {
     "link_alias": Route(WRITERS, "person", post=200, data={"alias": "tg:3"}),
     "unlink_alias": Route(WRITERS, "person alias", get=405, post=302),
 }
-OPEN_API_ROUTES = {"api:openapi-view", "api:openapi-json"}  # They describe the API, and hold no data.
+# They describe the APIs, and hold no data.
+OPEN_API_ROUTES = {f"{namespace}:openapi-{kind}" for namespace in ("api", "api:manage") for kind in ("view", "json")}
 
 
 def walk(patterns, prefix="", namespace=""):
     for each in patterns:
         if isinstance(each, URLResolver):
-            inner = f"{namespace}{each.namespace}:" if each.namespace == "api" else namespace
+            inner = f"{namespace}{each.namespace}:" if each.namespace in ("api", "manage") else namespace
             yield from walk(each.url_patterns, prefix + str(each.pattern), inner)
         else:
             yield f"{namespace}{each.name}", prefix + str(each.pattern)
@@ -257,6 +269,8 @@ def world(app, other_project, visitor):
         "prefix": key.prefix,
         "agent": key.agent_id,
         "member": colleague.pk,
+        "token_prefix": Manager("viewer", app).key.rpartition("_")[0],
+        "webhook": create_endpoint(COMMAND, app, url="https://example.com", name="", event_types=["memory_add"])[0].pk,
         "former": former.pk,
         "invitation": (invited := invite(COMMAND, app, "new@example.com", "viewer")).invitation.pk,
         "invitation_token": invited.link.split("/")[-2],
@@ -336,7 +350,8 @@ def test_the_api_refuses_everyone_without_a_key(visitor):
     guarded = API.keys() - OPEN_API_ROUTES
     assert len(guarded) > 1
     for name in guarded:
-        address = "/v1/anything/" if name == "api:not_offered" else "/" + re.sub(r"<[^>]+>", "x", API[name])
+        unknown = {"api:not_offered": "/v1/anything/", "api:manage:not_offered": "/manage/v1/anything/"}
+        address = unknown.get(name) or "/" + re.sub(r"<[^>]+>", "x", API[name])
         for method in ("GET", "POST", "PUT", "DELETE"):
             response = visitor.generic(method, address)
             assert (response.resolver_match.view_name, response.status_code) == (name, 401)

@@ -2,8 +2,9 @@
 
 from django.apps import apps
 
-from memadmin.core import job_queue
+from memadmin.core import job_queue, outbox
 from memadmin.insights.surveys.models import Survey
+from memadmin.notifications.webhooks import events, sending
 from memadmin.site.models import TaskSchedule
 from memadmin.site.periodic_tasks import PERIODIC_TASKS, run_queued_tasks
 from memadmin.site.scheduler import Scheduler
@@ -25,6 +26,15 @@ def run_queued():
 def run_surveys():
     for survey in Survey.objects.all():
         survey.run()
+
+
+def send_webhooks():
+    """Make the deliveries that events call for, and send those that are due."""
+    while outbox.deliver_due(events.CONSUMER):
+        pass
+    while due := list(sending.select_due_endpoints()):
+        for endpoint in due:
+            sending.take_turn(endpoint.pk)
 
 
 class Worker:

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.agents.models import Call
+from memadmin.agents.models import Call, Traffic
 from memadmin.backends.contract import Outcome, Status
 from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
@@ -63,7 +63,9 @@ def count_renewed(call: Call) -> int:
 
 def record_pending(access: Access, row: PendingChange, *, started_at: datetime) -> CallEvent:
     scope = {"project_id": row.project_id, "app_id": row.app_id}
-    call = Call.objects.create(**scope, kind=Call.Kind.ADD, count=0, pending=row, started_at=started_at)
+    call = Call.objects.create(
+        **scope, kind=Call.Kind.ADD, actor=access.actor.ref, count=0, pending=row, started_at=started_at
+    )
     return load_event(access, call)
 
 
@@ -72,9 +74,9 @@ def load_event(access: Access, call: Call) -> CallEvent:
 
 
 def record_delete(
-    tenant: Tenant, kind: Call.Kind, counts: DeleteCounts, *, app_id: str | None, started_at: datetime
+    access: Access, tenant: Tenant, kind: Call.Kind, counts: DeleteCounts, *, app_id: str | None, started_at: datetime
 ) -> Call:
-    call = Call(project=tenant.project, kind=kind, count=counts.count, started_at=started_at)
+    call = Call(project=tenant.project, kind=kind, actor=access.actor.ref, count=counts.count, started_at=started_at)
     call.app_id = tenant.app_id or app_id or ""
     call.skipped_suspended = counts.skipped_suspended and not call.app_id
     if not counts.pending:
@@ -108,6 +110,7 @@ def list_events(access: Access, *, limit: int, offset: int, app_id: str | None =
 def prune_events() -> int:
     """Delete the events that are past their lifetime, and return how many."""
     pruned = delete_unlocked(Call.objects.filter(completed_at__lt=timezone.now() - LIFETIME))
+    delete_unlocked(Traffic.objects.filter(start__lt=timezone.now() - Traffic.LIFETIME))
     pending.prune_ended(LIFETIME)
     return pruned
 
@@ -115,6 +118,8 @@ def prune_events() -> int:
 def _get_visible_calls(access: Access, app_id: str | None) -> QuerySet[Call]:
     scopes = AccessibleTenants(access, Permission.READ).scopes
     calls = Call.objects.filter(in_scopes(scopes)).select_related("pending", "extraction")
+    if access.confinement:
+        calls = calls.filter(actor=access.actor.ref)
     return calls.filter(app_id=app_id) if app_id else calls
 
 

@@ -1,6 +1,7 @@
 """Agents, their keys, and the receipts of their calls."""
 
 import uuid
+from datetime import datetime, timedelta
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
@@ -8,8 +9,10 @@ from django.utils import timezone
 
 from memadmin.agents.extraction.models import AppInstructions, Extraction, Extractor, SourceMessage
 from memadmin.core.limits import ID_LENGTH, ITEMS
+from memadmin.core.times import EPOCH
 from memadmin.memories.models import PendingChange
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.tokens.models import Credential
 
 # The features' models, which are imported because Django looks for models only here.
 __all__ = ["AppInstructions", "Extraction", "Extractor", "SourceMessage"]
@@ -38,6 +41,7 @@ class Agent(models.Model):
     deleted_at = models.DateTimeField(null=True, blank=True)  # The row stays, to name its keys in the audit log.
     read_only = models.BooleanField(default=False)
     allow_wipe = models.BooleanField(default=False)
+    allow_webhooks = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 
     scope_mode = models.CharField(max_length=5, choices=ScopeMode, default=ScopeMode.USER)
@@ -57,7 +61,7 @@ class Agent(models.Model):
     capture_patterns = models.JSONField(default=default_patterns, blank=True)
     capture_rules = models.JSONField(default=dict, blank=True)
 
-    FLAGS = ("read_only", "allow_wipe")
+    FLAGS = ("read_only", "allow_wipe", "allow_webhooks")
     SETTINGS = (
         *("scope_mode", "user_id", "agent_id", "room_as_run", "context_limit", "auto_save", *FLAGS),
         *("context_heading", "context_dates"),
@@ -82,16 +86,13 @@ class Agent(models.Model):
         return f"{self.name}, deleted" if self.deleted_at else self.name
 
 
-class Key(models.Model):
-    """A key that an agent calls the API with. Its row outlives a revocation, to name the audit log's `key:<pk>`."""
+class Key(Credential):
+    """A key that an agent calls the API with."""
 
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="keys")
-    prefix = models.CharField(max_length=20, unique=True)
-    digest = models.CharField(max_length=64, unique=True)
-    created_at = models.DateTimeField(default=timezone.now)
-    revoked_at = models.DateTimeField(null=True)
-    last_used_at = models.DateTimeField(null=True)  # A few seconds behind.
-    expires_at = models.DateTimeField(null=True)
+    # Whom it is confined to, in its own project or app. An erasure takes the id, and revokes the key.
+    user_id = models.CharField(max_length=ID_LENGTH, blank=True)
+    person = models.CharField(max_length=32, blank=True, db_index=True)  # Their digest.
     rotated = models.BooleanField(default=False)  # Then `expires_at` is the end of the overlap.
     rate_limit = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     # The minute that its rate limit is counted in. Written only while it has one.
@@ -107,14 +108,8 @@ class Key(models.Model):
         return f"key:{self.pk}"
 
     @property
-    def state(self) -> str:
-        if self.revoked_at:
-            return "revoked"
-        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
-
-    @property
-    def live(self) -> bool:
-        return self.state == "active"
+    def tenant(self) -> Tenant:
+        return self.agent.tenant
 
     @property
     def calls_a_minute(self) -> int | None:
@@ -146,6 +141,30 @@ class Usage(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["tenant", "month"], name="one_usage_per_month")]
+
+
+class Traffic(models.Model):
+    """What one agent did in five minutes. Alerts are raised from these counts."""
+
+    SPAN = timedelta(minutes=5)
+    LIFETIME = timedelta(days=11)  # A week and a long weekend, so that an agent with days off is known to be older.
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    start = models.DateTimeField(db_index=True)
+    calls = models.PositiveIntegerField(default=0)  # Refused ones too.
+    errors = models.PositiveIntegerField(default=0)
+    outages = models.PositiveIntegerField(default=0)  # The errors that were Mem0's.
+    recalls = models.PositiveIntegerField(default=0)  # Searches and contexts too.
+    empty_recalls = models.PositiveIntegerField(default=0)
+    junk = models.PositiveIntegerField(default=0)
+    deletes = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "start"], name="one_traffic_per_span")]
+
+    @classmethod
+    def get_start(cls, moment: datetime) -> datetime:
+        return moment - (moment - EPOCH) % cls.SPAN
 
 
 class BackendUsage(models.Model):
@@ -191,6 +210,7 @@ class Call(models.Model):
     project = models.ForeignKey(Tenant, models.CASCADE, related_name="+")
     app_id = models.CharField(max_length=ID_LENGTH, blank=True)
     kind = models.CharField(max_length=12, choices=Kind)
+    actor = models.CharField(max_length=40, blank=True)  # A key that is confined to one person sees only its own.
     # For an add: an entry for each memory, as `events.add_outcomes` writes it.
     results = models.JSONField(default=list)
     count = models.PositiveIntegerField()  # How many memories were added or deleted.

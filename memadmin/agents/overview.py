@@ -69,7 +69,7 @@ def list_summaries(access: Access, pks: list[int]) -> list[AgentSummary]:
 
 
 def list_refusals(access: Access, agent: Agent) -> list[Refusal]:
-    access.require(Permission.MANAGE, agent.tenant.parts)
+    access.require(Permission.DEVELOP, agent.tenant.parts)
     rows = Refusal.objects.filter(key__agent=agent).select_related("key")
     return list(rows.order_by("-at", "-pk")[: activity.REFUSALS_KEPT])
 
@@ -96,6 +96,6 @@ def _summarize(agents: QuerySet[Agent]) -> list[AgentSummary]:
 
 
 def _get_managed_agents(access: Access) -> QuerySet[Agent]:
-    access.require(Permission.MANAGE)
-    agents = Agent.objects.filter(tenant__in=select_accessible_tenants(access, Permission.MANAGE), deleted_at=None)
+    access.require(Permission.DEVELOP)
+    agents = Agent.objects.filter(tenant__in=select_accessible_tenants(access, Permission.DEVELOP), deleted_at=None)
     return agents.select_related("tenant__parent__parent")

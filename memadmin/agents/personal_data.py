@@ -6,10 +6,13 @@ from django.db.models import Q, QuerySet
 
 from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import AppInstructions, Extraction, Extractor, SourceMessage
-from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Usage
+from memadmin.agents.keys.api_keys import revoke_key
+from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Traffic, Usage
+from memadmin.core.access import SYSTEM
 from memadmin.core.times import to_iso
 from memadmin.people.data_registry import DataSource, DataSubject, LooseText, Rewrite
 from memadmin.people.models import Person
+from memadmin.tenants.models import Tenant
 
 
 def _export_message(row: SourceMessage) -> dict[str, Any]:
@@ -49,7 +52,28 @@ def _unpin(agents: QuerySet[Agent]) -> None:
     agents.update(user_id="")
 
 
+def _revoke_confined(keys: QuerySet[Key]) -> None:
+    for key in keys.order_by("pk"):
+        revoke_key(SYSTEM, key.prefix)
+    keys.update(user_id="")
+
+
+def _find_confined_keys(subject: DataSubject) -> QuerySet[Key]:
+    confined = Key.objects.exclude(user_id="")
+    tenants = Tenant.objects.filter(pk__in=confined.values("agent__tenant")) if subject.scopes else []
+    within = [one for one in tenants if any(scope.contains(one.project.pk, one.app_id) for scope in subject.scopes)]
+    return confined.filter(Q(person__in=subject.digests) | Q(agent__tenant__in=within))
+
+
 DATA_SOURCES = [
+    DataSource(
+        "Keys confined to the id",
+        (Key,),
+        _find_confined_keys,
+        lambda key: {"agent": key.agent.name, "issued_at": to_iso(key.created_at), "state": key.state},
+        erase=_revoke_confined,
+        outlives_memories=True,
+    ),
     DataSource(
         "Messages that facts were drawn from",
         (SourceMessage, sources.FactLink),
@@ -71,6 +95,6 @@ DATA_SOURCES = [
 EXEMPT_STORES = {
     "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
     "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
-        *(Key, Refusal, Usage, BackendUsage, Call, Call.deletes.through, Extractor, AppInstructions, Extraction),
+        *(Refusal, Traffic, Usage, BackendUsage, Call, Call.deletes.through, Extractor, AppInstructions, Extraction),
     ),
 }

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 
 from memadmin.agents.models import Agent
 from memadmin.agents.profiles import default_scope
@@ -14,18 +15,36 @@ _FACT = "I am allergic to peanuts."
 _QUESTION = "Am I allergic to anything?"
 
 
-def build_snippets(agent: Agent, host: str, token: str | None = None) -> dict[str, str]:
-    """Return the snippets by title. With no token, they read the key from `MEM0_API_KEY`."""
+def build_snippets(agent: Agent, host: str, token: str | None = None, *, user_id: str = "") -> dict[str, str]:
+    """Return the snippets by title. With no token, they read the key from `MEM0_API_KEY`.
+
+    `user_id` is the person whom the key is confined to.
+    """
+    sender = replace(_SENDER, user_id=user_id or _SENDER.user_id)
     return {
-        "curl": _format_curl(host, token),
-        "Python": _format_python(agent, host, token),
-        "JavaScript": _format_javascript(agent, host, token),
+        "curl": _format_curl(sender, host, token),
+        "Python": _format_python(agent, sender, host, token),
+        "JavaScript": _format_javascript(agent, sender, host, token),
         "ElizaOS .env": _format_eliza_env(agent, host, token),
+        **_format_mcp_settings(f"{host}/mcp", token),
     }
 
 
-def _format_curl(host: str, token: str | None) -> str:
-    body = {"user_id": _SENDER.user_id, "room_id": _SENDER.room_id, "content": {"text": _QUESTION}}
+def _format_mcp_settings(url: str, token: str | None) -> dict[str, str]:
+    server = {"url": url, "headers": {"Authorization": f"Bearer {token or '${env:MEM0_API_KEY}'}"}}
+    header = f'--header "Authorization: Bearer {token or "$MEM0_API_KEY"}"'
+    return {
+        "MCP: Claude Code": f"claude mcp add --transport http memory {shlex.quote(url)} {header}",
+        "MCP: Cursor, in .cursor/mcp.json": json.dumps({"mcpServers": {"memory": server}}, indent=2),
+        "MCP: VS Code, in .vscode/mcp.json": json.dumps({"servers": {"memory": {"type": "http", **server}}}, indent=2),
+        "MCP: Codex, in ~/.codex/config.toml": (
+            f'[mcp_servers.memory]\nurl = {_quote(url)}\nbearer_token_env_var = "MEM0_API_KEY"'
+        ),
+    }
+
+
+def _format_curl(sender: Sender, host: str, token: str | None) -> str:
+    body = {"user_id": sender.user_id, "room_id": sender.room_id, "content": {"text": _QUESTION}}
     return (
         f"curl {shlex.quote(f'{host}/agent/v1/context')} \\\n"
         f'  -H "Authorization: Token {token or "$MEM0_API_KEY"}" \\\n'
@@ -34,22 +53,22 @@ def _format_curl(host: str, token: str | None) -> str:
     )
 
 
-def _format_python(agent: Agent, host: str, token: str | None) -> str:
+def _format_python(agent: Agent, sender: Sender, host: str, token: str | None) -> str:
     key = f"api_key={_quote(token)}, " if token else ""
-    ids = ", ".join(f"{name}={_quote(value)}" for name, value in default_scope.get_scope_ids(agent, _SENDER).items())
+    ids = ", ".join(f"{name}={_quote(value)}" for name, value in default_scope.get_scope_ids(agent, sender).items())
     client = f"client = MemoryClient({key}host={_quote(host)})\n"
     add = "" if agent.read_only else f"client.add({_quote(_FACT)}, {ids})\n"
-    search = f"print(client.search({_quote(_QUESTION)}, filters={_format_filters(agent)}))"
+    search = f"print(client.search({_quote(_QUESTION)}, filters={_format_filters(agent, sender)}))"
     return f"from mem0 import MemoryClient\n\n{client}{add}{search}"
 
 
-def _format_javascript(agent: Agent, host: str, token: str | None) -> str:
+def _format_javascript(agent: Agent, sender: Sender, host: str, token: str | None) -> str:
     key = _quote(token) if token else "process.env.MEM0_API_KEY"
-    scope = default_scope.get_scope_ids(agent, _SENDER)
+    scope = default_scope.get_scope_ids(agent, sender)
     ids = ", ".join(f"{name.replace('_id', 'Id')}: {_quote(value)}" for name, value in scope.items())
     client = f"const client = new MemoryClient({{ apiKey: {key}, host: {_quote(host)} }});\n"
     add = f'await client.add([{{ role: "user", content: {_quote(_FACT)} }}], {{ {ids} }});\n'
-    search = f"console.log(await client.search({_quote(_QUESTION)}, {{ filters: {_format_filters(agent)} }}));"
+    search = f"console.log(await client.search({_quote(_QUESTION)}, {{ filters: {_format_filters(agent, sender)} }}));"
     return 'import { MemoryClient } from "mem0ai";\n\n' + client + ("" if agent.read_only else add) + search
 
 
@@ -66,8 +85,8 @@ def _format_eliza_env(agent: Agent, host: str, token: str | None) -> str:
     return "\n".join(f"{name}={_quote_env_value(value)}" for name, value in variables.items() if value != "")
 
 
-def _format_filters(agent: Agent) -> str:
-    ids = default_scope.get_scope_ids(agent, _SENDER)
+def _format_filters(agent: Agent, sender: Sender) -> str:
+    ids = default_scope.get_scope_ids(agent, sender)
     owners = [{name: ids[name]} for name in ("user_id", "agent_id") if name in ids]
     where = {"OR": owners} if len(owners) > 1 else owners[0]
     return _quote({"AND": [where, {"run_id": ids["run_id"]}]} if "run_id" in ids else where)

@@ -34,7 +34,7 @@ _QUESTION = "What do you remember?"
 
 
 @require_safe
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def agents(request: StaffRequest) -> HttpResponse:
     managed = overview.select_agents(request.access)
     pks, pager = paginate(request, managed.values_list("pk", flat=True))
@@ -48,7 +48,7 @@ def agents(request: StaffRequest) -> HttpResponse:
 
 
 @require_safe
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def agent(request: StaffRequest, pk: int) -> HttpResponse:
     summary = overview.get_summary(request.access, pk)
     agent = summary.agent
@@ -69,7 +69,7 @@ def agent(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @require_safe
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def snippets(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
     context = {"agent": agent, "snippets": build_snippets(agent, hosts.get_api_url(request, agent.tenant))}
@@ -77,7 +77,7 @@ def snippets(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def settings(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
     form = RenameAgentForm(agent, get_post_data(request))
@@ -90,7 +90,7 @@ def settings(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def delete(request: StaffRequest, pk: int) -> HttpResponse:
     summary = overview.get_summary(request.access, pk)
     agent = summary.agent
@@ -105,7 +105,7 @@ def delete(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def playground(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
     is_signal = request.GET.get("send") == "signal"
@@ -121,10 +121,10 @@ def playground(request: StaffRequest, pk: int) -> HttpResponse:
 
 @sensitive_post_parameters("env")
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def from_env(request: StaffRequest) -> HttpResponse:
     form = EnvForm(get_post_data(request), initial={name: request.GET.get(name) for name in ("tenant", "agent")})
-    set_tenant_choices(form, request.access, Permission.MANAGE)
+    set_tenant_choices(form, request.access, Permission.DEVELOP)
     if form.is_valid():
         with show_errors_on(form):
             data = form.cleaned_data

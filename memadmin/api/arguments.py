@@ -19,20 +19,25 @@ _LIST_ROUTES = ("signals",)
 ITEMS = "[]"
 
 
-def read_arguments(request: HttpRequest, tenant: Tenant) -> dict[str, Any]:
+def read_arguments(request: HttpRequest, tenant: Tenant | None = None) -> dict[str, Any]:
+    """Return the arguments. Given a key's tenant, the ids of its org and project are checked and left out."""
     try:
         query = {name: sent[0] if len(sent) == 1 else sent for name, sent in request.GET.lists()}
     except TooManyFieldsSent:
         raise Invalid("The query has too many parameters.", code="too_large") from None
-    body = _read_body(request)
-    for source in (query, body):
-        check_tenant_ids(source, tenant)
-        source.pop("org_id", None)
-        source.pop("project_id", None)
+    body = _parse_body(request)
+    if tenant:
+        query = drop_tenant_ids(query, tenant)
+        body = drop_tenant_ids(body, tenant)
     for name in query.keys() & body.keys():
         if name not in _PAGING and query[name] != body[name]:
             raise Invalid(f"The query and the body both give the option {quote_name(name)}. Send it once.")
     return body | query
+
+
+def drop_tenant_ids(source: dict[str, Any], tenant: Tenant) -> dict[str, Any]:
+    check_tenant_ids(source, tenant)
+    return {name: value for name, value in source.items() if name not in ("org_id", "project_id")}
 
 
 def check_tenant_ids(source: dict[str, Any], tenant: Tenant) -> None:
@@ -43,7 +48,7 @@ def check_tenant_ids(source: dict[str, Any], tenant: Tenant) -> None:
                 check_tenant_id(tenant, name, value)
 
 
-def _read_body(request: HttpRequest) -> dict[str, Any]:
+def read_body(request: HttpRequest) -> bytes:
     try:
         raw = request.body
     except RequestDataTooBig:
@@ -52,6 +57,11 @@ def _read_body(request: HttpRequest) -> dict[str, Any]:
         raise Invalid("The request's body was cut short.") from None
     if not raw and "Transfer-Encoding" in request.headers and not request.headers.get("Content-Length"):
         raise Invalid("This server could not read the chunked body. Send it with a Content-Length.")
+    return raw
+
+
+def _parse_body(request: HttpRequest) -> dict[str, Any]:
+    raw = read_body(request)
     body = load_json(raw, "The request's body") if raw else {}
     if isinstance(body, list) and request.resolver_match and request.resolver_match.url_name in _LIST_ROUTES:
         return {ITEMS: body}

@@ -15,7 +15,7 @@ from memadmin.agents.keys import rate_limits
 from memadmin.agents.keys.api_keys import get_key_access
 from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Key
-from memadmin.agents.profiles.default_scope import Sender
+from memadmin.agents.profiles.default_scope import Sender, confine_profile
 from memadmin.agents.usage import activity
 from memadmin.agents.usage.daily_reads import SeenPerson, identify_subjects
 from memadmin.api import errors
@@ -35,6 +35,7 @@ from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import TenantAccess
 from memadmin.tenants.security_events import ANONYMOUS_INTERVAL_SECONDS, record_refusal
+from memadmin.tenants.tokens import service_tokens
 
 View = Callable[..., HttpResponse]
 JsonView = Callable[..., Any]
@@ -67,19 +68,26 @@ def record_trace(
 ) -> None:
     """Record a search, a recall or a context that is about to be answered."""
     note_read(request, (memory for memory, _ in found))
+    activity.count_traffic(request.key.pk, request.started_at, recalls=1, empty_recalls=not found)
     sender = sender or request.sender
     asked_by = [request.key.agent.user_id or sender.user_id] if sender else []
     recorder.record_trace(request.access, request.tenant, kind, question, found, by=asked_by)
 
 
 def guard_view(view: View) -> View:
+    return answer_failures(view, _run_view)
+
+
+def answer_failures(view: View, run: Callable[[Any, View, dict[str, str]], HttpResponse]) -> View:
+    """Return a view that has `run` call this one, and that answers even an unforeseen failure as JSON."""
+
     @csrf_exempt
     @wraps(view)
-    def guarded_view(request: AgentRequest, **path: str) -> HttpResponse:
+    def guarded_view(request: HttpRequest, **path: str) -> HttpResponse:
         try:
-            return _run_view(request, view, path)
+            return run(request, view, path)
         except Exception as error:
-            response = errors.build_problem_response(_to_problem(error), None)
+            response = errors.build_problem_response(to_problem(error), None)
             log_response("An API call failed.", response=response, request=request, exception=error)
             return response
 
@@ -88,21 +96,22 @@ def guard_view(view: View) -> View:
 
 def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpResponse:
     request.started_at = timezone.now()
-    token = _get_token(request)
+    token = get_token(request)
     key = find_key(token) if token else None
     if key and not hosts.serves_tenant(request, key.agent.tenant):
         key = None  # On a brand's host, another tenant's key is as unknown as a made-up one.
+    if key:
+        activity.count_traffic(key.pk, request.started_at, calls=1)
     try:
         _admit_request(request, key)
         response = view(request, **path)
         if response.status_code == MethodNotAllowed.status:
             raise MethodNotAllowed(response.headers["Allow"])
     except Problem as problem:
-        _note_refusal(request, key, problem)
-        _audit_refusal(request, key, problem)
+        report_refusal(request, key, problem)
         return errors.build_problem_response(problem, key.agent if key else None)
     except Exception as error:
-        _note_refusal(request, key, _to_problem(error))
+        _note_refusal(request, key, to_problem(error))
         raise
     _report_unapplied(request, response)
     activity.count_read(request.key, request.started_at, request.seen)
@@ -112,18 +121,26 @@ def _run_view(request: AgentRequest, view: View, path: dict[str, str]) -> HttpRe
     return response
 
 
-def _to_problem(error: Exception) -> Problem:
+def report_refusal(request: AgentRequest, key: Key | None, problem: Problem) -> None:
+    """Put a refusal on the agent's page, and in the audit log."""
+    _note_refusal(request, key, problem)
+    _audit_refusal(request, key, problem)
+
+
+def to_problem(error: Exception) -> Problem:
     return detect_outage(error) or Unavailable(errors.SERVER_ERROR, code="server_error", status=500)
 
 
-def _get_token(request: HttpRequest) -> str:
+def get_token(request: HttpRequest) -> str:
     scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
     return token.strip() if scheme.lower() in ("token", "bearer") else ""
 
 
 def _admit_request(request: AgentRequest, key: Key | None) -> None:
-    if not _get_token(request):
+    if not get_token(request):
         raise Unauthorized("Send an agent's key in the header `Authorization: Token KEY`.", code="no_key")
+    if get_token(request).startswith(f"{service_tokens.KIND}_"):
+        raise Unauthorized("A service token is no agent's key. It works only below /manage/v1.", code="bad_key")
     if key is None:
         raise Unauthorized("This key is not known here. `memadmin key add` issues one.", code="bad_key")
     if key.revoked_at:
@@ -140,9 +157,10 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
     counted = rate_limits.enforce_call_quota(tenant, request.started_at)
     activity.count_call(key, request.started_at, counted=counted)
     request.access = TenantAccess.from_access(get_key_access(key), tenant, since=request.started_at)
+    confine_profile(key)
     request.key = key
     request.tenant = tenant
-    request.arguments = read_arguments(request, tenant)
+    request.arguments = {} if _get_url_name(request) == "mcp" else read_arguments(request, tenant)
     request.sender = None
     request.seen = set()
     request.unapplied = {}
@@ -160,6 +178,10 @@ def _note_refusal(request: AgentRequest, key: Key | None, error: Problem) -> Non
     if key:
         route = _get_route(request)
         activity.count_refusal(key, request.started_at, route=route, status=error.status, message=str(error))
+        is_outage = (
+            isinstance(error, Unavailable) and error.code.startswith("backend_") and bool(key.agent.tenant.remote)
+        )
+        activity.count_traffic(key.pk, request.started_at, errors=1, outages=is_outage)
 
 
 def _report_unapplied(request: AgentRequest, response: HttpResponse) -> None:

@@ -41,8 +41,8 @@ class MethodNotAllowed(Problem):
 class NotOffered(NotFound):
     code = "not_offered"
 
-    def __init__(self) -> None:
-        super().__init__("memadmin does not offer this route. /api/docs lists those that it does.")
+    def __init__(self, reference: str = "/api/docs") -> None:
+        super().__init__(f"memadmin does not offer this route. {reference} lists those that it does.")
 
 
 def build_error_response(message: str, code: str, status: int) -> JsonResponse:
@@ -73,6 +73,8 @@ def convert_validation_error(error: Mapping[str, Any]) -> Invalid:
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if error["type"] == "missing":
         return Invalid(f"`{field}` is missing.", field=field)
+    if error["type"] == "extra_forbidden":
+        return Invalid(f"This route has no option {quote_name(field)}.", code="unknown_option")
     if error["type"] in ("model_type", "model_attributes_type", "dict_type"):  # Pydantic's words are Python's.
         return Invalid(f"`{field}` must be a JSON object.", field=field)
     return Invalid(f"`{field}` {error['msg'].removeprefix('Input ')}.", field=field)
@@ -81,10 +83,12 @@ def convert_validation_error(error: Mapping[str, Any]) -> Invalid:
 def _get_remedy(problem: Problem, agent: Agent | None) -> str:
     if not agent or not problem.code.startswith("needs_"):
         return ""
+    command = f"memadmin key add {agent.tenant.path} --agent {shlex.quote(agent.name)} --set"
+    if problem.code == "needs_subscribe":
+        return f" That takes a key that is not confined to one person, from `{command} allow_webhooks=true`."
     if agent.read_only:
         return " This key's agent is read-only."
-    command = f"memadmin key add {agent.tenant.path} --agent {shlex.quote(agent.name)} --set allow_wipe=true"
-    return f" To let this agent's keys do so, run `{command}`." if problem.code == "needs_wipe" else ""
+    return f" To let this agent's keys do so, run `{command} allow_wipe=true`." if problem.code == "needs_wipe" else ""
 
 
 def format_notices(unapplied: Mapping[str, str]) -> list[str]:

@@ -14,6 +14,7 @@ from memadmin.api.auth import AgentRequest
 from memadmin.api.errors import convert_validation_error
 from memadmin.core import limits, times, validation
 from memadmin.core.errors import Invalid
+from memadmin.memories import confinement
 
 PLATFORM_ONLY = "Only where the project's backend is Mem0 Platform."
 
@@ -77,7 +78,19 @@ Names = Annotated[list[str], clean_with(_clean_names)]
 JsonObject = Annotated[dict[str, Any], clean_with(_clean_json_object)]
 
 
-class OptionsIn(BaseModel):
+class RequestModel(BaseModel):
+    @classmethod
+    def from_request(cls, request: Any) -> Self:
+        """Validate the arguments of a call that ninja did not parse, such as an action's, a signal's or a tool's."""
+        try:
+            return cls.model_validate(request.arguments, context={"request": request})
+        except ValidationError as error:
+            first = error.errors()[0]
+            # Ninja's locations start with the source and the view's parameter.
+            raise convert_validation_error({**first, "loc": ("body", "", *first["loc"])}) from None
+
+
+class OptionsIn(RequestModel):
     """Options are screened by the table in `agents.mem0_options`.
 
     Clients forward options that Mem0 does not have either. Those are reported, unless going on without one could widen
@@ -98,6 +111,7 @@ class OptionsIn(BaseModel):
             raise Invalid("Each item must be a JSON object.")
         if len(sent) > limits.ITEMS:
             raise Invalid(f"The request is over the limit of {limits.ITEMS:,} options.", code="too_large")
+        _require_own_ids(request, sent)
         rows = mem0_options.get_rules(cls.operation)
         target = mem0_options.get_target(request.tenant)
         accepted = [field.alias or name for name, field in cls.model_fields.items()]
@@ -138,15 +152,13 @@ class ArgumentsIn(OptionsIn):
     def collect_options(cls, data: Any, request: AgentRequest) -> Any:
         return request.arguments
 
-    @classmethod
-    def from_request(cls, request: AgentRequest) -> Self:
-        """Validate the arguments of a call that ninja did not route, such as an action's or a signal's."""
-        try:
-            return cls.model_validate(request.arguments, context={"request": request})
-        except ValidationError as error:
-            first = error.errors()[0]
-            # Ninja's locations start with the source and the view's parameter.
-            raise convert_validation_error({**first, "loc": ("body", "", *first["loc"])}) from None
+
+def _require_own_ids(request: AgentRequest, sent: dict[str, Any]) -> None:
+    """Refuse a confined key that names another person, even where its profile would put its own in their place."""
+    if request.access.confinement:
+        for name, kind in (("user_id", "user_id"), ("entityId", "user_id"), ("app_id", "app_id")):
+            if isinstance(sent.get(name), str | int):
+                confinement.require_own_ids(request.access, **{kind: str(sent[name]).strip()})
 
 
 def _resembles(name: str, known: Iterable[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Takes an agent's call straight to its route, past the middleware that only the dashboard needs.
+"""Takes a program's call straight to its route, past the middleware that only the dashboard needs.
 
 Paths are matched as clients really send them, because they all break on a redirect.
 """
@@ -12,7 +12,8 @@ from django.urls.converters import StringConverter
 from django.utils.cache import add_never_cache_headers
 
 # All below these prefixes is the API's, whether or not a route is offered there.
-PREFIXES = r"(?:api/v1|agent/v1|v[123])/"
+PREFIXES = r"(?:api/v1|agent/v1|manage/v1|mcp|v[123])/"
+_PAGES = ("manage/v1/docs", "manage/v1/openapi.json")
 
 
 def is_api_path(path: str) -> bool:
@@ -23,7 +24,7 @@ class LenientResolver(URLResolver):
     """Forgives the extra slash that a host ending in one gives, and a missing slash at the end."""
 
     def resolve(self, path: str) -> ResolverMatch:
-        if is_api_path(path):
+        if is_api_path(path) and path not in _PAGES:
             path = f"{path.lstrip('/').removesuffix('/')}/"
         return super().resolve(path)
 

@@ -1,14 +1,11 @@
 """The API's paths, in the order in which they are tried, with a view for each method."""
 
-from functools import wraps
-from typing import Any, NoReturn
+from functools import partial
 
-from django.http import HttpRequest, JsonResponse
 from ninja import Router
 
 from memadmin.api.agent import actions, explain, messages, people, records, signal_intake
-from memadmin.api.auth import JsonView
-from memadmin.api.errors import ErrorOut
+from memadmin.api.mem0 import webhooks
 from memadmin.api.mem0.entities import delete_entity_v1, delete_entity_v2, list_entities, profile
 from memadmin.api.mem0.memory_add import add_v1, add_v3
 from memadmin.api.mem0.memory_delete import batch_delete, delete_all, delete_memory
@@ -17,33 +14,25 @@ from memadmin.api.mem0.memory_list import list_v1, list_v2, list_v3
 from memadmin.api.mem0.memory_search import search_v1, search_v2, search_v3
 from memadmin.api.mem0.memory_update import batch_update, feedback, update_memory
 from memadmin.api.mem0.project import get_project, ping, update_project
+from memadmin.api.openapi import add_route
 
 router = Router()
-
-
-def _route(path: str, name: str, tag: str, error: Any = ErrorOut, /, **views: JsonView) -> None:
-    """Add a view for each method. Its return type is what the OpenAPI page shows, and `NoReturn` leaves it out."""
-    for method, view in views.items():
-        schema = view.__annotations__["return"]
-        documented = schema is not NoReturn
-        responses = {200: schema if documented else None, frozenset({400, 401, 403}): error}
-        options: dict[str, Any] = {"url_name": name, "tags": [tag], "include_in_schema": documented}
-        router.add_api_operation(path, [method], _answer_as_json(view), response=responses, **options)
-
-
-def _answer_as_json(view: JsonView) -> JsonView:
-    """Send the view's value as it is. Ninja would validate it, and drop or demand fields that a caller may choose."""
-
-    @wraps(view)
-    def json_view(request: HttpRequest, **arguments: Any) -> JsonResponse:
-        return JsonResponse(view(request, **arguments), safe=False, json_dumps_params={"ensure_ascii": False})
-
-    return json_view
+_route = partial(add_route, router)
 
 
 _route("/v1/ping/", "ping", "Connect", GET=ping)
 _route(
     "/api/v1/orgs/organizations/{org}/projects/{project}/", "project", "Connect", GET=get_project, PATCH=update_project
+)
+_route(
+    "/api/v1/webhooks/projects/{project}/",
+    "webhooks",
+    "Webhooks",
+    GET=webhooks.list_webhooks,
+    POST=webhooks.create_webhook,
+)
+_route(
+    "/api/v1/webhooks/{webhook_id}/", "webhook", "Webhooks", PUT=webhooks.update_webhook, DELETE=webhooks.delete_webhook
 )
 _route("/v3/memories/add/", "add_v3", "Memories", POST=add_v3)
 _route("/v3/memories/search/", "search_v3", "Memories", POST=search_v3)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from django.db.models import OuterRef, Q, Subquery
-from django.utils import timezone
 
 from memadmin.agents.models import Key
 from memadmin.agents.usage import activity
@@ -15,10 +14,11 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.times import to_iso
 from memadmin.tenants import security_events
-from memadmin.tenants.models import Membership, Tenant
+from memadmin.tenants.models import Membership, ServiceToken, Tenant
 from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.tenants.team import members
+from memadmin.tenants.tokens.service_tokens import select_tokens
 from memadmin.trail.actions import READS, Action
 from memadmin.trail.chains import INSTALLATION
 from memadmin.trail.models import Chain, Event
@@ -29,18 +29,18 @@ _SEES = {Permission.READ: "memories", Permission.EXPORT: "exports", Permission.A
 
 @dataclass(frozen=True)
 class AccessReviewEntry:
-    kind: str  # "staff" or "key".
+    kind: str  # "staff", "token" or "key".
     who: str
     role: str
     tenant: Tenant | None
     sees: str
     two_step: bool | None = None
     signed_in: datetime | None = None
-    looked: datetime | None = None  # For a key, its last call of any kind.
+    looked: datetime | None = None  # For a token or a key, its last call of any kind.
 
 
 def review_access(access: Access, window: slice = slice(None)) -> list[AccessReviewEntry]:
-    """Return every role and live key in the tenants where `access` may audit, or this `window` of each."""
+    """Return every role, live token and live key in the tenants where `access` may audit, or this `window` of each."""
     memberships = list(members.list_memberships(access, Permission.AUDIT)[window])
     tenants = select_accessible_tenants(access, Permission.AUDIT)
     tenant_roles = [membership for membership in memberships if membership.tenant]
@@ -48,19 +48,22 @@ def review_access(access: Access, window: slice = slice(None)) -> list[AccessRev
     entries = []
     for membership in memberships:
         staff, role, tenant = membership.staff, membership.role, membership.tenant
-        sees = ", ".join(label for permission, label in _SEES.items() if permission in PERMISSIONS[role])
+        sees = _describe_reach(role)
         if tenant:
             looked = max((at for lineage, at in last_reads[staff.actor.ref] if tenant in lineage), default=None)
         else:
             looked = _find_last_read_anywhere(staff.actor.ref)
         two_step = bool(staff.encrypted_totp)
         entries.append(AccessReviewEntry("staff", staff.email, role, tenant, sees, two_step, staff.last_login, looked))
+    for token in select_tokens(access, Permission.AUDIT).filter(ServiceToken.match_live()).reverse()[window]:
+        place = (token.role, token.tenant, _describe_reach(token.role))
+        entries.append(AccessReviewEntry("token", token.actor.label, *place, looked=token.last_used_at))
     activity.flush()
-    unexpired = Q(expires_at=None) | Q(expires_at__gt=timezone.now())
-    keys = Key.objects.filter(unexpired, agent__tenant__in=tenants, revoked_at=None)
+    keys = Key.objects.filter(Key.match_live(), agent__tenant__in=tenants)
     for key in keys.select_related("agent__tenant__parent__parent").order_by("agent__tenant__path", "pk")[window]:
         name = f"{key.agent.name} ({key.prefix})"
-        entries.append(AccessReviewEntry("key", name, "agent", key.agent.tenant, "memories", looked=key.last_used_at))
+        sees = "one person's memories" if key.person else "memories"
+        entries.append(AccessReviewEntry("key", name, "agent", key.agent.tenant, sees, looked=key.last_used_at))
     security_events.record_event(access, Action.STAFF_REVIEWED, count=len(entries))
     return entries
 
@@ -74,6 +77,10 @@ def format_review_csv(entries: list[AccessReviewEntry]) -> Iterator[str]:
 
     yield spreadsheets.BOM
     yield from spreadsheets.write_csv(COLUMNS, map(cells, entries))
+
+
+def _describe_reach(role: str) -> str:
+    return ", ".join(label for permission, label in _SEES.items() if permission in PERMISSIONS[role])
 
 
 def _find_last_read_anywhere(actor: str) -> datetime | None:

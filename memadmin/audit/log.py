@@ -28,7 +28,7 @@ from memadmin.memories.stores import ListingGap, Stores
 from memadmin.memories.write.trash import list_trashed
 from memadmin.people import directory
 from memadmin.people.models import Person, Suppression, person_digests
-from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.models import ServiceToken, Staff, Tenant
 from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
 from memadmin.trail.actions import Action
 from memadmin.trail.chains import INSTALLATION
@@ -36,7 +36,7 @@ from memadmin.trail.mentions import match_mentions
 from memadmin.trail.models import Chain, Event
 
 PEOPLE_IN_A_ROW = 2
-MOST_ACTORS = 50  # Of staff, and of keys.
+MOST_ACTORS = 50  # Of staff, of keys, and of tokens.
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
@@ -267,7 +267,8 @@ def get_actor_names(refs: Iterable[str]) -> dict[str, str]:
     unique_refs = set(refs)
     staff = Staff.objects.filter(pk__in=[ref.removeprefix("staff:") for ref in unique_refs if ref.startswith("staff:")])
     keys = Key.objects.filter(pk__in=[ref.removeprefix("key:") for ref in unique_refs if ref.startswith("key:")])
-    known = _BUILT_IN | _map_names(staff, keys.select_related("agent"))
+    tokens = ServiceToken.objects.filter(pk__in=[ref.removeprefix("token:") for ref in unique_refs if "token:" in ref])
+    known = _BUILT_IN | _map_names(staff, keys.select_related("agent"), tokens)
     return {ref: known.get(ref, ref) for ref in unique_refs}
 
 
@@ -284,11 +285,14 @@ def _find_actors(events: QuerySet[Event], chosen: str, limit: int | None) -> tup
 
     staff = Staff.objects.filter(acted("staff:")).order_by("pk")[:limit]
     keys = Key.objects.filter(acted("key:")).select_related("agent").order_by("pk")[:limit]
-    found = _map_names(staff, keys)
+    tokens = ServiceToken.objects.filter(acted("token:")).order_by("pk")[:limit]
+    found = _map_names(staff, keys, tokens)
     others = [ref for ref in {*_BUILT_IN, chosen} - set(found) if ref and ref.isprintable() and first_by(ref)]
-    return found | get_actor_names(others), limit not in (len(staff), len(keys))
+    return found | get_actor_names(others), limit not in (len(staff), len(keys), len(tokens))
 
 
-def _map_names(staff: QuerySet[Staff], keys: QuerySet[Key]) -> dict[str, str]:
-    names = {member.actor.ref: member.email for member in staff}
+def _map_names(staff: QuerySet[Staff], keys: QuerySet[Key], tokens: QuerySet[ServiceToken]) -> dict[str, str]:
+    names = {
+        actor.ref: actor.label for actor in [*(member.actor for member in staff), *(token.actor for token in tokens)]
+    }
     return names | {key.ref: f"{key.agent.label} ({key.prefix})" for key in keys}

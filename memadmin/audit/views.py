@@ -24,6 +24,7 @@ from memadmin.core.web.responses import is_htmx_target, stream_download
 from memadmin.memories.views.empty_states import pick_remedies, suggest_all_tenants, suggest_remedies
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.search import paginate_tenants
+from memadmin.trail.sources import find_sources
 
 
 @require_safe
@@ -32,7 +33,8 @@ def audit(request: StaffRequest) -> HttpResponse:
     context: dict[str, Any] = {}
     address = request.GET.get("open")
     if address:
-        context["opened"] = log.get_entry(request.access, address)
+        context["opened"] = opened = log.get_entry(request.access, address)
+        context["source"] = find_sources([opened.event]).get(opened.event.pk)
         if is_htmx_target(request, "detail"):
             return render(request, "audit/event.html", context)
     context["form"] = form = AuditFilters(request)
@@ -99,9 +101,9 @@ def access_review(request: StaffRequest) -> HttpResponseBase:
     if request.method == "POST":
         lines = format_review_csv(review_access(request.access))
         return stream_download("access-review.csv", "text/csv; charset=utf-8", lines)
-    start = get_number_cursor(request) or 0  # The two tables turn their pages together.
+    start = get_number_cursor(request) or 0  # The tables turn their pages together.
     entries = review_access(request.access, slice(start, start + PAGE_SIZE + 1))
-    tables = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "key")}
+    tables = {kind: [entry for entry in entries if entry.kind == kind] for kind in ("staff", "token", "key")}
     has_next = any(len(rows) > PAGE_SIZE for rows in tables.values())
     context: dict[str, Any] = {kind: rows[:PAGE_SIZE] for kind, rows in tables.items()}
     context["pager"] = build_pager(request, str(start + PAGE_SIZE) if has_next else "")

@@ -21,6 +21,9 @@ class Permission(StrEnum):
     AUDIT = auto()
     REQUEST = auto()
     PRIVACY = auto()
+    DEVELOP = auto()
+    SUBSCRIBE = auto()
+    MONITOR = auto()
     MANAGE = auto()
 
 
@@ -35,18 +38,26 @@ _DESCRIPTIONS = {
     Permission.AUDIT: "read the audit log",
     Permission.REQUEST: "raise privacy requests",
     Permission.PRIVACY: "work on privacy requests, erasure, holds or retention",
-    Permission.MANAGE: "manage tenants, staff or keys",
+    Permission.DEVELOP: "manage agents or keys",
+    Permission.SUBSCRIBE: "manage webhooks",
+    Permission.MONITOR: "see alerts",
+    Permission.MANAGE: "manage tenants, staff or settings",
 }
 
 
 @dataclass(frozen=True)
 class Actor:
-    ref: str  # For the audit log: "staff:3", "key:12", "command" or "system".
+    ref: str  # For the audit log: "staff:3", "token:5", "key:12", "command" or "system".
     label: str  # For people: an email address, or an agent's name.
 
     @property
     def is_agent(self) -> bool:
         return self.ref.startswith("key:")
+
+    @property
+    def number(self) -> int:
+        """The primary key of a member of staff, a token or a key."""
+        return int(self.ref.partition(":")[2])
 
 
 @dataclass(frozen=True)
@@ -61,12 +72,22 @@ class Grant:
         return Grant(path, self.permissions, self.narrowed_by + len(path) - len(self.path))
 
 
+@dataclass(frozen=True, repr=False)
+class Confinement:
+    """Keeps a key to one person. It may also read, but not change, what its agent remembers about nobody."""
+
+    user_id: str
+    app_id: str | None
+    agent_id: str
+
+
 @dataclass(frozen=True)
 class Access:
     actor: Actor
     grants: tuple[Grant, ...]
     authorised_earlier: bool = field(default=False, kw_only=True)  # See `on_behalf_of`.
     previews_key: bool = field(default=False, kw_only=True)  # See `as_preview`.
+    confinement: Confinement | None = field(default=None, kw_only=True)
     # When a key's call began. The id of an app that was deleted after that still means the deleted app.
     since: datetime | None = field(default=None, kw_only=True, compare=False)
 

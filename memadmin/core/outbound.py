@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache
 from http.cookiejar import DefaultCookiePolicy
+from itertools import islice
 from typing import Any
 
 import httpx
@@ -201,6 +202,21 @@ class ExternalService:
     @property
     def _limiter(self) -> _CallLimiter:
         return _limiters.setdefault(self, _CallLimiter())
+
+
+def post_once(url: str, content: bytes, headers: Mapping[str, str], *, seconds: float) -> int:
+    """Post to a receiver that a tenant named, and return its status. It takes no slot from the other services."""
+    client = _get_client(private=is_allowed_private_host(url))
+    timeout = httpx.Timeout(seconds, connect=CONNECT_SECONDS)
+    try:
+        with client.stream("POST", url, content=content, headers=headers, timeout=timeout) as response:
+            with suppress(httpx.HTTPError):  # A short answer is read to its end, which keeps the connection for reuse.
+                list(islice(response.iter_raw(), 2))
+            return response.status_code
+    except httpx.TimeoutException:
+        raise Unavailable(f"It did not answer within {seconds:g} seconds.", code="timeout") from None
+    except httpx.HTTPError:
+        raise Unavailable("It cannot be reached. Check its URL and its certificate.", code="unreachable") from None
 
 
 @cache

@@ -17,14 +17,27 @@ _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 def clean_url(value: str, field: str = "url") -> str:
     """Return a service's base URL, with no slash at its end."""
+    url = _parse_url(value)
+    if not url or url.query or len(value) > 500:
+        raise Invalid(f"Write `{field}` like https://host or http://host:8888, with no password or query.", field=field)
+    return str(url).rstrip("/?#")
+
+
+def clean_receiver_url(value: str, field: str = "url") -> str:
+    """Return the URL that webhooks go to, with its path and its query as they are. Its host is not looked up."""
+    url = _parse_url(value)
+    if not url or len(value) > 2000:
+        raise Invalid(f"Write `{field}` like https://host/path, with no password.", field=field)
+    return str(url)
+
+
+def _parse_url(value: str) -> httpx.URL | None:
     try:
         url = httpx.URL(value.strip())
         is_valid = url.scheme in ("http", "https") and url.host.encode("idna") and 0 <= (url.port or 0) < 2**16
     except (httpx.InvalidURL, UnicodeError):
-        is_valid = False
-    if not is_valid or "%" in url.host or url.userinfo or url.query or url.fragment or len(value) > 500:
-        raise Invalid(f"Write `{field}` like https://host or http://host:8888, with no password or query.", field=field)
-    return str(url).rstrip("/?#")
+        return None
+    return url if is_valid and not ("%" in url.host or url.userinfo or url.fragment) else None
 
 
 def is_allowed_private_host(url: str) -> bool:

@@ -63,6 +63,15 @@ def _get_hmac(secret: str) -> hmac.HMAC:
     return hmac.new(secret.encode(), digestmod="sha256")
 
 
+def make_token(kind: str) -> str:
+    """Return a new key or service token. It starts with its kind, and then with a part that may be shown."""
+    return f"{kind}_{secrets.token_hex(5)}_{secrets.token_hex(24)}"
+
+
+def get_token_prefix(token: str) -> str:
+    return "_".join(token.strip().split("_")[:2])
+
+
 def hash_token(token: str) -> str:
     """Return what is stored in place of a random token. Tokens are too long to guess, so a plain hash is enough."""
     return hashlib.sha256(token.encode()).hexdigest()

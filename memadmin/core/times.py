@@ -10,6 +10,7 @@ from memadmin.core.errors import Invalid
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
+MICROSECOND = timedelta(microseconds=1)
 # As seconds this is the year 5138, and as milliseconds 1973, so the two never meet in real data.
 _MILLISECONDS_FROM = 1e11
 _LONGEST_SPELLING = 128
@@ -38,6 +39,10 @@ def clean_milliseconds(value: object, field: str) -> datetime:
 
 def to_iso(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def format_or_never(moment: datetime | None) -> str:
+    return to_iso(moment.replace(microsecond=0)) if moment else "never"
 
 
 def to_milliseconds(moment: datetime) -> int:

@@ -57,6 +57,7 @@ def build_state_filter(*, latest_only: bool, include_merged: bool) -> Filter:
 
 def expand_filter(stores: Stores, where: Filter) -> Filter:
     """Return an agent's filter with people kept apart and their aliases added."""
+    stores.hidden.require_askable(where)
     return aliases.add_aliases_to_filter(stores.scopes, scopes.keep_people_apart(where))
 
 
@@ -194,9 +195,10 @@ def delete(access: Access, memories: list[Memory]) -> trash.DeleteCounts:
 def delete_entity(access: Access, where: Filter, *, wide: bool) -> trash.DeleteCounts:
     """Move to the trash all that the list of entities counts for one. For an agent, that is people's memories too."""
     access.require(Permission.DELETE)
+    stores = Stores(access)
+    stores.hidden.require_askable(where)
     if wide:
         access.require(Permission.WIPE)
-    stores = Stores(access)
     where = all_of(aliases.add_aliases_to_filter(stores.scopes, where), _NOT_A_RECORD)
     return trash.trash_matching(stores, where)
 
@@ -206,6 +208,7 @@ def delete_all(access: Access, ids: Filter, *narrowing: Filter) -> trash.DeleteC
     access.require(Permission.DELETE)
     stores = Stores(access)
     requested = all_of(ids, *narrowing)
+    stores.hidden.require_askable(requested)
     # At Mem0, all four wildcards together mean everything, even what lacks some of the ids.
     if set(scopes.list_owner_conditions(ids)) == set(map(present, scopes.OWNER_FIELDS)):
         where = all_of(_NOT_A_RECORD, *(aliases.add_aliases_to_filter(stores.scopes, part) for part in narrowing))

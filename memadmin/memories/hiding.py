@@ -1,7 +1,7 @@
 """Hides what an erasure has yet to remove, from the moment that it is ordered."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, reduce
@@ -55,7 +55,7 @@ class HiddenData:
         return bool(self._people or self._closing)
 
     def reload(self) -> "HiddenData":
-        return HiddenData(self._tenants)
+        return type(self)(self._tenants)
 
     def includes(self, memory: Memory) -> bool:
         if any(tenant.scope.contains(memory.project_id, memory.app_id) for tenant in self._closing):
@@ -95,6 +95,16 @@ class HiddenData:
             return people
         arrived = _select_new_arrivals().filter(person=OuterRef("digest"))
         return people.exclude(Q(~Exists(arrived), digest__in=list(self._people)) | self._match_closing())
+
+    def narrow_to_changeable(self, where: Filter) -> Filter:
+        """Return a delete's filter without what the actor may only read. Only a confined key has any such memory."""
+        return where
+
+    def require_changeable(self, memories: Iterable[Memory]) -> None:
+        """Refuse memories that the actor may only read."""
+
+    def require_askable(self, where: Filter) -> None:
+        """Refuse a filter that names someone whom the actor may not ask about."""
 
     def narrow_traces(self, traces: QuerySet[Trace]) -> QuerySet[Trace]:
         """Leave out the traces of a hidden person's runs, and those in which they asked, were named or were served."""

@@ -100,6 +100,7 @@ def remember(access: Access, record: Memory) -> Memory:
     [outcome] = commit(stores, Act(Action.MEMORY_ADDED), [Add(record)])
     if outcome.status in (Status.DONE, Status.WITHHELD):
         return outcome.memory
+    stores.hidden.require_changeable([outcome.memory])
     if stores.hidden.includes(outcome.memory):  # Its replacement would be served to nobody, and then erased with it.
         raise Conflict("This `id` belongs to a record that is being erased. Use another.", code="erased", field="id")
     act = Act(Action.MEMORY_UPDATED)
@@ -242,6 +243,7 @@ def _build_namespace_filters(location: RecordNamespace) -> tuple[Filter, Filter]
 
 
 def _build_served_filter(stores: Stores, where: Filter) -> Filter:
+    stores.hidden.require_askable(where)
     expanded = aliases.add_aliases_to_filter(stores.scopes, scopes.keep_people_apart(where))
     # Every record has a time. Saying so lets the database use the index that has only records.
     return all_of(expanded, present(Field.OBSERVED_AT), Not(filters.build_expired_filter()))

@@ -24,6 +24,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Invalid, NotFound, Unavailable
+from memadmin.memories.confinement import ConfinedData
 from memadmin.memories.hiding import HiddenData
 from memadmin.memories.masking.policy import MaskingPolicy, mask_memory
 from memadmin.memories.models import HandleRedirect, PendingChange
@@ -70,7 +71,7 @@ class Stores(AccessibleTenants):
         """
         super().__init__(access, permission)
         self.brief = brief
-        self.hidden = HiddenData(self)
+        self.hidden = ConfinedData(self) if access.confinement else HiddenData(self)
         self._faults: dict[int, str] = {}
 
     @cached_property
@@ -195,6 +196,8 @@ class Stores(AccessibleTenants):
             if not self.covers(memory.project_id, memory.app_id):
                 raise NotFound(NO_SUCH_MEMORY)
             self.access.require(permission, self.get_tenant_of(memory).parts)
+            if permission is not Permission.READ:
+                self.hidden.require_changeable([memory])
 
     def get_many(self, handles: Iterable[str]) -> list[Memory]:
         """Return the accessible memories with these handles, each once. A handle that has moved is followed."""

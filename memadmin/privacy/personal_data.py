@@ -16,6 +16,7 @@ def _export_request(row: PrivacyRequest) -> dict[str, Any]:
     if not anonymization.is_of_one_person(row):
         return {}
     details = {"reference": row.reference, "kind": row.kind, "law": row.law, "note": row.note if row.chosen else None}
+    details["outside_reference"] = row.outside_reference or None
     return details | {"received_on": str(row.received_on), "due_on": str(row.due_on), "state": row.state}
 
 

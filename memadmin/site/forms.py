@@ -70,7 +70,7 @@ class AgentForm(forms.Form):
 
     def __init__(self, access: Access, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        set_tenant_choices(self, access, Permission.MANAGE)
+        set_tenant_choices(self, access, Permission.DEVELOP)
 
 
 def _choose_slug(siblings: list[Tenant], name: str, field: str) -> str:

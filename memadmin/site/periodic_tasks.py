@@ -13,6 +13,7 @@ from memadmin.agents.extraction import sources
 from memadmin.audit.verification import verify_due_chains
 from memadmin.core.db.vacuum import empty_write_ahead_log
 from memadmin.core.jobs import resume_stalled_jobs
+from memadmin.core.outbox import deliver_due
 from memadmin.insights.corrections import copies, upgrade
 from memadmin.insights.overview.rollups import FigureCounter
 from memadmin.insights.review import scans
@@ -26,8 +27,12 @@ from memadmin.memories.transfer.uploads import delete_abandoned_uploads
 from memadmin.memories.write import expiry, supersessions
 from memadmin.memories.write.bulk import drop_old_drafts
 from memadmin.memories.write.trash import purge_due
+from memadmin.notifications.alerts import evaluation, mails
+from memadmin.notifications.webhooks import events
+from memadmin.notifications.webhooks.sending import prune_deliveries
 from memadmin.privacy.access.exports import delete_expired
 from memadmin.privacy.erasure.jobs import start_due_rounds
+from memadmin.privacy.requests import automation
 from memadmin.privacy.requests.intake import send_reminders
 from memadmin.privacy.retention.runs import start_due_runs
 from memadmin.site.backup.restores import drop_unfinished_restore
@@ -35,6 +40,7 @@ from memadmin.site.tenant_admin import deletion
 from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants.signin.throttle import prune_attempts
 from memadmin.tenants.team.invitations import prune_invitations
+from memadmin.trail.sources import prune_sources
 
 TICK_SECONDS = 5
 _TICK = timedelta(seconds=TICK_SECONDS)
@@ -94,5 +100,12 @@ PERIODIC_TASKS = {
     "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_attempts": PeriodicTask(prune_attempts, timedelta(hours=1)),
     "prune_invitations": PeriodicTask(prune_invitations, timedelta(days=1)),
+    "advance_requests": PeriodicTask(automation.advance_due, timedelta(seconds=2), in_parts=True),
+    "evaluate_alerts": PeriodicTask(evaluation.evaluate_alerts, timedelta(seconds=20)),
+    "mail_alerts": PeriodicTask(mails.send_due_mails, timedelta(seconds=10)),
+    "prune_alerts": PeriodicTask(evaluation.prune_alerts, timedelta(days=1)),
+    "make_deliveries": PeriodicTask(partial(deliver_due, events.CONSUMER), timedelta(seconds=1), in_parts=True),
+    "prune_deliveries": PeriodicTask(prune_deliveries, timedelta(minutes=10)),
+    "prune_sources": PeriodicTask(prune_sources, timedelta(hours=1)),
     "run_queued_tasks": PeriodicTask(run_queued_tasks, _TICK),
 }

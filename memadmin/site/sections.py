@@ -29,6 +29,7 @@ SETTINGS_TABS = (
     SectionTab("site:search_settings", "Search", Permission.MANAGE, for_operators=True),
     SectionTab("brands:brand", "Brand", Permission.MANAGE),
     SectionTab("team:staff", "Staff", Permission.MANAGE),
+    SectionTab("tokens:tokens", "Service tokens", Permission.MANAGE),
     SectionTab("masking:masking", "Masking", Permission.MANAGE),
     SectionTab("review:review_rules", "Review", Permission.MANAGE),
     SectionTab("explain:trace_policy", "Traces", Permission.MANAGE),
@@ -54,7 +55,9 @@ SECTIONS = (
     SidebarSection("memories:trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
     SidebarSection("privacy:privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
     SidebarSection("audit:audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
-    SidebarSection("agents:agents", "Agents", "bot", Permission.MANAGE, ("/agents/", "/connect/", "/projects/")),
+    SidebarSection("agents:agents", "Agents", "bot", Permission.DEVELOP, ("/agents/", "/connect/", "/projects/")),
+    SidebarSection("alerts:alerts", "Alerts", "bell", Permission.MONITOR, ("/alerts/",)),
+    SidebarSection("webhooks:webhooks", "Webhooks", "webhook", Permission.SUBSCRIBE, ("/webhooks/",)),
     SidebarSection("tenant_admin:tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
     SidebarSection("site:backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
 )

@@ -78,7 +78,7 @@ def new_project(request: StaffRequest) -> HttpResponse:
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 @shown_once(KEY, onward="agents:agents")
 def connect_agent(request: StaffRequest) -> HttpResponse:
     if _lacks_project(request.access):
@@ -97,7 +97,7 @@ def connect_agent(request: StaffRequest) -> HttpResponse:
 
 
 @require_safe
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def first_memory(request: StaffRequest, key_id: int) -> HttpResponse:
     """Answer the poll beside the snippet. A 204 leaves the page as it is."""
     handle = staff_reads.find_first_written(request.access, actor=f"key:{key_id}")

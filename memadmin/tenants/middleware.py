@@ -1,9 +1,11 @@
 """Denies by default: a view runs only if it says who may open it. Builds each request's `Access`."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -19,7 +21,8 @@ from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended
 from memadmin.tenants.security_events import record_refusal
-from memadmin.tenants.signin import totp
+from memadmin.tenants.signin import throttle, totp
+from memadmin.trail import sources
 
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -50,6 +53,22 @@ def requires_permission(permission: Permission) -> Callable[[View], View]:
 def _set_rule(view: View, rule: str) -> View:
     vars(view)["access_rule"] = rule
     return view
+
+
+def source_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        with note_source(request):
+            return get_response(request)
+
+    return middleware
+
+
+def note_source(request: HttpRequest) -> AbstractContextManager[None]:
+    """Keep the request's id and address beside the audit events of a block."""
+    try:
+        return sources.coming_from(throttle.get_client_address(request))
+    except (ImproperlyConfigured, PermissionDenied):  # Sign-in reports a proxy that is set up wrongly.
+        return sources.coming_from("")
 
 
 class AccessMiddleware(MiddlewareMixin):

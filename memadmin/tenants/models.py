@@ -23,9 +23,10 @@ from memadmin.tenants.brands.models import BrandImage, validate_support_url
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import Attempts, SignInLink
 from memadmin.tenants.team.models import Invitation
+from memadmin.tenants.tokens.models import ServiceToken
 
 # The features' models, which are imported because Django looks for models only here.
-__all__ = ["Attempts", "BrandImage", "Invitation", "SignInLink"]
+__all__ = ["Attempts", "BrandImage", "Invitation", "ServiceToken", "SignInLink"]
 
 LEVELS = ("org", "project", "app")
 _BRAND_DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6"}
@@ -109,6 +110,7 @@ class Tenant(models.Model):
     may_have_extractor = True
     may_have_erasures = True
     may_have_inactive_apps = True
+    has_webhooks: bool | None = None  # Of an org, at any level. None until a key's lookup has found out.
 
     class Meta:
         ordering = ["path"]

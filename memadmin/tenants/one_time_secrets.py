@@ -32,6 +32,10 @@ KEY = SecretNotice(
     "The key is shown only once",
     "If you did not copy it, open the agent under Agents, and rotate the key on its Keys tab.",
 )
+TOKEN = SecretNotice("The token is shown only once", "If you did not copy it, revoke it and issue another.")
+WEBHOOK_SECRET = SecretNotice(
+    "The signing secret is shown only once", "If you did not copy it, open the webhook and rotate its secret."
+)
 INVITATION = SecretNotice(
     "The invitation link is shown only once",
     "If you did not copy it, make a new one from the list of invitations under Settings › Staff.",

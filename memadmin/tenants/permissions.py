@@ -11,12 +11,12 @@ from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Scope
 from memadmin.backends.querysets import WholeProjects, is_in_scopes
-from memadmin.core.access import Access, Grant, Permission, TenantPath
+from memadmin.core.access import ANONYMOUS, COMMAND, Access, Grant, Permission, TenantPath
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import LockPath
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.tenants import suspension
-from memadmin.tenants.models import APP_DEPTH, Connection, Staff, Tenant, get_parts, match_levels
+from memadmin.tenants.models import APP_DEPTH, Connection, ServiceToken, Staff, Tenant, get_parts, match_levels
 from memadmin.tenants.projects import AllProjects, select_projects
 from memadmin.tenants.roles import PERMISSIONS
 from memadmin.trail.chains import INSTALLATION
@@ -40,7 +40,7 @@ class TenantAccess(Access):
 
     @classmethod
     def from_access(cls, access: Access, tenant: Tenant, *, since: datetime) -> "TenantAccess":
-        return cls(access.actor, access.grants, tenant, since=since)
+        return cls(access.actor, access.grants, tenant, since=since, confinement=access.confinement)
 
 
 def get_access(staff: Staff) -> Access:
@@ -48,6 +48,32 @@ def get_access(staff: Staff) -> Access:
     memberships = [role for role in memberships if not (role.tenant and role.tenant.is_inactive)]
     grants = (Grant(get_parts(role.tenant), PERMISSIONS[role.role]) for role in memberships)
     return Access(staff.actor, tuple(grants))
+
+
+def get_token_access(token: ServiceToken) -> Access:
+    """Return what a token may do now: what its role allows, as far as its maker still may."""
+    path = get_parts(token.tenant)
+    maker = get_access(token.maker) if token.maker else COMMAND
+    permissions = frozenset(permission for permission in PERMISSIONS[token.role] if maker.allows(permission, path))
+    works = token.live and permissions and not (token.tenant and token.tenant.is_inactive)
+    return Access(token.actor, (Grant(path, permissions),) if works else ())
+
+
+def find_current_access(ref: str) -> Access:
+    """Return what the member of staff or the token with this name in the audit log may do now."""
+    kind, _, pk = ref.partition(":")
+    if kind == "token":
+        token = ServiceToken.objects.filter(pk=pk).first()
+        return get_token_access(token) if token else ANONYMOUS
+    staff = Staff.objects.filter(pk=pk).first() if kind == "staff" else None
+    return get_access(staff) if staff else ANONYMOUS
+
+
+def get_answerable_ref(ref: str) -> str:
+    """Return who answers for an actor's acts: for a token that a member of staff made, that is its maker."""
+    kind, _, pk = ref.partition(":")
+    token = ServiceToken.objects.filter(pk=pk).first() if kind == "token" else None
+    return token.maker.actor.ref if token and token.maker else ref
 
 
 def require_unsuspended(access: Access) -> None:
@@ -60,6 +86,11 @@ def require_unsuspended(access: Access) -> None:
 def get_acting_staff(access: Access) -> Staff | None:
     kind, _, pk = access.actor.ref.partition(":")
     return Staff.objects.get(pk=pk) if kind == "staff" else None
+
+
+def get_acting_token(access: Access) -> ServiceToken | None:
+    kind, _, pk = access.actor.ref.partition(":")
+    return ServiceToken.objects.get(pk=pk) if kind == "token" else None
 
 
 def select_accessible_tenants(

@@ -18,6 +18,7 @@ from memadmin.trail.actions import Action
 from memadmin.trail.format import CODE, GENESIS
 from memadmin.trail.mentions import find_first_hidden
 from memadmin.trail.models import Chain, Event
+from memadmin.trail.sources import store_sources
 
 INSTALLATION = "installation"
 
@@ -80,6 +81,7 @@ def _append_now(drafts: list[Event]) -> None:
         tip.length = event.seq
         tip.head = event.hash
     insert_later(drafts)
+    store_sources(drafts)
     for tip in tips.values():
         send_later(Statement(_MOVE_HEAD_SQL, (tip.length, tip.head, tip.name)))
 

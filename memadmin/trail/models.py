@@ -59,3 +59,13 @@ class Event(models.Model):
             "details": self.details,
             "prev": self.prev,
         }
+
+
+class EventSource(models.Model):
+    """The request in which staff or a token caused an event. An address is personal data, so it expires."""
+
+    chain = models.CharField(max_length=40)
+    seq = models.PositiveBigIntegerField()
+    at = models.DateTimeField(db_index=True)  # The event's, by which the row is also found.
+    request_id = models.CharField(max_length=36)
+    address = models.CharField(max_length=64, blank=True)

@@ -14,6 +14,7 @@ TYPED = {
     "auto_save": ("yes", True),
     "read_only": ("1", True),
     "allow_wipe": ("TRUE", True),
+    "allow_webhooks": ("true", True),
     "namespace_mode": ("shared", "shared"),
     "shared_namespace": ("team", "team"),
     "auto_capture": ("false", False),

@@ -6,14 +6,17 @@ from django.test import Client
 
 from memadmin.agents.keys.api_keys import issue_key
 from memadmin.core.access import COMMAND
+from memadmin.tenants.roles import Role
+from memadmin.tenants.tokens.service_tokens import issue_token
 from memadmin.trail.models import Event
 
 
 class Caller:
     """`Caller(app, allow_wipe=True)` holds a new key. Each call checks its status, and returns the JSON."""
 
-    def __init__(self, tenant, agent=None, **settings):
-        self.key = issue_key(COMMAND, tenant, agent=agent or "-".join(["bot", *settings]), settings=settings)
+    def __init__(self, tenant, agent=None, *, confined_to=None, **settings):
+        agent = agent or "-".join(["bot", *settings])
+        self.key = issue_key(COMMAND, tenant, agent=agent, settings=settings, user_id=confined_to)
         self.client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Token {self.key}"})
 
     def send(self, method, path, body=None):
@@ -54,6 +57,20 @@ class Caller:
     def everything(self):
         anyone = [{owner: "*"} for owner in ("user_id", "agent_id", "run_id", "app_id")]
         return self.listed({"OR": anyone}, show_expired=True)
+
+
+class Manager(Caller):
+    """`Manager("privacy", org)` holds a new service token. Its paths are below /manage/v1/."""
+
+    def __init__(self, role="operator", tenant=None, *, maker=COMMAND):
+        self.key = issue_token(maker, f"{role}-sync", role=Role(role), tenant=tenant)
+        self.client = Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {self.key}"})
+
+    def send(self, method, path, body=None):
+        return super().send(method, path if path.startswith(("/", "http")) else f"/manage/v1/{path}", body)
+
+    def patch(self, path, body, status=200):
+        return self.call("PATCH", path, body, status)
 
 
 def texts(memories):

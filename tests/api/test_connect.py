@@ -40,7 +40,6 @@ def test_a_missing_or_extra_slash_is_answered_without_a_redirect(api, path):
         ("POST", "/v1/exports/get/"),
         ("POST", "/v1/summary/"),
         ("GET", "/api/v1/orgs/organizations/acme/projects/bot/members/"),
-        ("POST", "/api/v1/webhooks/projects/bot/"),
         ("GET", "/v2/entities/user/alice/profile/"),
         ("GET", "/v2/profiles/settings/"),
         ("GET", "/v1/memories/user/alice/"),

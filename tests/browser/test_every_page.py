@@ -28,7 +28,7 @@ NOT_PAGES = {
     *("home", "healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
     *("tenant_options", "brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
-    *("retract", "reinstate", "lock", "unlock", "decide"),
+    *("rotate_secret", "retract", "reinstate", "lock", "unlock", "decide"),
     *("recount", "recount_overview", "dismiss_notices", "usage_csv", "suspend_tenant"),
     *("revert", "delete", "restore", "draft_batch", "undo_batch", "export", "unlink_alias"),
 }

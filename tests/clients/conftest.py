@@ -13,7 +13,9 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="package")
 def site(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("data"), MEMADMIN_EMBEDDING_MODEL="")
+    return Installation(
+        tmp_path_factory.mktemp("data"), MEMADMIN_EMBEDDING_MODEL="", MEMADMIN_PRIVATE_HOSTS="127.0.0.1"
+    )
 
 
 @pytest.fixture(scope="package")

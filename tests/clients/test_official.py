@@ -9,6 +9,8 @@ import pytest
 from memadmin.memories.models import Feedback
 from tests.clients.official import PYTHON_1, PYTHON_2, Raised, npm_client, python_client
 from tests.clients.spelling import SnakeCased
+from tests.fakes.receiver import FakeReceiver
+from tests.live import wait_for
 
 PYTHON = {"python-2": PYTHON_2, "python-1": PYTHON_1}
 
@@ -267,3 +269,25 @@ def test_another_tenants_memory_answers_as_a_missing_one(mem0, server, keys, ali
 def test_a_route_that_is_not_offered_says_so(mem0):
     with refused("MemoryNotFoundError", "does not offer"):
         mem0.get_memory_export(memory_export_id=str(uuid.uuid4()))
+
+
+def test_webhooks_are_managed_and_delivered(driver, edition, site, server, keys, alice, bot):
+    driver.connect(
+        server.url, site.run("key", "add", "acme/bot", "--agent", bot, "--set", "allow_webhooks=true").strip()
+    )
+    project = {"project_id": "bot"}
+    with FakeReceiver() as receiver:
+        made = driver.create_webhook(url=receiver.url, name="Log", event_types=["memory_add"], **project)
+        driver.update_webhook(webhook_id=made["webhook_id"], event_types=["memory_add", "memory_delete"])
+        [listed] = driver.get_webhooks(**project)
+        assert (listed["name"], listed["event_types"], "secret" in listed) == (
+            "Log",
+            ["memory_add", "memory_delete"],
+            False,
+        )
+        [memory_id] = add(driver, "Keeps bees", user_id=alice)
+        wait_for(lambda: receiver.requests, "the delivery")
+        details = {"id": memory_id, "data": {"memory": "Keeps bees"}, "event": "ADD"}
+        assert receiver.verified(made["secret"])[0]["event_details"] == details
+    driver.delete_webhook(webhook_id=made["webhook_id"])
+    assert driver.get_webhooks(**project) == []

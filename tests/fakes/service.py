@@ -22,6 +22,7 @@ class Request:
     query: dict[str, str]
     body: Any
     headers: Message
+    content: bytes = b""
 
     def is_like(self, method, path):
         return method in (None, self.method) and bool(re.search(path, self.path))
@@ -133,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        request = Request(self.command, url.path, query, json.loads(sent or "null"), self.headers)
+        request = Request(self.command, url.path, query, json.loads(sent or "null"), self.headers, sent)
         if (reply := self.server.service.receive(request)) is None:
             return
         raw = isinstance(reply.body, bytes)

@@ -20,6 +20,8 @@ from memadmin.insights.review import queue, scans
 from memadmin.insights.undo import rollbacks
 from memadmin.memories.models import Trashed
 from memadmin.memories.write import trash
+from memadmin.notifications.webhooks import endpoints
+from memadmin.notifications.webhooks.models import Delivery, EventType
 from memadmin.people import aliases, legal_holds
 from memadmin.people.models import Person, person_digest
 from memadmin.privacy.erasure import jobs
@@ -29,7 +31,7 @@ from memadmin.privacy.retention import rules, runs
 from memadmin.site.tenant_admin import deletion
 from memadmin.tenants import tree
 from memadmin.tenants.permissions import get_access, get_tenant
-from tests.api.caller import Caller, texts
+from tests.api.caller import Caller, Manager, texts
 from tests.factories import StaffFactory, TenantFactory
 from tests.live import wait_for
 from tests.memories.helpers import stored
@@ -37,6 +39,7 @@ from tests.pages import url
 from tests.privacy.conftest import stored as every_table
 from tests.promises.model import LIVE, TRASHED, Ask, Fact, Id, Model, Words
 from tests.site.tenant_admin.steps import fresh, work_off
+from tests.worker import send_webhooks
 
 APPS = ("web", "kiosk")
 NEXT_DOOR = "next-door"  # An app that the model leaves out. Each of its memories has this word.
@@ -76,9 +79,9 @@ def finish(job):
 class Promises(RuleBasedStateMachine):
     """Acts in the `APPS` of a new project. A worker may be running beside it, and other tenants may be busy."""
 
-    def __init__(self, project, fake=None):
+    def __init__(self, project, fake=None, receiver=None):
         super().__init__()
-        self.project, self.fake = project, fake
+        self.project, self.fake, self.receiver = project, fake, receiver
         self.model, self.checked_gone, self.keys = Model(), set(), {}
         self.in_project = COMMAND.within(project.parts)
         self.projects_key = self.make_caller(project)
@@ -99,7 +102,10 @@ class Promises(RuleBasedStateMachine):
         return f"{self.project.path}/{app}"
 
     def open_app(self, app):
-        self.keys[app] = self.make_caller(TenantFactory(path=self.path(app)))
+        self.keys[app] = self.make_caller(tenant := TenantFactory(path=self.path(app)))
+        if self.receiver:
+            url = f"{self.receiver.url}/{app}"
+            endpoints.create_endpoint(COMMAND, tenant, url=url, name="", event_types=EventType.values)
 
     def stored(self):
         return [memory for memory in stored(self.in_project) if memory.app_id != NEXT_DOOR]
@@ -392,6 +398,49 @@ class Promises(RuleBasedStateMachine):
         assert [mark for mark in self.model.kept - own if mark in export] == [], "An export holds another's words."
         assert all(fact.text in export for fact in self.model.facts_of(ids)), "An export lacks a memory."
         fulfilment.close_request(self.access, ask.pk)
+
+    # Other systems
+
+    @precondition(lambda self: self.receiver)
+    @rule(again=st.booleans())
+    def deliver_webhooks(self, again):
+        self.receiver.requests.clear()
+        if again:
+            Delivery.objects.update(state="pending", due_at=timezone.now())
+        send_webhooks()
+        assert [mark for mark in self.model.gone if mark in self.receiver.everything()] == [], (
+            "Destroyed text went out."
+        )
+        for app in APPS:
+            sent = "".join(request.content.decode() for request in self.receiver.sent(path=app))
+            foreign = self.model.marks_of({who for who in IDS if who.app != app})
+            assert [mark for mark in foreign if mark in sent] == [], "A webhook got another app's text."
+            assert not (sent and app in self.model.suspended), "A suspended app's events went out."
+
+    @precondition(lambda self: self.receiver)
+    @rule(who=anyone)
+    def erase_with_a_token(self, who):
+        if not self.model.facts_of(family := self.model.family(who)):
+            return
+        token = Manager("privacy", self.tenant(who.app))
+        body = {"kind": "erasure", "user_id": who.user_id, "reference": token.key[:14], "identity_verified": True}
+        raised = token.post("requests", body, 403 if who.app in self.model.suspended else 200)
+        if who.app in self.model.suspended:
+            return
+        assert raised["state"] == ("held" if self.model.is_held(who) else "running")
+        if raised["state"] == "held":
+            intake.deny_request(self.access, raised["id"], reason="legal_duty")
+        else:
+            assert jobs.run_to_receipt(PrivacyRequest.objects.get(pk=raised["id"]).erasure).verified
+            self.model.erase(family)
+
+    @rule(who=anyone)
+    def ask_with_a_confined_key(self, who):
+        if self.receiver and self.is_listed(who) and who.app not in self.model.suspended:
+            served = Caller(self.tenant(who.app), confined_to=who.user_id).listed(
+                {"OR": [{"user_id": who.user_id}, {"run_id": "*"}]}
+            )
+            assert served == sorted(fact.text for fact in self.model.facts_of(self.model.family(who), LIVE))
 
     # Time, and operators
 

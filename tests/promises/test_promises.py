@@ -21,7 +21,7 @@ from tests.promises.machine import Promises
 @pytest.mark.sweep
 @pytest.mark.parametrize(("backend", "share"), [("local", 6), ("platform", 30), ("mem0_server", 30)])
 def test_every_promise_holds_after_any_mix_of_acts(
-    request, backend, share, transactional_db, connect, monkeypatch, tmp_path
+    request, backend, share, transactional_db, connect, monkeypatch, tmp_path, receiver
 ):
     monkeypatch.setitem(vars(export_storage()), "location", str(tmp_path))
     fake = None if backend == "local" else request.getfixturevalue(backend)
@@ -35,7 +35,7 @@ def test_every_promise_holds_after_any_mix_of_acts(
         if fake:
             fake.rows.clear()
             connect(project, fake)
-        return Promises(project, fake)
+        return Promises(project, fake, receiver)
 
     size = settings(
         max_examples=settings().max_examples // share, stateful_step_count=30, suppress_health_check=list(HealthCheck)

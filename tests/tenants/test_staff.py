@@ -18,8 +18,9 @@ ANA = "ana@example.com"
     [
         ("viewer", "read"),
         ("support", "read write delete purge request"),
-        ("auditor", "audit"),
-        ("privacy", "read write delete purge request export audit privacy"),
+        ("developer", "read develop subscribe monitor"),
+        ("auditor", "audit monitor"),
+        ("privacy", "read write delete purge request export audit privacy monitor"),
         ("admin", " ".join(Permission)),
     ],
 )

@@ -72,7 +72,7 @@ def start_extraction(
     access = TenantAccess.from_access(get_key_access(key), tenant, since=started_at)
     template, turns = _check_turns(access, turns, fields)
     scope = {"project": tenant.project, "app_id": template.app_id or ""}
-    receipt = {**scope, "kind": Call.Kind.ADD, "count": 0, "started_at": started_at}
+    receipt = {**scope, "kind": Call.Kind.ADD, "actor": key.ref, "count": 0, "started_at": started_at}
     if not turns:  # All of it is withheld for review.
         return Call.objects.create(**receipt)
     with locked(tenant.get_app_lock_path(template.app_id)):

@@ -2,17 +2,20 @@
 
 from django import forms
 
+from memadmin.tenants.tokens.forms import ExpiryField
+
 
 class IssueKeyForm(forms.Form):
-    days = forms.TypedChoiceField(
-        label="Expires",
-        choices=[("", "Never"), (7, "In 7 days"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year")],
-        coerce=int,
-        empty_value=None,
-        required=False,
-    )
+    days = ExpiryField()
     rate_limit = forms.IntegerField(
         label="Calls a minute", min_value=1, required=False, help_text="Optional. It can only lower the tenant's limit."
+    )
+    user_id = forms.CharField(
+        label="Only for one person",
+        required=False,
+        empty_value=None,
+        help_text="Optional. Their user id. Use it where a model chooses the arguments, as with MCP.",
+        widget=forms.TextInput({"autocomplete": "off"}),
     )
 
 

@@ -13,6 +13,7 @@ _HINTS = {
     "may_have_connection": "tenants_connection WHERE project_id = tenants_tenant.id",
     "may_have_extractor": "agents_extractor WHERE project_id = tenants_tenant.id",
     "may_have_erasures": "people_marker WHERE project_id = tenants_tenant.id AND (erasing OR unserved)",
+    "has_webhooks": "notifications_endpoint WHERE org_id = tenants_tenant.id AND deleted_at IS NULL",
     "may_have_inactive_apps": """tenants_tenant app WHERE app.parent_id = own.id AND own.id = tenants_tenant.id
         AND coalesce(app.suspended_at, app.closed_at, app.deleted_at) IS NOT NULL""",
 }

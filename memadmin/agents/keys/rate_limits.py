@@ -81,7 +81,7 @@ def check_storage_quota(stores: Stores, act: Act, changes: list[Change]) -> list
         quota = tenant.policy("memory_quota")
         if not quota or _has_ample_room(tenant, quota, len(adds)):
             continue
-        room = max(0, quota - _count_stored(stores, tenant))
+        room = max(0, quota - count_stored(stores, tenant))
         if len(adds) > room and not _fits_in_room(stores, adds, room):
             raise OverQuota(
                 f"This would take the {tenant.level} past its quota of stored memories: {quota:,}. "
@@ -107,7 +107,7 @@ def _fits_in_room(stores: Stores, adds: list[Add], room: int) -> bool:
     return room >= 0
 
 
-def _count_stored(stores: Stores, tenant: Tenant) -> int:
+def count_stored(stores: Stores, tenant: Tenant) -> int:
     """Count the memories that a tenant's quota applies to. A project's are those in none of its apps."""
     project_stores = stores.narrow_to_project(tenant.project.pk)
     if tenant.app_id:

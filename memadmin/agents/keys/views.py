@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from memadmin.agents import overview
 from memadmin.agents.keys.api_keys import get_key, issue_key, revoke_key, rotate_key
 from memadmin.agents.keys.forms import IssueKeyForm, RotateKeyForm
+from memadmin.agents.keys.lookup import find_key
 from memadmin.agents.models import Agent
 from memadmin.agents.snippets import build_snippets
 from memadmin.core.access import Permission
@@ -18,7 +19,7 @@ from memadmin.tenants.one_time_secrets import KEY, render_secret, shown_once
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 @shown_once(KEY, onward="keys:agent_keys", with_pk=True)
 def keys(request: StaffRequest, pk: int) -> HttpResponse:
     summary = overview.get_summary(request.access, pk)
@@ -34,7 +35,7 @@ def keys(request: StaffRequest, pk: int) -> HttpResponse:
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 @shown_once(KEY, onward="agents:agents")
 def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
     key = get_key(request.access, prefix)
@@ -46,7 +47,7 @@ def rotate(request: StaffRequest, prefix: str) -> HttpResponse:
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
     key = get_key(request.access, prefix)
     if request.method != "POST":
@@ -56,5 +57,8 @@ def revoke(request: StaffRequest, prefix: str) -> HttpResponse:
 
 
 def _render_new_key(request: StaffRequest, agent: Agent, token: str) -> HttpResponse:
-    snippets = build_snippets(agent, hosts.get_api_url(request, agent.tenant), token)
+    key = find_key(token)
+    snippets = build_snippets(
+        agent, hosts.get_api_url(request, agent.tenant), token, user_id=key.user_id if key else ""
+    )
     return render_secret(request, "agents/issued.html", {"agent": agent, "token": token, "snippets": snippets})

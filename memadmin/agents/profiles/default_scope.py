@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from memadmin.agents.models import Agent
+from memadmin.agents.models import Agent, Key
 from memadmin.backends.filters import Field, Filter, Not, all_of, any_of, equals, present
 from memadmin.core.errors import Forbidden, Invalid
 
@@ -19,6 +19,14 @@ class Sender:
     agent_id: str | None = None
     room_id: str | None = None
     typed_arguments: bool = False  # The call's arguments are the sender's own text, so they cannot leave the scope.
+
+
+def confine_profile(key: Key) -> None:
+    """Make a confined key's person the default of its calls. The change to the profile is never saved."""
+    if key.person:
+        key.agent.user_id = key.user_id
+        if key.agent.scope_mode == Agent.ScopeMode.AGENT:
+            key.agent.scope_mode = Agent.ScopeMode.BOTH
 
 
 def get_agent_id(agent: Agent, sender: Sender) -> str:

@@ -52,6 +52,9 @@ class ProfileForm(forms.Form):
 
     read_only = _flag("Read only", "Its keys cannot add, change or delete.")
     allow_wipe = _flag("Allow wiping", "Its keys may delete by wildcard. A Mem0 client's reset() then deletes it all.")
+    allow_webhooks = _flag(
+        "Allow webhooks", "Its keys may have every change sent to a URL, through Mem0's webhook routes."
+    )
 
     # Each with its title, and what ElizaOS's plugin makes of it.
     GROUPS = (

@@ -59,7 +59,7 @@ def try_message(access: Access, agent: Agent, message: IncomingMessage) -> Playg
 
 
 def try_signal(access: Access, agent: Agent, sent: object) -> PlaygroundResult:
-    access.require(Permission.MANAGE, agent.tenant.parts)
+    access.require(Permission.DEVELOP, agent.tenant.parts)
     access = _narrow_to_agent(access, agent)
     signal = signal_capture.parse_signal(sent)
     row = signal_capture.build_record_row(agent, signal)

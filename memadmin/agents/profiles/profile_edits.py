@@ -53,7 +53,7 @@ _CLEANERS: dict[str, Callable[[Any, str], object]] = {
 
 def save_profile(access: Access, tenant: Tenant, name: str, settings: Mapping[str, object]) -> Agent:
     """Create an agent, or change the given settings of the one with this name."""
-    access.require(Permission.MANAGE, tenant.parts)
+    access.require(Permission.DEVELOP, tenant.parts)
     require_project_or_app(tenant)
     name = clean_id(name, "agent")
     with locked(tenant.lock_path):

@@ -17,7 +17,7 @@ from memadmin.tenants.middleware import StaffRequest, requires_permission
 
 
 @form_view
-@requires_permission(Permission.MANAGE)
+@requires_permission(Permission.DEVELOP)
 def profile(request: StaffRequest, pk: int) -> HttpResponse:
     agent = overview.get_agent(request.access, pk)
     preset = PRESETS.get(request.GET.get("preset", ""))

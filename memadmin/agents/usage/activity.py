@@ -16,7 +16,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from memadmin.agents import mem0_options
-from memadmin.agents.models import Agent, Key, Refusal
+from memadmin.agents.models import Agent, Key, Refusal, Traffic
 from memadmin.agents.usage import daily_reads, monthly_usage
 from memadmin.agents.usage.monthly_usage import CallCounterKey, UsageCounts
 from memadmin.backends.serialization import CLEANERS
@@ -61,6 +61,7 @@ class _KeyActivity:
 
     used_at: datetime | None = None
     months: dict[date, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By `Usage` field.
+    traffic: dict[datetime, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # By `Traffic` field.
     read_since: datetime | None = None
     days: dict[date, Counter[frozenset[daily_reads.SeenPerson]]] = field(default_factory=lambda: defaultdict(Counter))
     refusals: dict[_RefusalCause, tuple[int, datetime]] = field(default_factory=dict)  # How often, and when last.
@@ -80,6 +81,8 @@ class _KeyActivity:
         self.read_since = self.read_since or later.read_since
         for month, counts in later.months.items():
             self.months[month].update(counts)
+        for start, counts in later.traffic.items():
+            self.traffic[start].update(counts)
         for day, calls in later.days.items():
             for people, count in calls.items():
                 self.add_reads(day, people, count)
@@ -102,6 +105,11 @@ def count_call(key: Key, at: datetime, *, counted: bool = False) -> None:
         key_activity = activity.by_key[key.pk]
         key_activity.used_at = at
         key_activity.months[monthly_usage.get_month(at)]["calls"] += not counted
+
+
+def count_traffic(key_id: int, at: datetime, **counts: int) -> None:
+    with buffer.edit() as activity:
+        activity.by_key[key_id].traffic[Traffic.get_start(at)].update(counts)
 
 
 def count_write(key: Key, at: datetime) -> None:
@@ -163,11 +171,12 @@ def _store_activity(unstored: _Activity) -> None:
             with locked_if_free():
                 monthly_usage.add_mem0_calls(counter_key, count)
             del unstored.backend_calls[counter_key]
-    tenant_ids = dict(Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__tenant"))
+    rows = Key.objects.filter(pk__in=unstored.by_key).values_list("pk", "agent__pk", "agent__tenant")
+    owners = {key_id: (agent_id, tenant_id) for key_id, agent_id, tenant_id in rows}
     for key_id, key_activity in list(unstored.by_key.items()):
         with suppress(LockBusy):
-            if key_id in tenant_ids:
-                _store_key_activity(key_id, tenant_ids[key_id], key_activity)
+            if key_id in owners:
+                _store_key_activity(key_id, *owners[key_id], key_activity)
             del unstored.by_key[key_id]
 
 
@@ -193,7 +202,7 @@ def flush_periodically() -> None:
             logger.exception("Could not store the agents' activity")
 
 
-def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity) -> None:
+def _store_key_activity(key_id: int, agent_id: int, tenant_id: int, key_activity: _KeyActivity) -> None:
     """Store one key's counts. Processes take turns at a key, so its reads and refusals need no order of locking."""
     with locked_if_free(name_lock("activity", key_id)):
         if key_activity.read_since:
@@ -203,6 +212,9 @@ def _store_key_activity(key_id: int, tenant_id: int, key_activity: _KeyActivity)
                 daily_reads.add_daily_reads(key_id, day, kept)
         if key_activity.refusals:
             _store_refusals(key_id, key_activity.refusals)
+        for start, counts in sorted(key_activity.traffic.items()):
+            row, _ = Traffic.objects.get_or_create(agent_id=agent_id, start=start)
+            Traffic.objects.filter(pk=row.pk).update(**{name: F(name) + int(count) for name, count in counts.items()})
         # These rows come last, because a call with a quota or a rate limit waits while they are locked.
         for month, counts in sorted(key_activity.months.items()):
             monthly_usage.add_usage(tenant_id, month, UsageCounts(**counts))

@@ -35,14 +35,14 @@ def get_month(moment: datetime) -> date:
 
 def list_by_month(access: Access) -> list[Usage]:
     """Return the usage, newest month first. A project's row counts its own keys, and not its apps'."""
-    return list(_get_managed_usage(access).select_related("tenant__parent__parent").order_by("-month", "tenant__path"))
+    return list(select_usage(access).select_related("tenant__parent__parent").order_by("-month", "tenant__path"))
 
 
 def get_current_usage(access: Access) -> dict[Tenant, Usage]:
     """Return this month's usage for every project and app, even one that has made no call."""
     month = get_month(timezone.now())
-    counted = {row.tenant_id: row for row in _get_managed_usage(access).filter(month=month)}
-    tenants = (tenant for tenant in list_accessible_tenants(access, Permission.MANAGE) if tenant.parent)
+    counted = {row.tenant_id: row for row in select_usage(access).filter(month=month)}
+    tenants = (tenant for tenant in list_accessible_tenants(access, Permission.DEVELOP) if tenant.parent)
     return {tenant: counted.get(tenant.pk) or Usage(tenant=tenant, month=month) for tenant in tenants}
 
 
@@ -51,9 +51,9 @@ def add_usage(tenant_id: int, month: date, counts: UsageCounts) -> None:
     Usage.objects.filter(pk=row.pk).update(**{name: F(name) + count for name, count in vars(counts).items()})
 
 
-def _get_managed_usage(access: Access) -> QuerySet[Usage]:
-    access.require(Permission.MANAGE)
-    return Usage.objects.filter(tenant__in=select_accessible_tenants(access, Permission.MANAGE, deleted=True))
+def select_usage(access: Access) -> QuerySet[Usage]:
+    access.require(Permission.DEVELOP)
+    return Usage.objects.filter(tenant__in=select_accessible_tenants(access, Permission.DEVELOP, deleted=True))
 
 
 class CallCounterKey(NamedTuple):

@@ -11,7 +11,7 @@ from memadmin.api.inputs import ArgumentsIn, Id, String, clean_with, with_exampl
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
 from memadmin.core.unicode import compose
-from memadmin.memories import agent_memories
+from memadmin.memories import agent_memories, confinement
 from memadmin.people import profiles
 
 
@@ -48,6 +48,9 @@ def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
     """Set the name and email address that staff find a person by, and the other ids that share their memory."""
     user_id = validation.clean_id(user_id, "user_id")
     sent = details.model_fields_set
+    confinement.require_own_ids(request.access, user_id=user_id)
+    if not sent.isdisjoint(["aliases", "email"]):  # Either would let it pass for someone else.
+        confinement.require_unconfined(request.access, "set aliases or an email address")
     if details.user_id and compose(details.user_id) != compose(user_id):
         raise Invalid("`user_id` differs from the id in the path.", field="user_id")
     person, *aliases = profiles.save_profile(

@@ -27,6 +27,7 @@ from memadmin.backends.contract import AddOptions
 from memadmin.backends.filters import And, Condition, Op
 from memadmin.core import limits, validation
 from memadmin.core.errors import Invalid, TooLarge
+from memadmin.memories import confinement
 from memadmin.memories.read.scopes import OWNER_FIELDS
 from memadmin.memories.write import checks
 from memadmin.tenants.models import Tenant
@@ -140,6 +141,9 @@ def add_v1(request: AgentRequest, add: AddIn) -> list[schemas.ReceiptOut] | sche
 def _add_memories(request: AgentRequest, add: AddIn) -> tuple[schemas.StatusOut, list[schemas.ResultOut]]:
     turns = add.get_turns()
     row = default_scope.fill_default_scope(request.key.agent, request.sender, add.to_row(request.tenant))
+    if request.access.confinement:
+        row["user_id"] = row["user_id"] or request.key.user_id
+        confinement.require_own_ids(request.access, user_id=row["user_id"], app_id=row["app_id"])
     own_apps = (add.app_id, request.tenant.app_id or add.app_id)
     if request.sender and request.sender.typed_arguments and row["app_id"] not in own_apps:
         raise default_scope.out_of_scope_error("app_id")  # It came in `filters`.
@@ -180,7 +184,7 @@ def _store_verbatim(request: AgentRequest, add: AddIn, turns: list[Turn], row: d
 
 
 def _write_turns(request: AgentRequest, add: AddIn, turns: list[Turn], row: dict[str, Any]) -> CallEvent:
-    call = Call(started_at=request.started_at)
+    call = Call(actor=request.key.ref, started_at=request.started_at)
     record = partial(events.record_add, call, request.tenant)
     infer = add.infer is not False
     only_adds = request.arguments.get("force_add_only") is True or bool(add.force_add_only)

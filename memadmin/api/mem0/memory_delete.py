@@ -138,7 +138,9 @@ def delete_all(request: AgentRequest, scope: Query[DeleteAllIn]) -> schemas.Bulk
 def record_bulk_delete(
     request: AgentRequest, kind: Call.Kind, counts: DeleteCounts, app_id: str | None
 ) -> schemas.BulkDeleteOut:
-    call = events.record_delete(request.tenant, kind, counts, app_id=app_id, started_at=request.started_at)
+    call = events.record_delete(
+        request.access, request.tenant, kind, counts, app_id=app_id, started_at=request.started_at
+    )
     return {**serializers.dump_status(call), "count": call.count}
 
 

@@ -14,6 +14,7 @@ from memadmin.api.inputs import ArgumentsIn, Names, String, clean_with, with_exa
 from memadmin.api.mem0 import serializers
 from memadmin.api.mem0.schemas import DoneOut, PingOut, ProjectOut
 from memadmin.core.errors import Invalid
+from memadmin.memories.confinement import require_unconfined
 from memadmin.tenants.models import Tenant
 
 
@@ -56,6 +57,7 @@ def get_project(request: AgentRequest, org: str, project: str, arguments: Query[
 def update_project(request: AgentRequest, org: str, project: str, settings: UpdateProjectIn) -> DoneOut:
     """Set what the extractor is given. An app's key can set only the app's own instructions."""
     tenant = _get_own_project(request, org, project)
+    require_unconfined(request.access, "change the project's settings")
     names = [name for name in ("custom_instructions", "custom_categories") if name in settings.model_fields_set]
     if not names:
         raise Invalid("Send `custom_instructions`, `custom_categories` or both.", field="custom_instructions")

@@ -1,7 +1,7 @@
 """Implements `Backend` over memadmin's own tables. One instance serves any number of projects."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import compress
 
 from django.db.models import Count as RowCount
@@ -20,12 +20,11 @@ from memadmin.backends.memory import Memory, derive_key
 from memadmin.backends.querysets import COUNT_LIMIT, count_up_to, group_by_index, in_scopes, is_in_scopes, scan_columns
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
-from memadmin.core.times import EPOCH
+from memadmin.core.times import EPOCH, MICROSECOND
 from memadmin.core.web.pagination import make_cursor_error
 
 _MOST_SORTED = 5000  # Sorting this many rows is faster than finding them in a listing by time.
 _MOST_CATEGORIES = 5000  # Agents may make up any number. Only the commonest are counted.
-_MICROSECOND = timedelta(microseconds=1)
 
 
 class _RowSet:
@@ -75,7 +74,7 @@ class LocalStore:
         else:
             heads = (row for query in queries for row in query[:end])
             found = sorted(heads, key=lambda row: (row.created_at, row.pk), reverse=not oldest_first)[offset:end]
-        cursors = [f"{(row.created_at - EPOCH) // _MICROSECOND}.{row.pk}" for row in found[:limit]]
+        cursors = [f"{(row.created_at - EPOCH) // MICROSECOND}.{row.pk}" for row in found[:limit]]
         return Page([to_memory(row) for row in found[:limit]], cursors, more=len(found) > limit)
 
     def walk(self, where: Filter, *, with_states: bool = True) -> Iterator[list[Memory]]:
@@ -160,7 +159,7 @@ class LocalStore:
 def _build_cursor_condition(cursor: str, beyond: str) -> Q:
     try:
         microseconds, pk = map(int, cursor.split("."))
-        moment = EPOCH + microseconds * _MICROSECOND
+        moment = EPOCH + microseconds * MICROSECOND
     except (ValueError, OverflowError):
         raise make_cursor_error() from None
     # The first part is implied by the second, but it is the one that an index can seek to.

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import chain, islice
 
 from memadmin.backends import contract, recency
@@ -21,14 +21,13 @@ from memadmin.backends.remote.client import MOST_HITS, ListedBatch, Mem0Client
 from memadmin.backends.remote.pushdown import KEY, find_lookups
 from memadmin.core.errors import Problem, Unavailable
 from memadmin.core.limits import QUERY_END
-from memadmin.core.times import EPOCH
+from memadmin.core.times import EPOCH, MICROSECOND
 from memadmin.core.web.pagination import make_cursor_error
 
 BRIEF_CALLS = 10  # How many calls a listing may take for a page that someone is waiting for.
 COUNTING_CALLS = 3  # The same, for a count on such a page.
 MOST_CALLS = 250  # The same, for anything else but a walk.
 _ORDER_PROOF = 50  # This many different times in falling order are no accident.
-_MICROSECOND = timedelta(microseconds=1)
 _get_position = operator.attrgetter("created_at", "key")
 
 
@@ -73,7 +72,7 @@ class RemoteStore:
             if is_past_page and is_newest_first and batch.total and not oldest_first:
                 break
         found.sort(key=_get_position, reverse=not oldest_first)
-        cursors = [f"{(memory.created_at - EPOCH) // _MICROSECOND}.{memory.key}" for memory in found[offset:end]]
+        cursors = [f"{(memory.created_at - EPOCH) // MICROSECOND}.{memory.key}" for memory in found[offset:end]]
         memories = self._add_states(found[offset:end]) if self._brief else found[offset:end]
         return Page(memories, cursors, more=len(found) > end)
 
@@ -255,6 +254,6 @@ def _boost_word_match(hit: Hit, text: str) -> Hit:
 def _parse_cursor(cursor: str) -> tuple[datetime, str]:
     try:
         microseconds, key = cursor.split(".")
-        return EPOCH + int(microseconds) * _MICROSECOND, key
+        return EPOCH + int(microseconds) * MICROSECOND, key
     except (ValueError, OverflowError):
         raise make_cursor_error() from None

@@ -26,7 +26,7 @@ from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors.claims import list_content_stems
 from memadmin.insights.review import rules
 from memadmin.insights.review.detection import hash_finding
-from memadmin.insights.review.models import HAS_WRITE, ReviewItem
+from memadmin.insights.review.models import HAS_WRITE, ReviewItem, announce_items
 from memadmin.memories import audit_events, hooks, records
 from memadmin.memories.stores import Stores
 from memadmin.memories.write import checks, edits, repeats
@@ -131,7 +131,9 @@ def _withhold(stores: Stores, key: str, change: Change, memory: Memory, **fields
     )
     if is_new and memory.subject:  # So that an erasure, a hold or an access request finds someone with no memory yet.
         directory.get_or_create_person(memory.project_id, memory.app_id, memory.subject)
-    if not is_new:
+    if is_new:
+        announce_items(stores, [item])
+    else:
         ReviewItem.objects.filter(pk=item.pk).update(times=F("times") + 1)
         if isinstance(change, Add):
             _merge_repeat(item, memory)

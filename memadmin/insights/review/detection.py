@@ -17,7 +17,7 @@ from memadmin.insights.corrections import retractions
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs, sensitive
 from memadmin.insights.review import rules
-from memadmin.insights.review.models import ReviewItem
+from memadmin.insights.review.models import ReviewItem, announce_items
 from memadmin.memories.models import Feedback, Revision
 from memadmin.memories.stores import Stores
 from memadmin.people import directory, suppression
@@ -100,8 +100,12 @@ def _store_items(stores: Stores, items: list[ReviewItem], fresh: Sequence[Memory
         refusals = zip(fresh, suppression.find_refusals(fresh), strict=True)
         erased = {memory.handle for memory, refusal in refusals if refusal and refusal.code != suppression.STOPPED}
         unlinked = {item.key for item in find_cross_person_pairs(items, [*fresh, *others])}
-        wanted = (item for item in items if erased.isdisjoint(item.handles) and item.key not in unlinked)
-        ReviewItem.objects.bulk_create(wanted, ignore_conflicts=True)
+        passed = unlinked | set(
+            ReviewItem.objects.filter(key__in=[item.key for item in items]).values_list("key", flat=True)
+        )
+        wanted = {item.key: item for item in items if erased.isdisjoint(item.handles) and item.key not in passed}
+        ReviewItem.objects.bulk_create(wanted.values(), ignore_conflicts=True)
+        announce_items(stores, list(wanted.values()))
 
 
 def _find_single_items(stores: Stores, memories: Sequence[Memory], enabled: list[str]) -> Iterator[ReviewItem]:

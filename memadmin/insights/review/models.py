@@ -1,5 +1,6 @@
 """The queue's items, and how far the search for them has come."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from django.db import models
@@ -11,6 +12,7 @@ from memadmin.core.db.locking import locked
 from memadmin.core.jobs import Job
 from memadmin.core.limits import ID_LENGTH
 from memadmin.insights.corrections.models import Retraction
+from memadmin.memories.stores import Stores
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.row_locks import lock_project_rows
 
@@ -70,6 +72,15 @@ class ReviewItem(models.Model):
     @property
     def handles(self) -> list[str]:
         return [handle for handle in (self.handle, self.other) if handle]
+
+
+# Each is told of items that have just been opened, in that transaction.
+OPENING_HOOKS: list[Callable[[Stores, Sequence[ReviewItem]], None]] = []
+
+
+def announce_items(stores: Stores, items: Sequence[ReviewItem]) -> None:
+    for hook in OPENING_HOOKS:
+        hook(stores, items)
 
 
 class Scan(Job):

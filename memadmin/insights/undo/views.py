@@ -1,6 +1,7 @@
 """The pages that undo a bad run: whose and when, then the preview, progress and the result."""
 
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -20,6 +21,9 @@ from memadmin.tenants.middleware import StaffRequest, requires_permission
 @requires_permission(Permission.DELETE)
 def choose(request: StaffRequest) -> HttpResponse:
     initial = {"since": timezone.now() - timedelta(days=1)} | request.GET.dict()
+    for name in ("since", "until"):  # A link gives a time with its zone, and the form shows it in the viewer's.
+        with suppress(ValueError):
+            initial[name] = datetime.fromisoformat(request.GET.get(name, ""))
     keys, is_whole = rollbacks.list_offered_keys(request.access, request.POST.get("who") or request.GET.get("who", ""))
     form = RunForm(keys, get_post_data(request), initial=initial)
     if not is_whole:

@@ -5,8 +5,9 @@ A module that registers anything here must be imported by its package's `AppConf
 
 from collections.abc import Callable, Iterable, Sequence
 
-from memadmin.backends.contract import Add, Change
+from memadmin.backends.contract import Add, Change, Replace
 from memadmin.backends.memory import Memory
+from memadmin.memories.confinement import require_no_new_address
 from memadmin.memories.stores import Stores
 from memadmin.memories.write.revisions import Act
 from memadmin.people import aliases
@@ -49,6 +50,11 @@ def register_censor(function: Censor) -> Censor:
 
 
 def run_checks(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+    for change in changes:
+        if isinstance(change, Add):
+            require_no_new_address(stores, change.memory)
+        elif isinstance(change, Replace):
+            require_no_new_address(stores, change.after, before=change.memory)
     for run_check in _CHECKS:
         changes = run_check(stores, act, changes)
     return changes

@@ -41,6 +41,7 @@ def commit(stores: Stores, act: Act, changes: Sequence[Change], *, then: Then | 
     """
     for change in changes:
         stores.require_active_app(change.memory.app_id)
+    stores.hidden.require_changeable(change.memory for change in changes)
     if act.action is Action.MEMORY_ADDED:  # An import or a restore keeps every field as it is.
         changes = _normalize_ids(changes)
     checked = checks.run_checks(stores, act, list(changes))

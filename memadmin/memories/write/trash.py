@@ -72,6 +72,7 @@ def filter_deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
 
 def trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> DeleteCounts:
     owners = scopes.list_owner_conditions(where)
+    where = stores.hidden.narrow_to_changeable(where)
     names_person = any(owner.field is Field.USER_ID and owner.op is Op.IN for owner in owners)
     deleted = DeleteCounts(skipped_suspended=stores.skips_suspended)
     act = Act(Action.MEMORY_DELETED, wholesale=wholesale, forgets=names_person)

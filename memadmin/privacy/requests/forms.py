@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
+from memadmin.core.secrets import keyed_hash
 from memadmin.core.web.forms import get_post_data
 from memadmin.memories.read import staff_reads
 from memadmin.people.models import Person
@@ -46,11 +47,42 @@ class RequestForm(PersonLookupForm):
     kind = forms.ChoiceField(label="They ask for", choices=PrivacyRequest.Kind.choices)
     law = forms.ChoiceField(choices=Law.choices, help_text="GDPR allows one month, and CCPA 45 days.")
     received_on = forms.DateField(initial=timezone.localdate, widget=forms.DateInput({"type": "date"}))
+    reference = forms.CharField(required=False, help_text="Optional. Its number in your helpdesk or privacy platform.")
     note = forms.CharField(
         required=False,
         help_text="For a correction, what is wrong and what it should be. It is erased with the person.",
         widget=forms.Textarea({"rows": 3}),
     )
+
+
+class RequestListForm(forms.Form):
+    tenant = PersonLookupForm.base_fields["tenant"]
+    kind = forms.ChoiceField(
+        label="They ask for",
+        choices=[choice for choice in PrivacyRequest.Kind.choices if choice[0] != PrivacyRequest.Kind.CORRECTION],
+    )
+    law = RequestForm.base_fields["law"]
+    received_on = RequestForm.base_fields["received_on"]
+    people = forms.CharField(
+        label="The list",
+        strip=False,
+        help_text="An id or an email address on each line. A reference and a date may follow it, as in a spreadsheet.",
+        widget=forms.Textarea({"rows": 8, "class": "code", "spellcheck": "false"}),
+    )
+    verified = forms.BooleanField(
+        label="I have verified each identity",
+        required=False,
+        help_text="Then each request that matches exactly one person runs by itself. The others wait on the desk.",
+    )
+
+    def __init__(self, request: StaffRequest) -> None:
+        super().__init__(get_post_data(request))
+        get_tenant_field(self).offer(request.access, Permission.PRIVACY)
+
+    @property
+    def fingerprint(self) -> str:
+        """Return a hash of what was filled in, so that only what was previewed is raised."""
+        return keyed_hash("list", *(" ".join(self.data.get(name, "").splitlines()) for name in self.fields))
 
 
 class HoldForm(PersonLookupForm):

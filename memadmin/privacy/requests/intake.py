@@ -13,7 +13,7 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.people import directory
-from memadmin.privacy.requests import records, subjects
+from memadmin.privacy.requests import records, references, subjects
 from memadmin.privacy.requests.models import SOON, PrivacyRequest, calculate_due_date, get_utc_today
 from memadmin.tenants import emails, tree
 from memadmin.tenants.brands import appearance, hosts
@@ -35,20 +35,24 @@ def raise_request(
     received_on: date,
     note: str = "",
     person: str = "",
+    reference: str = "",
 ) -> PrivacyRequest:
     """Raise a request under an id or an email address or, given a `person`'s digest, about that person alone.
 
-    Its owner is whoever raises it or, if they may not work on it, the tenant's first officer.
+    Its owner is whoever raises it or, if they may not work on it, the tenant's first officer. `reference` is its name
+    in another system: the same one again returns the same request.
     """
     access.require(Permission.REQUEST, tenant.parts)
     user_id = validation.clean_id(user_id, "user_id")
     note = validation.clean_text(note, "note") if note.strip() else ""
-    if received_on > max(get_utc_today(), timezone.localdate()):
-        raise Invalid("A request cannot be received in the future.", field="received_on")
+    require_past(received_on)
     if kind == PrivacyRequest.Kind.CORRECTION and not note:
         raise Invalid("Say what is wrong, and what it should be.", field="note")
     with locked(tenant.lock_path):
         tree.require_not_deleted(tenant)
+        earlier = references.find_earlier(tenant, reference, kind=kind, user_id=user_id)
+        if earlier:
+            return earlier
         accessible = AccessibleTenants(access.within(tenant.parts), Permission.REQUEST)
         chosen = directory.get_person(accessible, person) if person else None
         officers = records.list_officers(tenant)
@@ -67,8 +71,14 @@ def raise_request(
             due_on=calculate_due_date(law, received_on),
             raised_by=access.actor.ref,
         )
+        references.set_reference(request, reference)
         records.save_request(access.actor, request, Action.PRIVACY_RAISED, kind=kind, law=law, due=str(request.due_on))
         return request
+
+
+def require_past(received_on: date) -> None:
+    if received_on > max(get_utc_today(), timezone.localdate()):
+        raise Invalid("A request cannot be received in the future.", field="received_on")
 
 
 @locked()
@@ -90,6 +100,15 @@ def verify_identity(access: Access, pk: int) -> None:
     request.verified_by = access.actor.ref
     request.verified_at = timezone.now()
     records.save_request(access.actor, request, Action.PRIVACY_VERIFIED)
+
+
+@locked()
+def acknowledge_receipt(access: Access, pk: int) -> None:
+    """Record that the requester has been told that their request arrived, as CCPA demands."""
+    request = records.lock_request(access, pk, *State.values)
+    if not request.acknowledged_at:
+        request.acknowledged_at = timezone.now()
+        records.save_request(access.actor, request, Action.PRIVACY_ACKNOWLEDGED)
 
 
 @locked()

@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 from dateutil.relativedelta import relativedelta
+from dateutil.rrule import DAILY, rrule
 from django.db import models
 from django.utils import timezone
 
@@ -55,7 +56,7 @@ class PrivacyRequest(models.Model):
         WITHDRAWN = "withdrawn", "They withdrew it"
 
     OPEN = (State.RECEIVED, State.VERIFIED, State.RUNNING)
-    PERSONAL = ("user_id", "note", "sealed_terms")
+    PERSONAL = ("user_id", "note", "sealed_terms", "personal_reference")
 
     tenant = models.ForeignKey(Tenant, models.PROTECT, related_name="+")
     kind = models.CharField(max_length=10, choices=Kind)
@@ -70,8 +71,20 @@ class PrivacyRequest(models.Model):
     note = models.TextField(blank=True)
     sealed_terms = models.TextField(blank=True)  # What to look for in others' memories, encrypted.
 
+    # Its name in the system that it came from. Only one that is plainly a ticket number outlasts an erasure.
+    ticket = models.CharField(max_length=40, blank=True)
+    personal_reference = models.CharField(max_length=ID_LENGTH, blank=True)
+    reference_digest = models.CharField(max_length=32, blank=True, db_index=True)  # Of the tenant and that name.
+    terms_digest = models.CharField(max_length=32, blank=True)  # Of what was asked under it, and for whom.
+
+    # It runs by itself in this actor's name, while they may work on it. See `automation`.
+    runs_as = models.CharField(max_length=40, blank=True)
+    check_at = models.DateTimeField(null=True, db_index=True)  # When the worker next tries that.
+    stalled = models.TextField(blank=True)  # Why the last try failed.
+
     received_on = models.DateField()
     due_on = models.DateField(db_index=True)  # With the extension, if there is one.
+    acknowledged_at = models.DateTimeField(null=True)
     extended_at = models.DateTimeField(null=True)
     reminded_on = models.DateField(null=True)
 
@@ -93,12 +106,32 @@ class PrivacyRequest(models.Model):
         db_table = "privacy_request"
 
     def blank(self) -> None:
-        self.user_id = self.note = self.sealed_terms = ""
+        self.user_id = self.note = self.sealed_terms = self.personal_reference = ""
 
     @property
     def reference(self) -> str:
         """Return the request's name in emails, in receipts and in the audit log."""
         return f"REQ-{self.pk}"
+
+    @property
+    def outside_reference(self) -> str:
+        return self.ticket or self.personal_reference
+
+    @property
+    def acknowledge_by(self) -> date | None:
+        """Return CCPA's last day to confirm receipt. Holidays count as business days, so it is never too late."""
+        if self.law != Law.CCPA:
+            return None
+        business_days = rrule(DAILY, self.received_on + timedelta(days=1), byweekday=range(5), count=10)
+        return list(business_days)[-1].date()
+
+    @property
+    def needs_acknowledgement(self) -> bool:
+        return self.law == Law.CCPA and self.is_open and not self.acknowledged_at
+
+    @property
+    def acknowledgement_overdue(self) -> bool:
+        return self.needs_acknowledgement and get_utc_today() > (self.acknowledge_by or date.max)
 
     @property
     def confirmation(self) -> str:
@@ -138,6 +171,12 @@ class PrivacyRequest(models.Model):
     @property
     def extended_due_on(self) -> date:
         return calculate_due_date(self.law, self.received_on, extended=True)
+
+
+# What other systems call each kind.
+API_KINDS: dict[str, str] = {kind: kind.value for kind in PrivacyRequest.Kind} | {
+    PrivacyRequest.Kind.STOP: "stop_remembering"
+}
 
 
 class ApprovalRule(models.Model):

@@ -17,6 +17,7 @@ from memadmin.privacy.requests import records, subjects
 from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.tenants import policies
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import get_answerable_ref
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -124,8 +125,11 @@ def needs_approval(request: PrivacyRequest) -> bool:
 def approve_plan(access: Access, pk: int, *, seen: str) -> None:
     request = records.lock_request(access, pk, State.VERIFIED)
     require_unchanged(request, seen)
-    if request.planned_by == access.actor.ref:
-        raise Conflict("You chose what this request covers, so someone else must approve it.", code="own_approval")
+    if get_answerable_ref(request.planned_by) == get_answerable_ref(access.actor.ref):
+        raise Conflict(
+            "You, or a token of yours, chose what this request covers, so someone else must approve it.",
+            code="own_approval",
+        )
     request.approved_plan = seen
     request.approved_by = access.actor.ref
     request.approved_at = timezone.now()

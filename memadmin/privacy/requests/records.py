@@ -1,7 +1,7 @@
 """Finds requests, and writes what happens to them in the audit log."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -22,6 +22,8 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 State = PrivacyRequest.State
+# Each is told of a request that was closed or denied, in that transaction.
+ENDING_HOOKS: list[Callable[[PrivacyRequest], None]] = []
 
 _WHY_NOT: dict[str, str] = {
     State.RECEIVED: "Their identity must be verified first.",
@@ -76,6 +78,7 @@ def lock_request(access: Access, pk: int, *states: str) -> PrivacyRequest:
 
 
 def save_request(actor: Actor, request: PrivacyRequest, action: Action, **details: Any) -> None:
+    request.check_at = timezone.now() if request.runs_as and request.is_open else None
     request.save()
     chain = request.tenant.chain
     chains.append_event(chain, actor, action, people=request.people, reference=request.reference, **details)
@@ -91,6 +94,8 @@ def end_request(actor: Actor, request: PrivacyRequest, denial: str = "") -> None
         request.blank()  # No later erasure would come for its note.
     action = Action.PRIVACY_DENIED if denial else Action.PRIVACY_CLOSED
     save_request(actor, request, action, reason=denial, late=request.closed_late or None)
+    for hook in ENDING_HOOKS:
+        hook(request)
 
 
 def close_erased(actor: Actor, erasure_id: int) -> None:

@@ -19,7 +19,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.privacy.retention import rules
-from memadmin.site.demo import content, incidents, traffic
+from memadmin.site.demo import content, incidents, integrations, traffic
 from memadmin.site.tenant_admin.counts import TenantCounter
 from memadmin.tenants import tree
 from memadmin.tenants.models import Staff, Tenant
@@ -92,6 +92,7 @@ def _fill_installation() -> None:
     incidents.add_bad_run(access)
     traffic.add_calls()
     incidents.add_requests(access)
+    integrations.add_integrations(access)
     while TenantCounter.count_due() or FigureCounter.count_due():
         pass
 

@@ -41,17 +41,20 @@ def main() -> None:
 
 
 def work(should_stop: Callable[[], bool]) -> None:
-    """Run jobs and periodic tasks until told to stop. While the database is away, start none, and log that once."""
+    """Run jobs, tasks and webhooks until told to stop. While the database is away, start none, and log that once."""
     from memadmin.core.job_dispatcher import JobDispatcher  # These need Django set up.
+    from memadmin.notifications.webhooks.dispatcher import WebhookDispatcher
     from memadmin.site.scheduler import Scheduler
 
     jobs = JobDispatcher(settings.JOB_THREADS)
     scheduler = Scheduler()
+    webhooks = WebhookDispatcher()
     is_database_away = False
     try:
         while not should_stop():
             try:
                 jobs.dispatch()
+                webhooks.dispatch()
             except db.Error:
                 if not is_database_away:
                     logger.exception("The job worker cannot read its queue, and waits for the database")
@@ -62,9 +65,10 @@ def work(should_stop: Callable[[], bool]) -> None:
             else:
                 is_database_away = False
                 scheduler.dispatch()
-                _wait_for_any([*jobs.running, *scheduler.running])
+                _wait_for_any([*jobs.running, *scheduler.running, *webhooks.running])
     finally:
         scheduler.stop()
+        webhooks.stop()
         jobs.stop()
 
 

@@ -14,10 +14,13 @@ from memadmin.backends.querysets import in_scopes
 from memadmin.core.access import SYSTEM, Access, Permission, on_behalf_of
 from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
-from memadmin.core.errors import Conflict, Invalid
+from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.insights.overview.models import Figure
 from memadmin.insights.surveys.models import Survey
 from memadmin.memories.models import Copy, PeopleScan
+from memadmin.notifications.alerts.models import Alert, AlertKind
+from memadmin.notifications.webhooks.endpoints import retire_endpoints
+from memadmin.notifications.webhooks.models import Endpoint
 from memadmin.people import data_registry
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Suppression
@@ -28,8 +31,14 @@ from memadmin.privacy.retention import rules
 from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import connections, tree
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import Connection, RemoteAdd, Staff, Tenant
-from memadmin.tenants.permissions import AccessibleTenants, list_accessible_tenants
+from memadmin.tenants.models import Connection, RemoteAdd, ServiceToken, Staff, Tenant
+from memadmin.tenants.permissions import (
+    AccessibleTenants,
+    get_tenant,
+    list_accessible_tenants,
+    select_accessible_tenants,
+    split_path,
+)
 from memadmin.tenants.row_locks import lock_project_rows
 from memadmin.tenants.team import members
 from memadmin.tenants.team.locks import get_roles_lock_path
@@ -64,6 +73,35 @@ def start_deletion(access: Access, tenant: Tenant, *, typed: str) -> Erasure:
             lock_project_rows([tenant.project.pk])
         tree.begin_deletion(access, tenant)
         return jobs.erase_everyone(access, tenant)
+
+
+def ensure_deletion(access: Access, path: str) -> Erasure:
+    """Begin to delete the tenant with this path, or return the deletion that it has had already."""
+    try:
+        tenant = get_tenant(access, path)
+    except NotFound:
+        former = "/".join(split_path(path))
+        ended = _select_deletions(access).filter(tenant__path__startswith=f"{former}~") if path.isprintable() else []
+        for erasure in ended:
+            if erasure.tenant.former_path == former:
+                return erasure
+        raise
+    access.require(Permission.MANAGE, tenant.parts[:-1])
+    begun = get_erasure(tenant) if tenant.deletion_started else None
+    return begun or start_deletion(access, tenant, typed=tenant.name)
+
+
+def get_deletion(access: Access, pk: int) -> Erasure:
+    access.require(Permission.MANAGE)
+    erasure = _select_deletions(access).filter(pk=pk).first()
+    if not erasure:
+        raise NotFound("There is no such deletion here.")
+    return erasure
+
+
+def _select_deletions(access: Access) -> QuerySet[Erasure]:
+    tenants = select_accessible_tenants(access, Permission.MANAGE, deleted=True)
+    return Erasure.objects.filter(everyone=True, tenant__in=tenants).select_related("tenant").order_by("-pk")
 
 
 def get_erasure(tenant: Tenant) -> Erasure | None:
@@ -149,6 +187,9 @@ def _drop_remains(access: Access, tenant: Tenant) -> None:
     Staff.objects.filter(home__in=within).update(is_active=False)
     Invitation.objects.filter(tenant__in=within).delete()
     Key.objects.filter(agent__tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
+    ServiceToken.objects.filter(tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
+    retire_endpoints(Endpoint.objects.filter(tenant__in=within))
+    Alert.objects.filter(tenant__in=within).exclude(kind=AlertKind.CHAIN_BROKEN).delete()
     for rule in rules.get_active_rules().filter(tenant__in=within):
         rules.remove_rule(tenant_access, rule.pk)
     # Later rounds would look for their people in a tenant that is no longer there.

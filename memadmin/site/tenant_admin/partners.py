@@ -35,7 +35,7 @@ _RULE_PARTS = ("skip", "class")
 def create_tenant(access: Access, parent: Tenant | None, *, name: str, slug: str = "", adopt: bool = False) -> Tenant:
     """Create a tenant. An app takes over the memories that already have its id, so that must be meant."""
     if not adopt:
-        _require_unused(access, parent, tree.make_slug(name, slug))
+        require_unused(access, parent, tree.make_slug(name, slug))
     tenant = tree.create_tenant(access, parent, name=name, slug=slug)
     counts.request_recount(access.within(tenant.parts))
     return tenant
@@ -58,7 +58,7 @@ def create_partner(
     if parent.level != "project":
         raise Invalid("A partner's app goes in a project.", field="parent")
     if not adopt:
-        _require_unused(access, parent, tree.make_slug(name, slug))  # Mem0 is not called inside a transaction.
+        require_unused(access, parent, tree.make_slug(name, slug))  # Mem0 is not called inside a transaction.
     with locked(parent.get_app_lock_path(tree.make_slug(name, slug))):
         app = create_tenant(access, parent, name=name, slug=slug, adopt=True)
         left_out = _copy_settings(access, like, app) if like else []
@@ -67,7 +67,7 @@ def create_partner(
     return app, left_out
 
 
-def _require_unused(access: Access, parent: Tenant | None, slug: str) -> None:
+def require_unused(access: Access, parent: Tenant | None, slug: str) -> None:
     if not (parent and parent.level == "project") or parent.children.filter(path=f"{parent.path}/{slug}").exists():
         return
     stores = Stores(access.within(parent.parts), Permission.PRIVACY)  # Also those that an erasure has yet to remove.

@@ -100,7 +100,7 @@ def get_staff_url(staff: Staff | None) -> str:
     return get_tenant_url(staff.home if staff else None)
 
 
-def get_api_url(request: HttpRequest, tenant: Tenant) -> str:
+def get_api_url(request: HttpRequest, tenant: Tenant | None) -> str:
     """Return the base URL for the snippets that a page shows to a tenant's developers."""
     if find_host_owner(tenant):
         return get_tenant_url(tenant)

@@ -52,9 +52,9 @@ def to_data_url(png: bytes) -> str:
 
 
 def from_data_url(url: str, kind: str) -> bytes:
-    """Read back what `to_data_url` gave to a browser, and re-encode it like any upload."""
+    """Read an image from a data URL in base64, and re-encode it like any upload."""
     try:
-        data = b64decode(url.removeprefix(_DATA_URL))
+        data = b64decode(url.rpartition(";base64,")[2])
     except ValueError:
         data = b""
     return reencode(io.BytesIO(data), kind)

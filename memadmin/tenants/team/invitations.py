@@ -22,7 +22,9 @@ from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import (
     get_access,
     get_acting_staff,
+    get_acting_token,
     get_chain,
+    get_token_access,
     select_accessible_tenants,
 )
 from memadmin.tenants.roles import Role
@@ -87,11 +89,16 @@ def withdraw(access: Access, invitation: Invitation) -> None:
 
 
 def find_invitation(token: str) -> Invitation:
-    """Return a token's invitation. It is valid only while its sender still has the right to send it."""
-    found = Invitation.objects.filter(digest=hash_token(token), expires_at__gt=timezone.now()).first()
-    if not found or not _get_sender_access(found).allows(Permission.MANAGE, get_parts(found.home or found.tenant)):
+    found = Invitation.objects.filter(digest=hash_token(token)).first()
+    if not (found and is_valid(found)):
         raise NotFound("This invitation has been used or withdrawn, or has expired. Ask for another.", code="bad_link")
     return found
+
+
+def is_valid(invitation: Invitation) -> bool:
+    """Return whether it can be accepted. That is only while its sender still has the right to send it."""
+    place = get_parts(invitation.home or invitation.tenant)
+    return not invitation.expired and _get_sender_access(invitation).allows(Permission.MANAGE, place)
 
 
 def find_account(invitation: Invitation, visitor: Staff | None) -> Staff | None:
@@ -149,6 +156,7 @@ def _create_invitation(
             tenant=tenant,
             home=home,
             issued_by=get_acting_staff(access),
+            issued_with=get_acting_token(access),
             mailed=mailed,
             expires_at=timezone.now() + LIFETIME,
         )
@@ -157,6 +165,8 @@ def _create_invitation(
 
 
 def _get_sender_access(invitation: Invitation) -> Access:
+    if invitation.issued_with:
+        return get_token_access(invitation.issued_with)
     return get_access(invitation.issued_by) if invitation.issued_by else COMMAND
 
 

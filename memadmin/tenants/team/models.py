@@ -15,6 +15,7 @@ class Invitation(models.Model):
     tenant = models.ForeignKey("tenants.Tenant", models.CASCADE, null=True, related_name="+")
     home = models.ForeignKey("tenants.Tenant", models.CASCADE, null=True, related_name="+")  # As in `Staff`.
     issued_by = models.ForeignKey("tenants.Staff", models.CASCADE, null=True, related_name="+")
+    issued_with = models.ForeignKey("tenants.ServiceToken", models.CASCADE, null=True, related_name="+")
     mailed = models.BooleanField(default=False)
     expires_at = models.DateTimeField()
 

@@ -78,7 +78,8 @@ def test_guidance_forbids_raw_text_when_the_extractor_is_turned_off_meanwhile(ap
 
 def test_an_access_export_shows_all_of_a_waiting_add(api, chat):
     add(api, SAID, excludes="health", metadata={"clinic": "North"})
-    holding, who = personal_data.DATA_SOURCES[0], DataSubject([Person.objects.get()])
+    [holding] = (source for source in personal_data.DATA_SOURCES if SourceMessage in source.stores)
+    who = DataSubject([Person.objects.get()])
     [shown] = map(holding.get_exporter(who), holding.find(who))
     assert (shown["text"], shown["excludes"], shown["fields"]["metadata"]) == (SAID, "health", {"clinic": "North"})
 

@@ -1,18 +1,21 @@
 import json
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from django_typer.management import command
 
-from memadmin.audit import exports, log
+from memadmin.audit import exports, feed, log
 from memadmin.audit.offline import verifier
-from memadmin.core import signatures
+from memadmin.core import limits, signatures
 from memadmin.core.access import COMMAND, Access, Permission
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.errors import Conflict, Invalid
 from memadmin.tenants.permissions import get_tenant
 
+POLL_SECONDS = 1
 TenantArgument = Annotated[str | None, typer.Argument(help="A tenant. Without one, the whole installation.")]
 
 
@@ -20,10 +23,22 @@ class Command(BaseCommand):
     help = "Export, sign or verify the audit log."
 
     @command()
-    def export(self, tenant: TenantArgument = None) -> None:
-        """Print a tenant's chains as JSON Lines."""
-        for line in self.progress(exports.export_jsonl(self._get_access(tenant)), "Exporting"):
-            self.stdout.write(line, ending="")
+    def export(
+        self,
+        tenant: TenantArgument = None,
+        after: Annotated[
+            str | None, typer.Option(metavar="CURSOR", help="Print the feed from this `cursor` on. 0 is its start.")
+        ] = None,
+        follow: Annotated[bool, typer.Option("--follow", help="Print the feed, and wait for new events.")] = False,
+    ) -> None:
+        """Print a tenant's chains as JSON Lines. As a feed, events come in order of time, with names and a cursor."""
+        access = self._get_access(tenant)
+        if after is None and not follow:
+            for line in self.progress(exports.export_jsonl(access), "Exporting"):
+                self.stdout.write(line, ending="")
+            return
+        with suppress(KeyboardInterrupt):
+            self._print_feed(access, after or feed.START, follow=follow)
 
     @command()
     def checkpoint(self, tenant: TenantArgument = None) -> str:
@@ -62,6 +77,18 @@ class Command(BaseCommand):
             later = sum(verdict.whole - signed.get(verdict.chain, 0) for _, verdict in verdicts)
             report.append(f"It matches {against.title}. Later events, not covered by it: {later:,}.")
         return "\n".join([*report, *signers])
+
+    def _print_feed(self, access: Access, cursor: str, *, follow: bool) -> None:
+        while True:
+            page = feed.read_feed(access, after=cursor, limit=limits.ITEMS)
+            for event in page.events:
+                self.stdout.write(json.dumps(event))
+            self.stdout.flush()
+            cursor = page.next
+            if len(page.events) < limits.ITEMS:
+                if not follow:
+                    return
+                time.sleep(POLL_SECONDS)
 
     def _get_access(self, tenant: str | None) -> Access:
         access = COMMAND if tenant is None else COMMAND.within(get_tenant(COMMAND, tenant, Permission.AUDIT).parts)

@@ -17,9 +17,20 @@ from memadmin.people.data_registry import DataSubject
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import FORMATS
 from memadmin.privacy.erasure import mentions, targets
-from memadmin.privacy.requests import anonymization, fulfilment, intake, opt_outs, plans, records, subjects
+from memadmin.privacy.requests import (
+    anonymization,
+    automation,
+    fulfilment,
+    intake,
+    opt_outs,
+    plans,
+    progress,
+    records,
+    subjects,
+)
 from memadmin.privacy.requests.forms import PlanForm
 from memadmin.privacy.requests.models import PrivacyRequest
+from memadmin.privacy.requests.progress import RequestStage
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.trail.actions import Action
 
@@ -32,6 +43,7 @@ _FOR_NOBODY: dict[str, str] = {
     Kind.CORRECTION: "Nothing was corrected, and the request is closed.",
     Kind.STOP: "New memories under it are refused.",
 }
+_PASSING_OBSTACLES = (RequestStage.UNVERIFIED, RequestStage.HELD, RequestStage.AWAITING_APPROVAL, RequestStage.RUNNING)
 MENTION = "mention:"
 
 
@@ -121,6 +133,9 @@ def _apply_action(access: Access, privacy_request: PrivacyRequest, data: QueryDi
         case "assign":
             intake.assign_owner(access, pk, owner=data.get("owner", ""))
             return "Owner changed."
+        case "acknowledge":
+            intake.acknowledge_receipt(access, pk)
+            return "Marked as acknowledged."
         case "extend":
             intake.extend_deadline(access, pk)
             return "Extended. Tell them so, and why."
@@ -168,6 +183,11 @@ def _get_page_context(access: Access, privacy_request: PrivacyRequest) -> dict[s
         "offered": offered,
         "has_come_back": may_have_come_back and subjects.has_come_back(privacy_request),
     }
+    if privacy_request.runs_as and privacy_request.state in (State.RECEIVED, State.VERIFIED):
+        stage = progress.get_progress(access, privacy_request)
+        context["waits_for"] = (
+            stage.detail if stage.stage in _PASSING_OBSTACLES and not automation.is_taken_over(privacy_request) else ""
+        )
     needs_choice = offered.people and not privacy_request.chosen and not ticked
     if privacy_request.state == State.RECEIVED and needs_choice:  # Staff must choose before the identity check.
         matches = targets.preview_people(access, privacy_request.tenant, offered.people)

@@ -16,7 +16,17 @@ from memadmin.people.models import Hold
 from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import files
 from memadmin.privacy.erasure.models import CLEAN
-from memadmin.site.backup.ledger import connections, credentials, decisions, deletions, erasures, events, holds, tenants
+from memadmin.site.backup.ledger import (
+    connections,
+    credentials,
+    decisions,
+    deletions,
+    erasures,
+    events,
+    holds,
+    integrations,
+    tenants,
+)
 from memadmin.site.backup.ledger.document import Ledger, unseal
 from memadmin.site.backup.ledger.replay import Replay, ReplayPeriod
 from memadmin.site.backup.ledger.requests import add_tenants, keep_requests
@@ -42,7 +52,7 @@ _DESTROYING = (erasures.apply_erasures, erasures.apply_redactions, deletions.pur
 _AFTER_DESTROYING = (
     holds.extend_to_aliases, add_tenants,
     tenants.keep_policies, tenants.keep_retention_rules, tenants.keep_suspensions,
-    credentials.keep_staff, credentials.keep_keys,
+    credentials.keep_staff, credentials.keep_keys, integrations.keep_tokens, integrations.keep_endpoints,
     connections.add_connections, connections.keep_extractors, connections.keep_embedding_model, keep_requests,
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
     credentials.revoke_keys, credentials.remove_staff, deletions.trash_again,

@@ -8,6 +8,7 @@ from memadmin.core.db.locking import EVERYTHING, locked
 from memadmin.core.errors import Unavailable
 from memadmin.core.secrets import decrypt
 from memadmin.memories import people_index
+from memadmin.notifications.webhooks.models import Endpoint
 from memadmin.site.backup.ledger import rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.document import SEARCH_MODELS
@@ -83,6 +84,7 @@ def count_credentials() -> tuple[int, int]:
         *Connection.objects.values_list("encrypted_key", flat=True),
         *Extractor.objects.values_list("encrypted_key", flat=True),
         *(source.encrypted_key for source in choices.read_choice().sources),
+        *Endpoint.objects.values_list("encrypted_url", flat=True),
         *Staff.objects.filter(is_active=True).values_list("encrypted_totp", flat=True),
     ]
     readable = [_can_decrypt(token) for token in tokens if token]

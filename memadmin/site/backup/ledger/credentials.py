@@ -81,6 +81,7 @@ def keep_keys(replay: Replay) -> None:
             added.append(agent)
         agents[values["id"]] = agent
     erasures.blank_erased(replay, Agent, added)
+    issued = []
     known = set(Key.objects.values_list("prefix", flat=True))
     for values in replay.get_rows(Key):
         agent = agents.get(values["agent_id"])
@@ -88,6 +89,8 @@ def keep_keys(replay: Replay) -> None:
             overrides = {"agent_id": agent.pk, "revoked_at": values["revoked_at"] or agent.deleted_at}
             key = rows.create(Key, values | overrides)
             replay.record(agent.tenant.chain, "issue", key=key.ref)
+            issued.append(key)
+    erasures.blank_erased(replay, Key, issued)
 
 
 def _keep_sign_in(replay: Replay, member: Staff, values: LedgerRow) -> None:

@@ -24,6 +24,7 @@ class DecisionKind(StrEnum):
     SETTING = auto()  # The chain and the setting.
     CONNECTION = auto()  # The chain.
     EXTRACTOR = auto()  # The chain.
+    WEBHOOK = auto()  # The endpoint's number.
     SEARCH = auto()  # The installation's chain.
     REQUEST = auto()  # The request's reference.
     PURGED = auto()  # The handle of a memory that staff deleted for good.
@@ -40,7 +41,7 @@ _DECISION_EVENTS = (
     | Q(action__in=[action for action in Action if action.startswith("privacy.")])
     | (Q(action=Action.MEMORY_PURGED) & ~Q(actor=SYSTEM.actor.ref))  # The system only empties the trash.
     | Q(action=Action.MEMORY_DELETED, details__forgets=True)
-    | Q(action__in=(Action.MEMORY_RESTORED, Action.SEARCH_CONFIGURED))
+    | Q(action__in=(Action.MEMORY_RESTORED, Action.SEARCH_CONFIGURED, Action.WEBHOOK_SAVED))
 )
 
 
@@ -101,6 +102,8 @@ def _list_subjects(event: Event) -> Iterator[tuple[DecisionKind, str]]:
             yield DecisionKind.ROLE, build_name(chain, details["staff"], details["role"])
         case Action.AGENT_SAVED:
             yield DecisionKind.AGENT, build_name(details["agent"])
+        case Action.WEBHOOK_SAVED:
+            yield DecisionKind.WEBHOOK, build_name(details["webhook"])
         case Action.TENANT_UPDATED:
             yield from ((DecisionKind.SETTING, build_name(chain, field)) for field in details.get("fields", []))
         case Action.BACKEND_CONNECTED:

@@ -26,6 +26,7 @@ from memadmin.core.secrets import get_ledger_cipher
 from memadmin.core.times import to_iso
 from memadmin.insights.review.models import HAS_WRITE, ReviewItem
 from memadmin.memories.models import Redaction
+from memadmin.notifications.webhooks.models import Endpoint
 from memadmin.people import directory, legal_holds
 from memadmin.people.models import Hold, Person, Suppression
 from memadmin.privacy.erasure import removal
@@ -35,7 +36,7 @@ from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import decisions, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.rows import LedgerRow
-from memadmin.tenants.models import Connection, Membership, Staff, Tenant
+from memadmin.tenants.models import Connection, Membership, ServiceToken, Staff, Tenant
 from memadmin.tenants.permissions import get_chain
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event
@@ -48,7 +49,10 @@ MENTIONS = "mentions"  # Its name in the sealed part, beside the tables.
 Ledger = dict[str, Any]
 
 # These contain credentials, addresses or free text.
-_SEALED_MODELS = (Staff, Membership, Agent, Key, Tenant, Connection, ApprovalRule, RetentionRule, PrivacyRequest)
+_SEALED_MODELS = (
+    *(Staff, Membership, ServiceToken, Agent, Key, Tenant, Connection, Endpoint),
+    *(ApprovalRule, RetentionRule, PrivacyRequest),
+)
 _ENDED_KEYS = Q(revoked_at__isnull=False) | Q(rotated=True)
 _ERASURE_FIELDS = (
     *("id", "tenant_id", "created_at", "actor", "reference", "everyone", "people", "places", "unknown"),

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db.models import F
 
-from memadmin.agents.models import Agent
+from memadmin.agents.models import Agent, Key
 from memadmin.backends.filters import EVERYTHING, Filter
 from memadmin.core import signatures
 from memadmin.core.access import Permission
@@ -108,7 +108,7 @@ def apply_redactions(replay: Replay, period: ReplayPeriod) -> None:
 
 
 def blank_erased(
-    replay: Replay, model: type[Agent | PrivacyRequest], written: Sequence[Agent | PrivacyRequest]
+    replay: Replay, model: type[Agent | Key | PrivacyRequest], written: Sequence[Agent | Key | PrivacyRequest]
 ) -> None:
     """Take out of rows that the ledger has just written the people who were erased after it was made."""
     if not written:

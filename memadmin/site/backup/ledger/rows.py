@@ -8,15 +8,19 @@ from django.db.models import Model, Q
 
 from memadmin.agents.models import Agent, Key
 from memadmin.memories.models import Batch
+from memadmin.notifications.webhooks.models import Endpoint
 from memadmin.people.models import Hold
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
-from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.models import ServiceToken, Staff, Tenant
 
 LedgerRow = dict[str, Any]
 M = TypeVar("M", bound=Model)
-_NUMBERED = (Tenant, Staff, Agent, Key, Batch, Hold, Erasure, PrivacyRequest, RetentionRule, RetentionRun)
+_NUMBERED = (
+    *(Tenant, Staff, ServiceToken, Agent, Key, Endpoint),
+    *(Batch, Hold, Erasure, PrivacyRequest, RetentionRule, RetentionRun),
+)
 
 _READ_SQL = {
     "sqlite": "SELECT max(seq) FROM sqlite_sequence WHERE name = %s",

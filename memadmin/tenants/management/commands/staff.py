@@ -7,14 +7,13 @@ from memadmin.core.access import COMMAND
 from memadmin.core.cli.base import BaseCommand
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import NotFound
+from memadmin.tenants.management.options import At, parse_at
 from memadmin.tenants.models import Tenant, get_parts
-from memadmin.tenants.permissions import get_tenant
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import links, totp
 from memadmin.tenants.team import members, remaining_access
 from memadmin.tenants.team.locks import get_roles_lock_path
 
-At = Annotated[str | None, typer.Option(metavar="TENANT", help="org, org/project or org/project/app.")]
 Reset = Annotated[bool, typer.Option("--reset", help="The link asks for a new password first.")]
 Force = Annotated[bool, typer.Option("--force", help="Even a tenant's last admin.")]
 
@@ -25,7 +24,7 @@ class Command(BaseCommand):
     @command()
     def add(self, email: str, role: Annotated[Role, typer.Option(case_sensitive=False)], at: At = None) -> str:
         """Grant a role, and print a single-use sign-in link."""
-        member = members.grant_role(COMMAND, email, role=role, tenant=_parse_at(at))
+        member = members.grant_role(COMMAND, email, role=role, tenant=parse_at(at))
         return links.issue_link(COMMAND, member)
 
     @command()
@@ -38,7 +37,7 @@ class Command(BaseCommand):
     def remove(self, email: str, at: At = None, force: Force = False) -> None:
         """Take away someone's roles in a tenant, or all of them. It names any access that is left."""
         accounts = members.list_accounts(COMMAND, email)
-        tenant = _parse_at(at)
+        tenant = parse_at(at)
         with locked(get_roles_lock_path(tenant)):
             removed = sum(members.remove_roles(COMMAND, staff, tenant=tenant, force=force) for staff in accounts)
             remaining = remaining_access.find_remaining_access(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
@@ -73,8 +72,3 @@ def _list_warnings(remaining: remaining_access.RemainingAccess) -> list[str]:
 
 def _describe_role(role: str, tenant: Tenant | None) -> str:
     return f"{role} at {tenant.path}" if tenant else role
-
-
-def _parse_at(at: str | None) -> Tenant | None:
-    """Return the tenant of `--at`. An empty one, as an unset shell variable gives, is an error and not "everywhere"."""
-    return None if at is None else get_tenant(COMMAND, at)

@@ -1,0 +1,1 @@
+"""What memadmin tells other systems and staff by itself: webhooks and alerts."""

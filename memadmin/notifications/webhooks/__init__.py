@@ -1,0 +1,1 @@
+"""Webhooks: their endpoints, their events, and the sending of each delivery."""

@@ -1,0 +1,1 @@
+"""Service tokens, with which other systems call the management API."""
