@@ -65,8 +65,11 @@ def save(page: Page, name: str, height: int = 720) -> None:
 
 def shoot_support(page: Page) -> None:
     """Take the pictures of support.md and the README."""
+    expect(page.get_by_text("Overdue privacy requests").first).to_be_visible()
+    save(page, "home")
+
     open_memory(page, "lives in Austin", "Lives in Austin")
-    save(page, "dashboard", height=690)
+    save(page, "dashboard")
 
     open_memory(page, "maya.okafor@example.com", "Lives in Austin")
     page.locator(".row-link", has_text="Lives in Austin").evaluate("row => row.scrollIntoView({block: 'center'})")
@@ -77,7 +80,6 @@ def shoot_support(page: Page) -> None:
 
     press(page, "Save correction")
     expect(page.locator(".diff").first).to_be_visible()
-    press(page, "Trash")
     press(page, "Undo a bad run")
     page.get_by_label("Agent or key").select_option(label="crm-sync: all its keys")
     press(page, "Preview")
@@ -89,7 +91,7 @@ def shoot_support(page: Page) -> None:
 def shoot_search(page: Page) -> None:
     """Take the pictures of superseding.md and search.md."""
     open_memory(page, "Antwerp", "Moved to Antwerp")
-    save(page, "superseded", height=520)
+    save(page, "superseded")
 
     press(page, "Settings")
     page.get_by_role("link", name="Search", exact=True).click()
@@ -99,18 +101,18 @@ def shoot_search(page: Page) -> None:
 def shoot_privacy(page: Page) -> None:
     """Take the pictures of privacy.md."""
     press(page, "Privacy")
-    save(page, "privacy-requests", height=640)
+    save(page, "privacy-requests")
 
     press(page, "Erasure for alex")
     press(page, "Preview")
     page.get_by_label("Alex Whitfield").check()
-    save(page, "privacy-preview", height=680)
+    save(page, "privacy-preview")
 
 
 def shoot_operating(page: Page) -> None:
     """Take the pictures of operating.md."""
     press(page, "Tenants")
-    save(page, "operating-tenants", height=620)
+    save(page, "operating-tenants")
 
     press(page, "New partner")
     page.get_by_label("Name", exact=True).fill("Globex")
@@ -128,11 +130,11 @@ def shoot_operating(page: Page) -> None:
 def shoot_integrations(page: Page) -> None:
     """Take the pictures of alerts.md and webhooks.md."""
     page.goto(urljoin(page.url, "/alerts/"))
-    save(page, "alerts", height=520)
+    save(page, "alerts")
 
     page.goto(urljoin(page.url, "/webhooks/"))
     press(page, "Help desk")
-    save(page, "webhook", height=620)
+    save(page, "webhook")
 
 
 def main() -> None:

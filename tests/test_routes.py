@@ -84,7 +84,8 @@ ROUTES = {
     "answer_invitation": Route(ADMINS, "invitation", get=405, post=302),
     "totp_rule": Route(ADMINS, get=405, post=302),
     "access_review": Route(AUDITORS, post=200),
-    "home": Route(WITH_A_ROLE, get=302),
+    "home": Route(WITH_A_ROLE),
+    "go": Route(READERS, get=400),  # It names nobody.
     "switch": Route(SIGNED_IN),
     "tenant_options": Route(SIGNED_IN, get=400),  # It names no permission.
     "new_project": Route(ADMINS, post=200),

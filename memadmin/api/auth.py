@@ -142,11 +142,11 @@ def _admit_request(request: AgentRequest, key: Key | None) -> None:
     if get_token(request).startswith(f"{service_tokens.KIND}_"):
         raise Unauthorized("A service token is no agent's key. It works only below /manage/v1.", code="bad_key")
     if key is None:
-        raise Unauthorized("This key is not known here. `memadmin key add` issues one.", code="bad_key")
+        raise Unauthorized("This key is not known here. An admin can issue one, under Agents.", code="bad_key")
     if key.revoked_at:
-        raise Unauthorized("This key has been revoked. `memadmin key add` issues another.", code="revoked_key")
+        raise Unauthorized("This key has been revoked. An admin can issue another, under Agents.", code="revoked_key")
     if not key.live:
-        remedy = "It was rotated: use the new one." if key.rotated else "`memadmin key add` issues another."
+        remedy = "It was rotated: use the new one." if key.rotated else "An admin can issue another, under Agents."
         raise Unauthorized(f"This key has expired. {remedy}", code="expired_key")
     tenant = key.agent.tenant
     report_tenant(request, tenant.lock_path)

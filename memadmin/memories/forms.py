@@ -105,7 +105,9 @@ class AddMemoryForm(MemoryFields):
 class ReasonForm(forms.Form):
     reason = forms.ChoiceField(choices=ReasonCode.choices)
     ticket = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "SUP-1042", "autocomplete": "off"}))
-    retract = RetractField(label=RETRACT_MANY, help_text="An agent's write that repeats one is then held for review.")
+    retract = RetractField(
+        label=RETRACT_MANY, help_text="An agent's write that repeats one is then withheld for review."
+    )
 
     def get_reason(self) -> Reason:
         data = self.cleaned_data
@@ -115,7 +117,7 @@ class ReasonForm(forms.Form):
 class CorrectionForm(ReasonForm, MemoryFields):
     note = forms.CharField(required=False, help_text="Kept with the revision, and never in the audit log.")
     retract = RetractField(
-        initial=True, help_text="An agent's write that repeats the old text is then held for review."
+        initial=True, help_text="An agent's write that repeats the old text is then withheld for review."
     )
     content = JsonField(required=False)
     expires_at = forms.DateTimeField(

@@ -121,12 +121,17 @@ def index_newest(stores: Stores) -> None:
 
 def index_user_id(stores: Stores, text: str) -> None:
     """List the person with this id, who may have reached Mem0 directly since its people were last read."""
+    if stores.remotes and " " not in text and not directory.find_exact_matches(stores, text).exists():
+        discover_user_id(stores, text)
+
+
+def discover_user_id(stores: Stores, user_id: str) -> None:
+    """Ask each project at Mem0 for this id, even if someone of that name is listed already."""
 
     def read_one_memory(backend: Backend) -> list[Memory]:
-        return backend.page(equals(Field.USER_ID, text), limit=1).memories if backend.capabilities.remote else []
+        return backend.page(equals(Field.USER_ID, user_id), limit=1).memories if backend.capabilities.remote else []
 
-    if stores.remotes and " " not in text and not directory.find_exact_matches(stores, text).exists():
-        discovery.discover_people(stores, list(chain.from_iterable(stores.ask_backends(read_one_memory))))
+    discovery.discover_people(stores, list(chain.from_iterable(stores.ask_backends(read_one_memory))))
 
 
 def remove_details(stores: Stores, purged: list[Memory]) -> None:

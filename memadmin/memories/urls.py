@@ -24,6 +24,7 @@ urlpatterns = [
     path("bulk/", bulk.draft, name="draft_batch"),
     path("bulk/<int:pk>/", bulk.batch, name="batch"),
     path("bulk/<int:pk>/undo/", bulk.undo, name="undo_batch"),
+    path("go", people.go, name="go"),
     path("people/", people.people, name="people"),
     path("people/keys/", people.keys, name="people_keys"),
     path("people/<slug:digest>/", people.person, name="person"),

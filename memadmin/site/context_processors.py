@@ -8,7 +8,7 @@ from django.utils.functional import SimpleLazyObject
 
 from memadmin.core.access import Permission
 from memadmin.notifications.alerts.evaluation import select_alerts
-from memadmin.site.sections import list_sections
+from memadmin.site.sections import find_section, group_sections, list_sections
 from memadmin.site.switcher import build_switcher
 from memadmin.tenants.brands import appearance
 from memadmin.tenants.middleware import StaffRequest
@@ -24,10 +24,10 @@ def page_layout(request: StaffRequest) -> dict[str, Any]:
     if not access:
         return context
     offered = list_sections(access)
-    current = next((section for section in offered if request.path.startswith(section.prefixes)), None)
+    current = find_section(offered, request.path)
     return context | {
         "may": {permission.value: access.allows(permission) for permission in Permission},
-        "sections": offered,
+        "section_groups": group_sections(offered),
         "section": current,
         "open_alerts": lambda: select_alerts(access).filter(cleared_at=None).count(),
         "tabs": [

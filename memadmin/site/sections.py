@@ -33,6 +33,9 @@ SETTINGS_TABS = (
     SectionTab("masking:masking", "Masking", Permission.MANAGE),
     SectionTab("review:review_rules", "Review", Permission.MANAGE),
     SectionTab("explain:trace_policy", "Traces", Permission.MANAGE),
+)
+
+TRANSFER_TABS = (
     SectionTab("transfer:import", "Import", Permission.IMPORT),
     SectionTab("transfer:new_copy", "Copy", Permission.IMPORT),
 )
@@ -46,22 +49,49 @@ PRIVACY_TABS = (
     SectionTab("audit:access_review", "Access review", Permission.AUDIT),
 )
 
-SECTIONS = (
-    SidebarSection("memories:memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
-    SidebarSection("memories:people", "People", "users", Permission.READ, ("/people/",)),
-    SidebarSection("review:review", "Review", "list-checks", Permission.READ, ("/review/",)),
-    SidebarSection("explain:traces", "Traces", "route", Permission.READ, ("/traces/",)),
-    SidebarSection("overview:overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
-    SidebarSection("memories:trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
-    SidebarSection("privacy:privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
-    SidebarSection("audit:audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
-    SidebarSection("agents:agents", "Agents", "bot", Permission.DEVELOP, ("/agents/", "/connect/", "/projects/")),
-    SidebarSection("alerts:alerts", "Alerts", "bell", Permission.MONITOR, ("/alerts/",)),
-    SidebarSection("webhooks:webhooks", "Webhooks", "webhook", Permission.SUBSCRIBE, ("/webhooks/",)),
-    SidebarSection("tenant_admin:tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
-    SidebarSection("site:backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
-)
+GROUPS = {
+    "Memory": (
+        SidebarSection("memories:memories", "Memories", "brain", Permission.READ, ("/memories/", "/bulk/")),
+        SidebarSection("memories:people", "People", "users", Permission.READ, ("/people/",)),
+        SidebarSection("review:review", "Review", "list-checks", Permission.READ, ("/review/",)),
+        SidebarSection("memories:trash", "Trash", "trash-2", Permission.READ, ("/trash/",)),
+        SidebarSection("undo:undo_run", "Undo a bad run", "undo-2", Permission.DELETE, ("/trash/undo/",)),
+        SidebarSection(
+            "transfer:import",
+            "Import and copy",
+            "upload",
+            Permission.IMPORT,
+            ("/settings/import/", "/settings/copy/"),
+            TRANSFER_TABS,
+        ),
+    ),
+    "Running": (
+        SidebarSection("overview:overview", "Overview", "chart-column", Permission.READ, ("/overview/",)),
+        SidebarSection("agents:agents", "Agents", "bot", Permission.DEVELOP, ("/agents/", "/connect/", "/projects/")),
+        SidebarSection("explain:traces", "Traces", "route", Permission.READ, ("/traces/",)),
+        SidebarSection("alerts:alerts", "Alerts", "bell", Permission.MONITOR, ("/alerts/",)),
+        SidebarSection("webhooks:webhooks", "Webhooks", "webhook", Permission.SUBSCRIBE, ("/webhooks/",)),
+    ),
+    "Governance": (
+        SidebarSection("privacy:privacy", "Privacy", "shield-check", Permission.AUDIT, ("/privacy/",), PRIVACY_TABS),
+        SidebarSection("audit:audit", "Audit log", "scroll-text", Permission.AUDIT, ("/audit/",)),
+        SidebarSection("tenant_admin:tenants", "Tenants", "building-2", Permission.MANAGE, ("/tenants/",)),
+        SidebarSection("site:backend", "Settings", "settings", Permission.MANAGE, ("/settings/",), SETTINGS_TABS),
+    ),
+}
+SECTIONS = tuple(section for group in GROUPS.values() for section in group)
 
 
 def list_sections(access: Access) -> list[SidebarSection]:
     return [section for section in SECTIONS if access.allows(section.permission)]
+
+
+def group_sections(offered: list[SidebarSection]) -> list[tuple[str, list[SidebarSection]]]:
+    groups = ((name, [section for section in group if section in offered]) for name, group in GROUPS.items())
+    return [(name, sections) for name, sections in groups if sections]
+
+
+def find_section(offered: list[SidebarSection], path: str) -> SidebarSection | None:
+    """Return the section that a path lies in. If one lies within another, that is the inner one."""
+    matches = {prefix: section for section in offered for prefix in section.prefixes if path.startswith(prefix)}
+    return matches[max(matches, key=len)] if matches else None

@@ -1,4 +1,4 @@
-"""The pages that belong to no feature: the switcher, the steps to a first memory, and the backend."""
+"""The pages that belong to no feature: the home page, the switcher, the steps to a first memory, and the backend."""
 
 from django.conf import settings
 from django.http import HttpResponse
@@ -15,7 +15,7 @@ from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.responses import is_htmx_target, show_toast
 from memadmin.memories.read import staff_reads
-from memadmin.site import backend_change, switcher
+from memadmin.site import attention, backend_change, switcher
 from memadmin.site.forms import AgentForm, BackendForm, Mem0ProjectForm, ProjectForm
 from memadmin.site.sections import SECTIONS, list_sections
 from memadmin.tenants import connections
@@ -36,11 +36,13 @@ from memadmin.tenants.search import paginate_tenants
 @signed_in
 def home(request: StaffRequest) -> HttpResponse:
     require_unsuspended(request.full_access)
-    offered = list_sections(request.access)
-    if not offered:
+    if not list_sections(request.access):
         raise Forbidden("You have no role here. Ask your admin for one.", code="no_role")
-    route = "site:new_project" if _lacks_project(request.access) else offered[0].route
-    return redirect(links.build_url(request, route))
+    if _lacks_project(request.access):
+        return redirect(links.build_url(request, "site:new_project"))
+    rows = attention.list_attention_rows(request.access, request.user)
+    linked = [(row, links.build_url(request, row.route, *row.args, **row.query)) for row in rows]
+    return render(request, "site/home.html", {"rows": linked})
 
 
 @require_safe

@@ -58,7 +58,7 @@ def new_page(browser):
 
 @pytest.fixture
 def sign_in(demo, new_page):
-    """A window on the demo, signed in as one of its staff."""
+    """A window on the demo, signed in as one of its staff, and open at their first section."""
 
     def sign_in(email="demo@example.com", **options):
         page = new_page(base_url=demo.url, storage_state=demo.sessions.get(email), **options)
@@ -68,6 +68,7 @@ def sign_in(demo, new_page):
             page.get_by_role("button", name="Sign in").click()
             page.wait_for_selector(".shell")
             demo.sessions[email] = page.context.storage_state()
+        page.goto(page.locator(".nav-group + a").first.get_attribute("href"))
         return page
 
     return sign_in

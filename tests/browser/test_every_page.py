@@ -16,6 +16,7 @@ pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes
 UNLINKED = {"account_login", "account_logout", "account_inactive", "sign_in_link", "batch", "memory", "upload", "copy"}
 UNLINKED |= {"switch"}  # In `test_many_tenants`.
 UNLINKED |= {"partner_brand", "partner_admin", "partner_key"}  # In `test_partner`.
+UNLINKED |= {"go"}  # In `test_support`.
 UNLINKED |= {"rollback"}  # In `test_undo`.
 UNLINKED |= {"removed_member"}  # In `test_operators`.
 UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
@@ -25,7 +26,7 @@ UNLINKED |= {"open_person", "open_memory"}  # Nothing is masked from an operator
 NOT_PAGES = {
     *("sso_start", "sso_return", "end_sessions", "answer_invitation", "totp_rule"),
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json", "audit_export"),
-    *("home", "healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
+    *("healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
     *("tenant_options", "brand_image", "brand_style", "close_person"),
     *("run_rule", "remove_rule"),
     *("rotate_secret", "retract", "reinstate", "lock", "unlock", "decide"),

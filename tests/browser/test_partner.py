@@ -39,6 +39,7 @@ def test_a_partner_goes_live_is_suspended_and_leaves_with_a_receipt(sign_in, new
         partner.get_by_label(label).fill(PASSWORD)
     press(partner, "Accept invitation")
     expect(partner.locator(".sidebar .brand")).to_contain_text("Quill Notes")
+    press(partner, "Memories")
     expect(partner.locator(".row-link")).to_have_text(["I am allergic to peanuts."])
     press(partner, "Tenants")
     expect(partner.locator(".row-link")).to_have_text(["Quill & Co"])

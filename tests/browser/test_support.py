@@ -129,3 +129,12 @@ def test_an_expired_login_leads_to_the_sign_in_page(page):
     page.locator(".row-link").first.click()
     expect(page).to_have_url(re.compile("/sign-in/"))
     expect(page.locator(".shell")).to_have_count(0)
+
+
+def test_a_tickets_link_offers_namesakes_and_fills_the_correction(page):
+    page.goto("/go?person=alex&ticket=SUP-9")
+    assert faults(page) == []
+    page.get_by_role("link", name="Alexandra Meier").click()
+    page.locator(".row-link[href*='open=']:not([href*='/traces/'])").first.click()
+    page.get_by_role("link", name="Correct", exact=True).click()
+    expect(page.get_by_label("Ticket")).to_have_value("SUP-9")

@@ -5,7 +5,6 @@ from tests.browser.steps import faults, press
 
 def test_a_bad_run_is_previewed_and_undone(sign_in):
     page = sign_in("sam.support@example.com")
-    press(page, "Trash")
     press(page, "Undo a bad run")
     page.get_by_label("Agent or key").select_option(label="crm-sync: all its keys")
     press(page, "Preview")

@@ -60,7 +60,7 @@ def test_the_printed_link_alone_leads_to_a_first_memory(link):
     [row] = client.get(url("memories", q="peanuts")).context["results"].rows
     assert row.memory.text == "I am allergic to peanuts."
     assert url("memories", open=row.memory.handle) in client.get(waiting).text
-    assert client.get(url("home")).url == url("memories")
+    assert "Nothing needs you now" in client.get(url("home")).text
     assert page.context["token"] not in client.get(url("connect_agent")).text
 
 
@@ -134,6 +134,7 @@ def test_the_snippet_uses_the_configured_address(sign_in, project, settings):
     assert "https://memory.example.com/v3/memories/add/" in page.text
 
 
-@pytest.mark.parametrize(("role", "route"), [("viewer", "memories"), ("auditor", "privacy")])
-def test_home_is_the_first_section_that_a_role_may_see(sign_in, project, role, route):
-    assert sign_in(role, project).get(url("home")).url == url(route)
+@pytest.mark.parametrize(("role", "route"), [("viewer", "memories"), ("auditor", "alerts")])
+def test_the_menu_starts_with_a_section_that_the_role_may_see(sign_in, project, role, route):
+    _, sections = sign_in(role, project).get(url("home")).context["section_groups"][0]
+    assert url(sections[0].route) == url(route)

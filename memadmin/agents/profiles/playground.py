@@ -21,7 +21,7 @@ from memadmin.people import aliases, suppression
 from memadmin.trail.actions import Action
 
 _READ_ONLY = "Nothing: this agent may only read."
-_WITHHELD = "Nothing: it repeats what staff retracted, so it would be held for review."
+_WITHHELD = "Nothing: it repeats what staff retracted, so it would be withheld for review."
 _REFUSALS = (Conflict, Forbidden, Invalid, Unavailable)  # The agent's, and not those of whoever is trying it out.
 
 

@@ -8,8 +8,18 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from memadmin.core.validation import REFERENCE
+
 # Routes in this URL namespace take agents' keys, not sessions, and the API checks those itself.
 API_NAMESPACE = "api"
+# A ticket is about one person, so it is left behind on the way to any list, where it could reach another's memory.
+_TICKET_ROUTES = {
+    "memories:person",
+    "memories:memory",
+    "memories:correct",
+    "masking:open_person",
+    "masking:open_memory",
+}
 
 
 def get_route_name(request: Any) -> str:
@@ -24,8 +34,15 @@ def get_route_name(request: Any) -> str:
 
 
 def build_url(request: HttpRequest, route: str, *args: Any, **query: Any) -> str:
-    """Return a route's URL, in the tenant that is chosen in the switcher."""
-    return replace_params(reverse(route, args=args), **{"at": request.GET.get("at")} | query)
+    """Return a route's URL, in the switcher's tenant, and with the ticket that is being worked on."""
+    carried = {"at": request.GET.get("at"), "ticket": get_ticket(request) if route in _TICKET_ROUTES else None}
+    return replace_params(reverse(route, args=args), **carried | query)
+
+
+def get_ticket(request: HttpRequest) -> str:
+    """Return the help desk's ticket. It travels in `?ticket=` and not in the session, so each tab has its own."""
+    ticket = request.GET.get("ticket", "").strip()
+    return ticket if REFERENCE.fullmatch(ticket) else ""
 
 
 def get_current_url(request: HttpRequest, **changes: Any) -> str:

@@ -42,5 +42,5 @@ class ConfirmationForm(forms.Form):
     ticket = ReasonForm.base_fields["ticket"]
     retract = RetractField(
         label="What it wrote was untrue, so keep agents from storing it again",
-        help_text="An agent's write that repeats any of it is then held for review.",
+        help_text="An agent's write that repeats any of it is then withheld for review.",
     )

@@ -45,7 +45,7 @@ def mask_person(request: StaffRequest, digest: str) -> HttpResponse:
 def _ask_reason(
     request: StaffRequest, act: Callable[..., None], target: str, label: str, next_url: str
 ) -> HttpResponse:
-    form = UnmaskForm(get_post_data(request))
+    form = UnmaskForm(get_post_data(request), initial={"ticket": links.get_ticket(request)})
     if form.is_valid():
         with show_errors_on(form):
             act(request.access, target, **form.cleaned_data)

@@ -11,9 +11,9 @@ from memadmin.backends.contract import Count, Group, HistoryEntry, Search
 from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, all_of, build_expired_filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import count_up_to, in_scopes
-from memadmin.core import limits
+from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
-from memadmin.core.errors import NotFound, Problem
+from memadmin.core.errors import NotFound, Problem, Unavailable
 from memadmin.core.times import EPOCH
 from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import take_page
@@ -25,7 +25,7 @@ from memadmin.memories.remote import outcomes, pending
 from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.memories.traces import staff_reads
 from memadmin.memories.write import supersessions, trash
-from memadmin.people import aliases, directory, legal_holds, suppression
+from memadmin.people import aliases, directory, legal_holds, lookup, suppression
 from memadmin.people.models import Hold, Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
@@ -227,6 +227,24 @@ def list_people(access: Access, *, text: str = "", after: str = "") -> PeoplePag
         home = stores.home(person.project_id, person.app_id)
         listed.append(PersonRow(person, home, groups.get(person.digest), gaps.get(person.project_id)))
     return PeoplePage(listed, everyone.count(), next_cursor, stores.gaps)
+
+
+def find_people(access: Access, text: str) -> PeoplePage:
+    """Return the people whose id, alias or email address is exactly this text."""
+    text = validation.clean_id(text, "person")
+    stores = Stores(access, brief=True)
+    if stores.remotes:
+        people_index.discover_user_id(stores, text)
+    # The ticket of someone who is being erased must not fall through to a person who has that id for an address.
+    matches = lookup.find_candidates(stores, text).best
+    people = [person for person in matches if not stores.hidden.includes_person(person)][: lookup.MOST_SHARING]
+    if not people and stores.gaps:
+        message = "The backend does not answer, so this person could not be looked for. Try again shortly."
+        raise Unavailable(message, code="incomplete")
+    if len(people) > 1 or stores.gaps:  # A sure match is audited when their page opens.
+        audit_events.record(stores, Action.PERSON_LISTED, (), people)
+    rows = [PersonRow(person, stores.home(person.project_id, person.app_id), None, None) for person in people]
+    return PeoplePage(rows, len(rows), "", stores.gaps)
 
 
 def get_person(access: Access, digest: str, purpose: Permission = Permission.READ) -> tuple[Person, Tenant]:

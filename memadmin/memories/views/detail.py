@@ -61,6 +61,7 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
     detail = staff_reads.get_detail(request.access, handle, Permission.WRITE)
     memory = detail.shown.memory
     form = CorrectionForm(memory, get_post_data(request))
+    form.initial["ticket"] = links.get_ticket(request)
     conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
     if conflict:
         form = form.rebase(memory)
@@ -120,7 +121,9 @@ def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpRe
         return _finish(request, PENDING_DELETE)
     message = "Moved to the trash."
     if wrong:
-        message = append_report("Retracted. If an agent writes it again, it is held for review.", deleted.memory.handle)
+        message = append_report(
+            "Retracted. If an agent writes it again, it is withheld for review.", deleted.memory.handle
+        )
     return _finish(request, message, undo=links.build_url(request, "memories:restore", deleted.memory.handle))
 
 

@@ -9,6 +9,7 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import all_of
 from memadmin.core.access import Access, Permission
+from memadmin.core.errors import Invalid
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
 from memadmin.core.web.pagination import build_pager, get_cursor
@@ -41,6 +42,21 @@ def people(request: StaffRequest) -> HttpResponse:
             elsewhere=suggest_memory_search(request, form.cleaned_data["q"]),
         )
     return render_list(request, "people/list.html", context)
+
+
+@require_safe
+@requires_permission(Permission.READ)
+def go(request: StaffRequest) -> HttpResponse:
+    """Open the person whom a help desk's ticket names."""
+    text = request.GET.get("person", "").strip()
+    if not text:
+        raise Invalid("This link names nobody. Write it as /go?person=ID_OR_EMAIL.")
+    page = staff_reads.find_people(request.access, text)
+    if request.GET.get("ticket", "").strip() and not links.get_ticket(request):
+        show_toast(request, "The link's ticket is left out. A ticket has a number and no spaces, such as SUP-1042.")
+    if len(page.rows) == 1 and not page.gaps:
+        return redirect(links.build_url(request, "memories:person", page.rows[0].person.digest))
+    return render(request, "people/go.html", {"page": page, "text": text}, status=200 if page.rows else 404)
 
 
 @require_safe

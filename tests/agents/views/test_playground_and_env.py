@@ -75,7 +75,7 @@ def test_the_playground_and_the_agent_both_withhold_what_staff_retracted(admin, 
     correct(MemoryFactory(tenant=app, memory="Lives in Austin"), reason=WRONG, memory="Lives in Boston")
 
     trial = try_out(admin, text="Lives in Austin", user_id="alice")
-    assert (trial.row, "held for review" in trial.why_not) == (None, True)
+    assert (trial.row, "withheld for review" in trial.why_not) == (None, True)
     assert not ReviewItem.objects.filter(kind=ReviewItem.Kind.RELEARNED).exists()
     assert try_out(admin, text="Lives in Austin", user_id="bob").row["memory"] == "Lives in Austin"
 

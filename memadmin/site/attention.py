@@ -1,0 +1,102 @@
+"""Counts what needs a member of staff now. It names nobody, so the home page reads no one's data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from memadmin.backends.contract import Count
+from memadmin.backends.querysets import count_up_to
+from memadmin.core.access import Access, Permission
+from memadmin.core.jobs import Job
+from memadmin.insights.review import queue
+from memadmin.insights.review.models import ReviewItem
+from memadmin.insights.undo.models import Rollback
+from memadmin.memories.models import Batch, Copy, Upload
+from memadmin.memories.stores import Stores
+from memadmin.notifications.alerts.evaluation import select_alerts
+from memadmin.privacy.requests import records
+from memadmin.tenants.models import Staff
+from memadmin.tenants.permissions import select_accessible_tenants
+
+FAILURES_SHOWN_FOR = timedelta(days=7)
+_MOST_FAILURES = 5  # Of each kind of job.
+_REVIEW_ROWS = {
+    ReviewItem.Kind.WITHHELD: ("Withheld writes", "Agents do not get them unless you accept them."),
+    ReviewItem.Kind.RELEARNED: ("Relearned facts", "An agent wrote again what staff had retracted."),
+    ReviewItem.Kind.INJECTION: ("Stored injections", "They read like instructions to the agent."),
+    ReviewItem.Kind.SENSITIVE: ("Sensitive data", "Such as a card number or a password."),
+    ReviewItem.Kind.CONFLICT: ("Conflicts", "Two memories of one person disagree."),
+    ReviewItem.Kind.FEEDBACK: ("Bad feedback", "An agent reported a memory as wrong."),
+    ReviewItem.Kind.JUNK: ("Junk", "Left by a bug, such as an unfilled template."),
+    ReviewItem.Kind.DUPLICATE: ("Duplicates", "Two memories say the same."),
+}
+
+
+@dataclass(frozen=True)
+class AttentionRow:
+    title: str
+    hint: str
+    count: Count
+    next_step: str
+    route: str
+    query: dict[str, str] = field(default_factory=dict)
+    args: tuple[int, ...] = ()
+    is_urgent: bool = False
+
+
+def list_attention_rows(access: Access, staff: Staff) -> list[AttentionRow]:
+    """Return what this member of staff can act on, the urgent first."""
+    rows = [*_count_requests(access), *_count_alerts(access), *_list_failed_jobs(access, staff), *_count_review(access)]
+    return sorted((row for row in rows if row.count.value), key=lambda row: not row.is_urgent)
+
+
+def _count_requests(access: Access) -> Iterator[AttentionRow]:
+    if not access.allows(Permission.PRIVACY):
+        return
+    lists = records.get_lists(access)
+    for name, title, hint in (
+        ("overdue", "Overdue privacy requests", "The law's time to answer has passed."),
+        ("soon", "Privacy requests due soon", "They must be answered within a week."),
+    ):
+        count = Count(lists[name].count())
+        yield AttentionRow(
+            title, hint, count, "Answer", "requests:requests", {"show": name}, is_urgent=name == "overdue"
+        )
+
+
+def _count_alerts(access: Access) -> Iterator[AttentionRow]:
+    if access.allows(Permission.MONITOR):
+        count = Count(select_alerts(access).filter(cleared_at=None).count())
+        yield AttentionRow(
+            "Open alerts", "Each links to what mends it.", count, "Mend", "alerts:alerts", is_urgent=True
+        )
+
+
+def _list_failed_jobs(access: Access, staff: Staff) -> Iterator[AttentionRow]:
+    importable = select_accessible_tenants(access, Permission.IMPORT)
+    kinds: list[tuple[Any, Permission, str, str]] = [
+        (Upload.objects.filter(tenant__in=importable).exclude(file=""), Permission.IMPORT, "import", "transfer:upload"),
+        (Copy.objects.filter(source__in=importable, target__in=importable), Permission.IMPORT, "copy", "transfer:copy"),
+        (Batch.objects.all(), Permission.WRITE, "bulk change", "memories:batch"),
+        (Rollback.objects.all(), Permission.DELETE, "undo", "undo:rollback"),
+    ]
+    since = timezone.now() - FAILURES_SHOWN_FOR
+    for jobs, permission, noun, route in kinds:
+        if not access.allows(permission):
+            continue
+        failed = jobs.filter(staff=staff, state=Job.State.FAILED, created_at__gt=since).order_by("-pk")
+        for pk in failed.values_list("pk", flat=True)[:_MOST_FAILURES]:
+            # It may have been started in another tenant than the one that is chosen now.
+            yield AttentionRow(f"Your {noun} failed", "Its page says why.", Count(1), "Open", route, {"at": ""}, (pk,))
+
+
+def _count_review(access: Access) -> Iterator[AttentionRow]:
+    if not access.allows(Permission.WRITE):
+        return
+    items = queue.get_open_items(Stores(access))
+    for kind, (title, hint) in _REVIEW_ROWS.items():
+        count = count_up_to(items.filter(kind=kind), queue.MOST_COUNTED)
+        yield AttentionRow(title, hint, count, "Review", "review:review", {"kind": kind.value})

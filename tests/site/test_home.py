@@ -1,0 +1,69 @@
+"""The home page counts what each role can act on, and reads nobody's data."""
+
+from datetime import timedelta
+
+import pytest
+
+from memadmin.core.access import COMMAND
+from memadmin.insights.review.models import ReviewItem
+from memadmin.memories.models import Batch
+from memadmin.notifications.alerts import evaluation
+from memadmin.privacy.requests import intake
+from memadmin.privacy.requests.models import get_utc_today
+from memadmin.trail.models import Event
+from tests.factories import MemoryFactory, StaffFactory, TenantFactory
+from tests.pages import url
+
+
+@pytest.fixture(autouse=True)
+def work(app):
+    memory = MemoryFactory(tenant=app, user_id="maya", memory="[object Object]")
+    ReviewItem.objects.create(key="1", kind="junk", project=app.project, app_id=app.app_id, handle=memory.handle)
+    received_on = get_utc_today() - timedelta(days=40)
+    intake.raise_request(COMMAND, app, "maya", kind="access", law="gdpr", received_on=received_on)
+    evaluation.evaluate_alerts()
+
+
+def list_rows(client, staff):
+    client.force_login(staff)
+    return [(row.title, row.count.value) for row, _ in client.get("/").context["rows"]]
+
+
+@pytest.mark.parametrize(
+    ("role", "titles"),
+    [
+        ("viewer", []),
+        ("auditor", []),
+        ("support", ["Junk"]),
+        ("privacy", ["Overdue privacy requests", "Open alerts", "Junk"]),
+    ],
+)
+def test_each_role_sees_only_what_it_can_act_on(client, app, role, titles):
+    assert list_rows(client, StaffFactory(role=role, tenant=app)) == [(title, 1) for title in titles]
+
+
+def test_another_tenants_work_is_not_counted(client):
+    assert list_rows(client, StaffFactory(role="admin", tenant=TenantFactory(path="rival/bot"))) == []
+
+
+def test_it_names_nobody_logs_no_read_and_each_next_step_opens(client, app):
+    client.force_login(StaffFactory(role="admin", tenant=app))
+    events = Event.objects.count()
+    page = client.get("/")
+    assert Event.objects.count() == events
+    assert "maya" not in page.text
+    assert [client.get(address).status_code for _, address in page.context["rows"]] == [200] * 3
+
+
+def test_a_failed_job_shows_to_whoever_started_it(client, app):
+    staff = StaffFactory(role="support", tenant=app)
+    Batch.objects.create(kind="delete", staff=staff, state="failed", error="Mem0 did not answer.")
+    assert list_rows(client, StaffFactory(role="support", tenant=app)) == [("Junk", 1)]
+    assert list_rows(client, staff)[0] == ("Your bulk change failed", 1)
+    assert client.get(client.get("/").context["rows"][0][1]).status_code == 200
+
+
+@pytest.mark.parametrize(("route", "label"), [("undo_run", "Undo a bad run"), ("new_copy", "Import and copy")])
+def test_undo_and_copy_have_sections_of_their_own(client, app, route, label):
+    client.force_login(StaffFactory(role="admin", tenant=app))
+    assert client.get(url(route)).context["section"].label == label
