@@ -16,5 +16,5 @@ def test_a_bad_run_is_previewed_and_undone(sign_in):
 
     expect(page.get_by_role("heading", level=1)).to_have_text("Undid the changes to 5 memories")
     page.goto("/memories/?q=cus_1377")
-    expect(page.locator(".row-link")).to_have_count(4)
+    expect(page.locator(".row-link")).to_have_count(5)  # Three restored, and two that staff wrote.
     expect(page.locator(".row-link", has_text="Turin")).to_have_count(1)
