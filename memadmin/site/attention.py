@@ -16,7 +16,7 @@ from memadmin.insights.review.models import ReviewItem
 from memadmin.insights.undo.models import Rollback
 from memadmin.memories.models import Batch, Copy, Upload
 from memadmin.memories.stores import Stores
-from memadmin.notifications.alerts.evaluation import select_alerts
+from memadmin.notifications.alerts.evaluation import count_open_alerts
 from memadmin.privacy.requests import records
 from memadmin.tenants.models import Staff
 from memadmin.tenants.permissions import select_accessible_tenants
@@ -69,7 +69,7 @@ def _count_requests(access: Access) -> Iterator[AttentionRow]:
 
 def _count_alerts(access: Access) -> Iterator[AttentionRow]:
     if access.allows(Permission.MONITOR):
-        count = Count(select_alerts(access).filter(cleared_at=None).count())
+        count = Count(count_open_alerts(access))
         yield AttentionRow(
             "Open alerts", "Each links to what mends it.", count, "Mend", "alerts:alerts", is_urgent=True
         )

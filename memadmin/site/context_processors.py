@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
 from memadmin.core.access import Permission
-from memadmin.notifications.alerts.evaluation import select_alerts
+from memadmin.notifications.alerts.evaluation import count_open_alerts
 from memadmin.site.sections import find_section, group_sections, list_sections
 from memadmin.site.switcher import build_switcher
 from memadmin.tenants.brands import appearance
@@ -29,7 +29,7 @@ def page_layout(request: StaffRequest) -> dict[str, Any]:
         "may": {permission.value: access.allows(permission) for permission in Permission},
         "section_groups": group_sections(offered),
         "section": current,
-        "open_alerts": lambda: select_alerts(access).filter(cleared_at=None).count(),
+        "open_alerts": lambda: count_open_alerts(access),
         "tabs": [
             {"label": tab.label, "route": tab.route, "current": request.path.startswith(reverse(tab.route))}
             for tab in (current.tabs if current else ())

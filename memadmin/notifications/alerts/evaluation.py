@@ -38,6 +38,10 @@ def evaluate_alerts() -> None:
             Alert.objects.filter(pk=alert.pk).update(calm_since=timezone.now())
 
 
+def count_open_alerts(access: Access) -> int:
+    return select_alerts(access).filter(cleared_at=None).count()
+
+
 def select_alerts(access: Access) -> QuerySet[Alert]:
     """Return the alerts that the actor can do something about, open or cleared, newest first."""
     access.require(Permission.MONITOR)
