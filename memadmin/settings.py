@@ -75,7 +75,10 @@ WSGI_APPLICATION = "memadmin.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 APPEND_SLASH = False  # Mem0's clients break on a redirect.
 TIME_ZONE = "UTC"
-USE_I18N = False
+# Only the portal is translated.
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("de", "Deutsch"), ("es", "Español"), ("fr", "Français"), ("ja", "日本語")]
+LOCALE_PATHS = [PACKAGE_DIR / "locale"]
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.ITEMS  # An erasure's form has a field for each mention.
 
@@ -209,6 +212,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = "signin:account_login"
 SESSION_COOKIE_AGE = 12 * 60 * 60
 PROXY_COUNT = env.int("MEMADMIN_PROXY_COUNT", default=0)
+REQUIRE_OPERATOR_TOTP = not DEMO and env.bool("MEMADMIN_REQUIRE_OPERATOR_TOTP", default=False)
 
 OIDC_ISSUER = _read_unless_demo("MEMADMIN_OIDC_ISSUER").strip()
 OIDC_CLIENT_ID = _read_unless_demo("MEMADMIN_OIDC_CLIENT_ID").strip()

@@ -57,6 +57,7 @@ _route(
 
 _route("/agent/v1/context/", "context", "Messages", POST=messages.context)
 _route("/agent/v1/messages/", "messages", "Messages", POST=messages.receive)
+_route("/agent/v1/people/{opaque:user_id}/link/", "person_link", "People", POST=people.link)
 _route("/agent/v1/people/{opaque:user_id}/", "person", "People", PUT=people.put)
 
 for name, view in actions.ACTIONS.items():

@@ -16,7 +16,7 @@ from memadmin.agents.models import Key
 from memadmin.backends.contract import Count
 from memadmin.backends.filters import Field, equals
 from memadmin.backends.querysets import count_up_to, hide_from_planner, in_scopes
-from memadmin.core.access import ANONYMOUS, COMMAND, SYSTEM, Access, Permission
+from memadmin.core.access import ANONYMOUS, COMMAND, SYSTEM, THE_PERSON, Access, Permission
 from memadmin.core.errors import NotFound
 from memadmin.core.times import EPOCH
 from memadmin.core.web.links import is_row_number
@@ -40,7 +40,7 @@ MOST_ACTORS = 50  # Of staff, of keys, and of tokens.
 
 _DIGEST = re.compile(r"[0-9a-f]{32}")
 _HANDLE = re.compile(r"\d+\.[\w-]+", re.ASCII)
-_BUILT_IN = {access.actor.ref: access.actor.label for access in (COMMAND, SYSTEM, ANONYMOUS)}
+_BUILT_IN = {actor.ref: actor.label for actor in (COMMAND.actor, SYSTEM.actor, ANONYMOUS.actor, THE_PERSON)}
 
 
 @dataclass(frozen=True)

@@ -47,12 +47,22 @@ _DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Actor:
-    ref: str  # For the audit log: "staff:3", "token:5", "key:12", "command" or "system".
+    ref: str  # For the audit log: "staff:3", "token:5", "key:12", "person", "command" or "system".
     label: str  # For people: an email address, or an agent's name.
 
     @property
     def is_agent(self) -> bool:
         return self.ref.startswith("key:")
+
+    @property
+    def is_person(self) -> bool:
+        """Whether it is the person whom the memories are about. An event's `people` say who that is."""
+        return self.ref == "person"
+
+    @property
+    def is_outsider(self) -> bool:
+        """Whether it must never learn of a legal hold. Its deletes pass one, since the trash then keeps the memory."""
+        return self.is_agent or self.is_person
 
     @property
     def number(self) -> int:
@@ -74,11 +84,11 @@ class Grant:
 
 @dataclass(frozen=True, repr=False)
 class Confinement:
-    """Keeps a key to one person. It may also read, but not change, what its agent remembers about nobody."""
+    """Keeps an access to one person. A key may also read, but not change, what its agent remembers about nobody."""
 
     user_id: str
     app_id: str | None
-    agent_id: str
+    agent_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,10 @@ class Access:
     def is_key(self) -> bool:
         """Whether an agent's key is acting, and not memadmin finishing some work in a key's name."""
         return self.actor.is_agent and not self.authorised_earlier
+
+    @property
+    def stops_at_suspension(self) -> bool:
+        return self.actor.is_outsider and not self.authorised_earlier
 
     def allows(self, permission: Permission, path: TenantPath | None = None) -> bool:
         """Return whether the actor has the permission at `path`, or anywhere if no path is given."""
@@ -136,6 +150,7 @@ _EVERYTHING = (Grant((), frozenset(Permission)),)
 COMMAND = Access(Actor("command", "Command line"), _EVERYTHING)
 SYSTEM = Access(Actor("system", "The system"), _EVERYTHING)
 ANONYMOUS = Access(Actor("stranger", "Not signed in"), ())
+THE_PERSON = Actor("person", "The person themselves")
 
 
 def on_behalf_of(ref: str, label: str) -> Access:

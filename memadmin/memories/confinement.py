@@ -1,4 +1,4 @@
-"""Keeps a key that is confined to one person away from everyone else's memories."""
+"""Keeps a key or a portal's visit that is confined to one person away from everyone else's memories."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -79,6 +79,8 @@ class ConfinedData(HiddenData):
 
     @cached_property
     def _readable(self) -> Filter:
+        if self._confinement.agent_id is None:
+            return self._own
         agents_own = all_of(
             equals_or_absent(Field.APP_ID, self._confinement.app_id),
             equals(Field.AGENT_ID, *list_spellings(self._confinement.agent_id)),

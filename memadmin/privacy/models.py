@@ -2,6 +2,7 @@
 
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Rewrite
+from memadmin.privacy.portal.models import Visit
 from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
 
@@ -15,4 +16,5 @@ __all__ = [
     "RetentionRule",
     "RetentionRun",
     "Rewrite",
+    "Visit",
 ]

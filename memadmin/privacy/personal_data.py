@@ -6,6 +6,7 @@ from memadmin.people.data_registry import DataSource
 from memadmin.privacy.access import exports
 from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure.models import CleanUp, Erasure, Receipt, Rewrite
+from memadmin.privacy.portal.models import Visit
 from memadmin.privacy.requests import anonymization, subjects
 from memadmin.privacy.requests.models import ApprovalRule, PrivacyRequest
 from memadmin.privacy.retention.models import RetentionRule, RetentionRun
@@ -41,6 +42,7 @@ DATA_SOURCES = [
         awaits=anonymization.has_open_request,
         unlink=subjects.follow_unlink,
     ),
+    DataSource("Links and sessions of their own page", (Visit,), lambda subject: subject.rows(Visit), None),
 ]
 _ERASURE_MODELS = (Erasure, CleanUp, Rewrite, Receipt)
 EXEMPT_STORES = {

@@ -32,6 +32,7 @@ from memadmin.notifications.webhooks import events
 from memadmin.notifications.webhooks.sending import prune_deliveries
 from memadmin.privacy.access.exports import delete_expired
 from memadmin.privacy.erasure.jobs import start_due_rounds
+from memadmin.privacy.portal.visits import prune_visits
 from memadmin.privacy.requests import automation
 from memadmin.privacy.requests.intake import send_reminders
 from memadmin.privacy.retention.runs import start_due_runs
@@ -99,6 +100,7 @@ PERIODIC_TASKS = {
     "prune_source_messages": PeriodicTask(sources.prune_messages, timedelta(hours=1)),
     "clear_sessions": PeriodicTask(SessionStore.clear_expired, timedelta(hours=1)),
     "prune_attempts": PeriodicTask(prune_attempts, timedelta(hours=1)),
+    "prune_visits": PeriodicTask(prune_visits, timedelta(minutes=10)),
     "prune_invitations": PeriodicTask(prune_invitations, timedelta(days=1)),
     "advance_requests": PeriodicTask(automation.advance_due, timedelta(seconds=2), in_parts=True),
     "evaluate_alerts": PeriodicTask(evaluation.evaluate_alerts, timedelta(seconds=20)),

@@ -21,7 +21,8 @@ from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Staff, Tenant
 from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended
 from memadmin.tenants.security_events import record_refusal
-from memadmin.tenants.signin import throttle, totp
+from memadmin.tenants.signin import sessions, throttle, totp
+from memadmin.tenants.sso import vouching
 from memadmin.trail import sources
 
 View = TypeVar("View", bound=Callable[..., Any])
@@ -78,12 +79,18 @@ class AccessMiddleware(MiddlewareMixin):
             return None
         if not request.user.is_authenticated:
             return redirect_to_login(_get_return_url(request))
-        # This is checked on each request, so that a tenant's new rule also applies to sessions that are open.
+        # These are checked on each request, so that a tenant's new rule also applies to sessions that are open.
+        voucher = request.session.get(vouching.SESSION_KEY)
+        staff_access = get_access(request.user, voucher)
+        provider = None if staff_access.grants else vouching.find_needed_provider(request.user, voucher)
+        if provider:
+            sessions.sign_out(request, request.user)
+            return sessions.send_to_provider(provider, _get_return_url(request))
         lacks_totp = not request.user.encrypted_totp and get_route_name(request) not in ROUTES_WITHOUT_TOTP
         if rule and lacks_totp and totp.is_required(request.user):
             return redirect("signin:totp_on")
         try:
-            _authorize(request, rule)
+            _authorize(request, staff_access, rule)
         except Problem as problem:
             return self.process_exception(request, problem)
         return None
@@ -109,8 +116,7 @@ def _get_return_url(request: StaffRequest) -> str:
     return request.htmx.current_url_abs_path or url
 
 
-def _authorize(request: StaffRequest, rule: str | None) -> None:
-    staff_access = get_access(request.user)
+def _authorize(request: StaffRequest, staff_access: Access, rule: str | None) -> None:
     request.access = request.full_access = hosts.restrict_to_host(request, staff_access)
     request.tenant = None
     # An org's staff have a share apart from its agents', so that they can still revoke a key that floods it.

@@ -20,17 +20,25 @@ from memadmin.core.access import Actor, TenantPath
 from memadmin.core.db.locking import LockPath
 from memadmin.core.limits import ID_LENGTH
 from memadmin.tenants.brands.models import BrandImage, validate_support_url
+from memadmin.tenants.portal_settings import PortalAct
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin.models import Attempts, SignInLink
+from memadmin.tenants.sso.models import IdentityProvider, SsoIdentity
 from memadmin.tenants.team.models import Invitation
 from memadmin.tenants.tokens.models import ServiceToken
 
 # The features' models, which are imported because Django looks for models only here.
-__all__ = ["Attempts", "BrandImage", "Invitation", "ServiceToken", "SignInLink"]
+__all__ = ["Attempts", "BrandImage", "IdentityProvider", "Invitation", "ServiceToken", "SignInLink", "SsoIdentity"]
 
 LEVELS = ("org", "project", "app")
 _BRAND_DEFAULTS = {"product_name": "memadmin", "accent": "#5b5bd6"}
-POLICY_DEFAULTS = {**_BRAND_DEFAULTS, "undo_days": 7, "trace_days": 14, "require_totp": False}
+POLICY_DEFAULTS = {
+    **_BRAND_DEFAULTS,
+    "undo_days": 7,
+    "trace_days": 14,
+    "require_totp": False,
+    "portal_acts": " ".join(PortalAct.values),
+}
 DAY_POLICIES = ("undo_days", "trace_days")  # How long personal data is kept after it has served its purpose.
 ORG_DEPTH = 1
 APP_DEPTH = 3
@@ -101,6 +109,9 @@ class Tenant(models.Model):
     memory_quota = models.PositiveIntegerField(null=True, blank=True, validators=[MinValueValidator(1)])
     review_rules = models.JSONField(default=dict, blank=True)  # What a project does with each detector's finds.
     require_totp = models.BooleanField(default=False)
+    require_sso = models.BooleanField(default=False)  # At its own provider. See `sso.vouching`.
+    portal_acts = models.CharField(max_length=60, blank=True)  # See `portal_settings` for these two.
+    frame_origins = models.CharField(max_length=1000, blank=True)
     imposed = models.JSONField(default=dict, blank=True)  # What higher roles have set here. See `policies`.
 
     objects = TenantManager()
@@ -301,6 +312,8 @@ class Membership(models.Model):
     staff = models.ForeignKey(Staff, models.CASCADE, related_name="memberships")
     tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, related_name="memberships")
     role = models.CharField(max_length=10, choices=Role)
+    # The tenant whose provider gave it through a group. It counts only in a session that began there.
+    sso_tenant = models.ForeignKey(Tenant, models.CASCADE, null=True, related_name="+")
 
     class Meta:
         constraints = [

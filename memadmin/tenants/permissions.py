@@ -19,6 +19,7 @@ from memadmin.tenants import suspension
 from memadmin.tenants.models import APP_DEPTH, Connection, ServiceToken, Staff, Tenant, get_parts, match_levels
 from memadmin.tenants.projects import AllProjects, select_projects
 from memadmin.tenants.roles import PERMISSIONS
+from memadmin.tenants.sso import vouching
 from memadmin.trail.chains import INSTALLATION
 
 
@@ -43,9 +44,11 @@ class TenantAccess(Access):
         return cls(access.actor, access.grants, tenant, since=since, confinement=access.confinement)
 
 
-def get_access(staff: Staff) -> Access:
+def get_access(staff: Staff, voucher: vouching.Voucher = vouching.RECOVERY) -> Access:
+    """Return what all of an account's roles allow or, given a session's `voucher`, those that count in it."""
     memberships = staff.memberships.select_related("tenant__parent__parent") if staff.is_active else []
     memberships = [role for role in memberships if not (role.tenant and role.tenant.is_inactive)]
+    memberships = [role for role in memberships if vouching.counts_in_session(role, voucher)]
     grants = (Grant(get_parts(role.tenant), PERMISSIONS[role.role]) for role in memberships)
     return Access(staff.actor, tuple(grants))
 

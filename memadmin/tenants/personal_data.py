@@ -5,11 +5,15 @@ from typing import Any
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import Connection, Membership, RemoteAdd, Staff, Tenant
 from memadmin.tenants.signin.models import Attempts, SignInLink
+from memadmin.tenants.sso.models import IdentityProvider, SsoIdentity
 from memadmin.tenants.team.models import Invitation
 from memadmin.tenants.tokens.models import ServiceToken
 from memadmin.trail.models import Chain, Event, EventSource
 
-_STAFF_TABLES = (Tenant, Connection, Staff, Membership, SignInLink, BrandImage, Invitation, Attempts)
+_STAFF_TABLES = (
+    *(Tenant, Connection, Staff, Membership, BrandImage),
+    *(SignInLink, Invitation, Attempts, IdentityProvider, SsoIdentity),
+)
 
 DATA_SOURCES: list[Any] = []
 EXEMPT_STORES = {

@@ -57,7 +57,7 @@ def require_writable(access: Access, *destinations: Destination) -> None:
 
 
 def require_active(access: Access, *destinations: Destination) -> None:
-    """Refuse a tenant that is inactive in the database now. A suspension stops only keys.
+    """Refuse a tenant that is inactive in the database now. A suspension stops only keys, and people in the portal.
 
     It needs no lock, so it can refuse early. A write is guarded by `require_writable`.
     """
@@ -70,7 +70,7 @@ def require_active(access: Access, *destinations: Destination) -> None:
         if app_id and home.pk in apps:
             states.append((apps[home.pk].get(app_id), "app", app_id))
         for state, level, slug in reversed(states):  # The error names the lowest one.
-            if state and (access.is_key or state is not InactiveState.SUSPENDED):
+            if state and (access.stops_at_suspension or state is not InactiveState.SUSPENDED):
                 raise make_inactive_error(state, level, slug)
 
 

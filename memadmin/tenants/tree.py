@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from django.db import IntegrityError
 from django.utils import timezone
@@ -12,7 +12,7 @@ from memadmin.core.access import SYSTEM, Access, Permission, TenantPath
 from memadmin.core.cli.field_options import set_fields
 from memadmin.core.db.locking import LockPath, locked, require_locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
-from memadmin.tenants import policies, suspension
+from memadmin.tenants import policies, portal_settings, suspension
 from memadmin.tenants.brands.hosts import clean_host, make_in_use_error
 from memadmin.tenants.models import LEVELS, Tenant, get_parts
 from memadmin.tenants.permissions import get_chain, list_accessible_tenants, select_accessible_tenants, split_path
@@ -22,7 +22,13 @@ from memadmin.trail.actions import Action
 SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 LIMITS = ("rate_limit", "call_quota", "memory_quota")
 _PRIVACY_SETTINGS = ("masking", "undo_days", "trace_days", "name_key", "email_key", "require_totp")
-SETTINGS = ("name", "mem0_id", "product_name", "accent", "support_url", "host", *_PRIVACY_SETTINGS, *LIMITS)
+_PORTAL_CLEANERS = {"portal_acts": portal_settings.clean_acts, "frame_origins": portal_settings.clean_origins}
+SETTINGS = (
+    *("name", "mem0_id", "product_name", "accent", "support_url", "host"),
+    *(*_PRIVACY_SETTINGS, *_PORTAL_CLEANERS, *LIMITS),
+)
+# Each is told of a tenant that has just been suspended, in that transaction.
+SUSPENSION_HOOKS: list[Callable[[Tenant], None]] = []
 
 
 def add_tenant(access: Access, path: str) -> Tenant:
@@ -132,6 +138,8 @@ def configure(access: Access, tenant: Tenant, values: Mapping[str, object]) -> l
         tenant.refresh_from_db(fields=[name for name in SETTINGS if name in values])
         if "host" in values:
             values = {**values, "host": clean_host(str(values["host"]), tenant)}
+        portal = {name: clean(str(values[name])) for name, clean in _PORTAL_CLEANERS.items() if name in values}
+        values = {**values, **portal}
         changed = set_fields(tenant, values, allowed=SETTINGS)
         # Setting the value that a lower role had chosen changes something too, since they can then no longer loosen it.
         imposed = [
@@ -155,6 +163,8 @@ def suspend(access: Access, tenant: Tenant, *, suspended: bool = True) -> None:
         at = timezone.now() if suspended else None
         if Tenant.objects.filter(pk=tenant.pk, suspended_at__isnull=suspended).update(suspended_at=at):
             tenant.suspended_at = at
+            for hook in SUSPENSION_HOOKS if suspended else ():
+                hook(tenant)
             chains.append_event(
                 tenant.chain, access.actor, Action.TENANT_SUSPENDED if suspended else Action.TENANT_RESUMED
             )

@@ -14,7 +14,7 @@ from memadmin.core.web.responses import show_toast
 from memadmin.tenants import tree
 from memadmin.tenants.forms import MOST_OPTIONS, label_tenants, select_choices
 from memadmin.tenants.middleware import StaffRequest, requires_permission, signed_in
-from memadmin.tenants.models import LEVELS
+from memadmin.tenants.models import LEVELS, Tenant
 from memadmin.tenants.permissions import get_tenant, select_accessible_tenants
 from memadmin.tenants.search import list_first, paginate_tenants, search_tenants
 
@@ -45,3 +45,16 @@ def suggest_tenants(request: StaffRequest) -> HttpResponse:
     found = search_tenants(select_choices(request.access, permission, levels, closing=False), text)
     labels = label_tenants(request.access, permission, list_first(found, MOST_OPTIONS))
     return render(request, "ui/tenant_search_input.html#options", {"suggestions": labels.items()})
+
+
+def get_managed_choice(request: StaffRequest) -> Tenant | None:
+    """Return the switcher's tenant, if the actor manages all of it."""
+    tenant = request.tenant
+    return tenant if tenant and request.access.allows(Permission.MANAGE, tenant.parts) else None
+
+
+def render_tenant_choice(request: StaffRequest, template: str) -> HttpResponse:
+    """Ask whose settings are meant."""
+    return render(
+        request, template, paginate_tenants(request, select_accessible_tenants(request.access, Permission.MANAGE))
+    )

@@ -1,7 +1,8 @@
-"""Takes a person's name, email address and aliases."""
+"""Takes a person's name, email address and aliases, and issues the link to their own page."""
 
 from typing import Annotated
 
+from ninja import Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
@@ -10,9 +11,11 @@ from memadmin.api.auth import AgentRequest
 from memadmin.api.inputs import ArgumentsIn, Id, String, clean_with, with_example
 from memadmin.core import validation
 from memadmin.core.errors import Invalid
+from memadmin.core.times import to_iso
 from memadmin.core.unicode import compose
 from memadmin.memories import agent_memories, confinement
 from memadmin.people import profiles
+from memadmin.privacy.portal import visits
 
 
 def _clean_ids(value: object, field: str) -> list[str]:
@@ -42,6 +45,15 @@ class PersonOut(TypedDict):
     name: str | None
     email: str | None
     aliases: list[str]
+
+
+class LinkIn(ArgumentsIn):
+    refuses_unknown = True
+
+
+class LinkOut(TypedDict):
+    url: str
+    expires_at: str
 
 
 def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
@@ -78,3 +90,13 @@ def put(request: AgentRequest, user_id: str, details: PersonIn) -> PersonOut:
         email=person.typed_email or None,
         aliases=[alias.user_id for alias in aliases],
     )
+
+
+def link(request: AgentRequest, user_id: str, options: Query[LinkIn]) -> LinkOut:
+    """Get a link to the page where a person sees and corrects their own memories. It works once, within 15 minutes.
+
+    Call it only for a user whom you have signed in.
+    """
+    user_id = validation.clean_id(user_id, "user_id")
+    url, expires_at = visits.issue_link(request.access, request.key, user_id, app_id=options.app_id)
+    return LinkOut(url=url, expires_at=to_iso(expires_at))

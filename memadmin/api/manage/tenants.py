@@ -41,6 +41,8 @@ class TenantIn(FieldsIn):
     name_key: String = None
     email_key: String = None
     require_totp: bool | None = None
+    portal_acts: String = Field(None, description="Any of correct, forget, pause, download and erase, or `none`.")
+    frame_origins: String = Field(None, description="The sites that may frame the portal, with spaces between.")
     rate_limit: Number = None
     call_quota: Number = None
     memory_quota: Number = None
@@ -69,6 +71,8 @@ class TenantOut(TypedDict):
     name_key: str | None
     email_key: str | None
     require_totp: bool
+    portal_acts: str | None
+    frame_origins: str | None
     rate_limit: int | None
     call_quota: int | None
     memory_quota: int | None

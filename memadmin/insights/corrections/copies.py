@@ -31,7 +31,7 @@ from memadmin.memories.stores import Stores
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
-from memadmin.people import directory, legal_holds
+from memadmin.people import directory
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
@@ -158,7 +158,7 @@ def _apply_retraction(stores: Stores, due: Retraction, suspects: list[str], pers
         skipped.update(waiting.handle for waiting in pending.find_pending_deletes(suspects))
         restating = [memories[index] for index, pks in retractions.find_restated(memories).items() if row.pk in pks]
         copies = [memory for memory in restating if memory.handle not in skipped]
-        free = {memory.handle for memory in legal_holds.exclude_held(copies)}
+        free = {memory.handle for memory in trash.filter_deletable(stores, copies)}
         fates = {memory.handle: _decide_fate(row, memory, person, is_free=memory.handle in free) for memory in copies}
         fates |= dict.fromkeys(of_other_runs.intersection(fates), Fate.LEFT)
         intended = {handle: fate if fate == Fate.LEFT else Fate.FOUND for handle, fate in fates.items()}

@@ -36,7 +36,6 @@ from memadmin.memories.write.revisions import Act
 from memadmin.people import directory, legal_holds, suppression
 from memadmin.trail.actions import Action
 
-_KEEPS_OUT = (rules.ReviewRule.WITHHOLD, rules.ReviewRule.REFUSE)
 _NAMED = re.compile(r"[^:\n]{1,64}: (\S.*)", re.DOTALL)  # An add puts the speaker's name in front of a named message.
 
 
@@ -191,7 +190,7 @@ def replace_handle(former: str, handle: str) -> None:
 
 def is_fit_for_prompt(stores: Stores, memory: Memory) -> bool:
     """Keep an injection that was imported, or is older than the rule, out of prompts until staff have passed it."""
-    is_strict = rules.get_rules(stores.get_tenant_of(memory))[rules.INJECTION] in _KEEPS_OUT
+    is_strict = rules.get_rules(stores.get_tenant_of(memory))[rules.INJECTION] in rules.KEEPS_OUT
     if not (is_strict and rules.find_unfit(memory, [rules.INJECTION])):
         return True
     return ReviewItem.objects.filter(key=hash_finding(rules.INJECTION, [memory]), dismissed=True).exists()

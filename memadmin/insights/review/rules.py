@@ -59,6 +59,7 @@ LABELS = {
 DEFAULTS: dict[str, str] = {**dict.fromkeys(LABELS, ReviewRule.FLAG), INJECTION: ReviewRule.WITHHOLD}
 
 # See `tenants.policies`. Ignoring is no protection at all.
+KEEPS_OUT = (ReviewRule.WITHHOLD, ReviewRule.REFUSE)
 _LOOSENESS: dict[str, int] = {ReviewRule.REFUSE: 0, ReviewRule.REDACT: 1, ReviewRule.WITHHOLD: 1, ReviewRule.FLAG: 2}
 _WRITES = (Action.MEMORY_ADDED, Action.MEMORY_UPDATED, Action.MEMORY_CORRECTED)
 
@@ -188,10 +189,12 @@ def _get_strict_rules(tenant: Tenant) -> dict[str, str]:
     return {kind: rules[kind] for kind in SENSITIVE if rules[kind] in (ReviewRule.REDACT, ReviewRule.REFUSE)}
 
 
-def _refuse_unfit(home: Tenant, change: Add | Replace) -> None:
+def _refuse_unfit(stores: Stores, home: Tenant, change: Add | Replace) -> None:
+    """Refuse what the rules refuse. A person's correction is never queued, so what they withhold is refused too."""
+    refusing = KEEPS_OUT if stores.access.actor.is_person else [ReviewRule.REFUSE]
     memory = change.after if isinstance(change, Replace) else change.memory
     if isinstance(change, Add) or memory.wording != change.memory.wording:
-        for name in find_unfit(memory, [name for name in UNFIT if get_rules(home)[name] == ReviewRule.REFUSE]):
+        for name in find_unfit(memory, [name for name in UNFIT if get_rules(home)[name] in refusing]):
             raise Invalid(f"This {home.level} refuses text of this kind: {UNFIT[name]}.", code=name)
 
 
@@ -200,7 +203,7 @@ def _guard_change(stores: Stores, act: Act, change: Change) -> Change:
         return change
     home = stores.get_tenant_of(change.memory)
     if not act.is_context:
-        _refuse_unfit(home, change)
+        _refuse_unfit(stores, home, change)
     strict = _get_strict_rules(home)
     if not strict:
         return change

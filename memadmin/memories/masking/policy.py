@@ -37,7 +37,7 @@ class MaskingPolicy:
         self._accessible = tenants
         access = tenants.access
         # Whoever may export the memories can read them anyway.
-        reads_everything = access.actor.is_agent or access.allows(Permission.EXPORT, ())
+        reads_everything = access.actor.is_outsider or access.allows(Permission.EXPORT, ())
         self.masked_tenants = {
             home
             for home in ([] if reads_everything else tenants.tenants)

@@ -1,5 +1,6 @@
 """Follows the link from a superseded or merged memory to the one that took its place."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,3 +24,18 @@ def update_links(stores: Stores, memories: Sequence[Memory]) -> list[Memory]:
             link = handles[memory.handle].partition(".")[2]
         updated.append(replace(memory, replaced_by=link))
     return updated
+
+
+def trace_back(stores: Stores, memories: Sequence[Memory], outdated: Sequence[Memory]) -> dict[str, list[Memory]]:
+    """Return, by handle, those of the outdated memories that each memory replaced, directly or not, latest first."""
+    successors = find_handles(stores, outdated)
+    predecessors = defaultdict(list)
+    for older in outdated:
+        predecessors[successors.get(older.handle)].append(older)
+    found = {}
+    for memory in memories:
+        replaced = predecessors.pop(memory.handle, [])
+        for older in replaced:  # The list grows as it is read.
+            replaced += predecessors.pop(older.handle, [])
+        found[memory.handle] = sorted(replaced, key=lambda older: older.created_at, reverse=True)
+    return found

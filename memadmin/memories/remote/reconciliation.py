@@ -167,7 +167,7 @@ def _find_refusal(stores: Stores, row: PendingChange) -> str:
     home = stores.get_tenant_of(memory)
     try:
         guards.require_allowed(stores, intents.load_act(row), [Remove(memory)])
-        if stores.access.actor.is_agent:
+        if stores.access.actor.is_outsider:
             suspension.require_writable(replace(stores.access, authorised_earlier=False), (home, memory.app_id))
         elif staff := get_acting_staff(stores.access):
             get_access(staff).require(Permission.DELETE, home.parts)

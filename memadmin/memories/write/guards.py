@@ -24,13 +24,12 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
     require_locked(*stores.list_lock_paths(change.memory for change in changes))
     added = [change.memory for change in changes if isinstance(change, Add)]
     # Staff and rules may still change or delete what an inactive tenant has, since that leaves it with no more.
-    stores.require_writable([change.memory for change in changes] if stores.access.is_key else added)
+    stores.require_writable([change.memory for change in changes] if stores.access.stops_at_suspension else added)
     suppression.require_storable(added)
     if act.action is Action.MEMORY_REDACTED:
         legal_holds.require_no_hold([change.memory for change in changes])
-    # An agent's delete passes a legal hold, since it only hides: the trash keeps the memory while the hold stands.
     removed = [change.memory for change in changes if isinstance(change, Remove)]
-    if removed and not stores.access.actor.is_agent:
+    if removed and not stores.access.actor.is_outsider:
         legal_holds.require_no_hold(removed)
     if act.unasked and find_protected([change.memory for change in changes]):
         raise Conflict("Staff have locked or corrected this memory, so only they can supersede it.", code="locked")
@@ -48,8 +47,8 @@ def find_protected(memories: Sequence[Memory]) -> set[str]:
 
 
 def require_unlocked(stores: Stores, act: Act, changes: Sequence[Change]) -> None:
-    """Refuse an agent's change to a locked memory. A delete-all passes, since a person may have asked for it."""
-    if not stores.access.actor.is_agent or act.wholesale:
+    """Refuse an outsider's change to a locked memory. A person's wish to be forgotten passes, as does a delete-all."""
+    if not stores.access.actor.is_outsider or act.wholesale or act.forgets:
         return
     handles = [change.memory.handle for change in changes if not isinstance(change, Add)]
     if handles and Lock.objects.filter(handle__in=handles).exists():

@@ -35,7 +35,7 @@ class Act:
     reason: Reason = NO_REASON
     batch: Batch | None = None
     wholesale: bool = False  # It takes all that a filter matches, and singles out no memory.
-    forgets: bool = False  # It is one person's delete-all, which a restore brings back only into the trash.
+    forgets: bool = False  # A person wants it forgotten, so a restore brings it back only into the trash.
     partner: Memory | None = None  # In a decision between two memories, it is the one that does not change.
     is_context: bool = False  # The text only goes to the extractor beside a person's words.
     unasked: bool = False  # A rule or a model decided it, so it yields to what staff decided.

@@ -55,7 +55,7 @@ def delete_memory(access: Access, handle: str, *, reason: Reason = NO_REASON) ->
 
 
 def trash_memories(stores: Stores, act: Act, memories: list[Memory]) -> DeleteCounts:
-    """Move memories to the trash. Only an agent moves those under a legal hold, which then stay there."""
+    """Move memories to the trash. Only an outsider moves those under a legal hold, which then stay there."""
     stores.require(Permission.DELETE, memories)
     with stores.atomic_if_local(memories):
         allowed = filter_deletable(stores, memories)
@@ -67,7 +67,7 @@ def trash_memories(stores: Stores, act: Act, memories: list[Memory]) -> DeleteCo
 
 def filter_deletable(stores: Stores, memories: list[Memory]) -> list[Memory]:
     """Return the memories that `trash_memories` would move now."""
-    return memories if stores.access.actor.is_agent else legal_holds.exclude_held(memories)
+    return memories if stores.access.actor.is_outsider else legal_holds.exclude_held(memories)
 
 
 def trash_matching(stores: Stores, where: Filter, *, wholesale: bool = True) -> DeleteCounts:

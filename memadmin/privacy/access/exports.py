@@ -19,7 +19,7 @@ from memadmin.memories.stores import Stores
 from memadmin.people import directory
 from memadmin.people.data_registry import DataSubject
 from memadmin.people.models import Person, Suppression
-from memadmin.privacy.access import contents
+from memadmin.privacy.access import contents, self_service
 from memadmin.privacy.access.files import ExportWriter
 from memadmin.privacy.access.models import FORMATS, LIFETIME, AccessExport, export_storage
 from memadmin.privacy.requests import anonymization, records
@@ -50,22 +50,25 @@ def write_export(export: AccessExport) -> Iterator[int]:
     people = list(directory.select_visible_people(stores).filter(digest__in=_get_chosen_digests(request)))
     handles = list(DataSubject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
+    narrow = self_service.narrow_rows if request.from_portal else list
     with ExportWriter() as draft:
         memories = draft.add_list()
         others = []
         for chunk in contents.read_memories(stores, people):
             handles += [memory.handle for memory in chunk]
             row.update(handles=handles)
-            memories.extend(contents.serialize_memories(stores, chunk))
+            memories.extend(narrow(contents.serialize_memories(stores, chunk)))
             yield len(memories)
         for label, row_chunks in contents.read_other_data(people):
             rows = draft.add_list()
             others.append({"what": label, "rows": rows})
             for row_chunk in row_chunks:
-                rows.extend(row_chunk)
+                rows.extend(narrow(row_chunk))
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)
+        if request.from_portal:
+            document = self_service.narrow_document(document)
         try:
             _store_files(export, draft.render(document, brand=appearance.get_shared_brand(list(homes))))
             with locked():

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import ANONYMOUS, THE_PERSON, Access, Permission, on_behalf_of
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, Problem, Unavailable
 from memadmin.core.jobs import Job
@@ -70,7 +70,7 @@ def advance(pk: int) -> None:
     if not row.exclude(runs_as="").update(check_at=claim):
         return
     request = row.get()
-    access = find_current_access(request.runs_as)
+    access = _find_runner(request)
     if not access.allows(Permission.PRIVACY, request.tenant.parts):
         if not request.tenant.is_inactive:  # A suspension only postpones it.
             row.update(runs_as="", check_at=None, stalled="")
@@ -91,6 +91,15 @@ def is_held(access: Access, request: PrivacyRequest) -> bool:
 def is_taken_over(request: PrivacyRequest) -> bool:
     """Return whether an officer has chosen what it covers. They then carry it out themselves."""
     return bool(request.plan) and request.planned_by != request.runs_as
+
+
+def _find_runner(request: PrivacyRequest) -> Access:
+    """Return the access that a request runs with. A person has no role, but their own request was theirs to make."""
+    if request.runs_as != THE_PERSON.ref:
+        return find_current_access(request.runs_as)
+    if request.tenant.is_inactive:
+        return ANONYMOUS
+    return on_behalf_of(THE_PERSON.ref, THE_PERSON.label).within(request.tenant.parts)
 
 
 def _is_chosen(

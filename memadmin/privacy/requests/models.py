@@ -7,6 +7,7 @@ from dateutil.rrule import DAILY, rrule
 from django.db import models
 from django.utils import timezone
 
+from memadmin.core.access import THE_PERSON
 from memadmin.core.limits import ID_LENGTH
 from memadmin.privacy.erasure.models import Erasure
 from memadmin.tenants.models import Staff, Tenant
@@ -112,6 +113,10 @@ class PrivacyRequest(models.Model):
     def reference(self) -> str:
         """Return the request's name in emails, in receipts and in the audit log."""
         return f"REQ-{self.pk}"
+
+    @property
+    def from_portal(self) -> bool:
+        return self.raised_by == THE_PERSON.ref
 
     @property
     def outside_reference(self) -> str:

@@ -27,7 +27,7 @@ _APPLIED = {
     "erasure": "erasures",
     "redaction": "redactions",
     "purge": "deletes for good",
-    "forgotten": "memories that a person's delete-all had removed, now in the trash",
+    "forgotten": "memories that a person or their delete-all had removed, now in the trash",
     "write": "writes that were dropped from the review queue",
     "add": "adds that waited for the extractor, now stopped",
     "unlink": "unlinks of ids",
@@ -48,6 +48,8 @@ _APPLIED = {
 _KEPT = {
     "password": "passwords",
     "two_step": "two-step sign-ins",
+    "provider": "single sign-on providers",
+    "identity": "links to single sign-on",
     "account": "new staff",
     "grant": "new roles",
     "agent": "new agents",

@@ -31,7 +31,7 @@ from memadmin.privacy.retention import rules
 from memadmin.site.tenant_admin.models import TenantCount
 from memadmin.tenants import connections, tree
 from memadmin.tenants.brands.models import BrandImage
-from memadmin.tenants.models import Connection, RemoteAdd, ServiceToken, Staff, Tenant
+from memadmin.tenants.models import Connection, IdentityProvider, RemoteAdd, ServiceToken, SsoIdentity, Staff, Tenant
 from memadmin.tenants.permissions import (
     AccessibleTenants,
     get_tenant,
@@ -186,6 +186,8 @@ def _drop_remains(access: Access, tenant: Tenant) -> None:
     members.remove_memberships(access, list(members.list_memberships(tenant_access)), force=True)
     Staff.objects.filter(home__in=within).update(is_active=False)
     Invitation.objects.filter(tenant__in=within).delete()
+    IdentityProvider.objects.filter(tenant__in=within).delete()
+    SsoIdentity.objects.filter(staff__home__in=within).delete()
     Key.objects.filter(agent__tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
     ServiceToken.objects.filter(tenant__in=within, revoked_at=None).update(revoked_at=timezone.now())
     retire_endpoints(Endpoint.objects.filter(tenant__in=within))

@@ -17,8 +17,7 @@ from memadmin.tenants.brands import appearance, colours, hosts, images
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.middleware import StaffRequest, public, requires_permission
-from memadmin.tenants.permissions import select_accessible_tenants
-from memadmin.tenants.search import paginate_tenants
+from memadmin.tenants.views import get_managed_choice, render_tenant_choice
 
 YEAR = 365 * 24 * 60 * 60
 
@@ -26,10 +25,9 @@ YEAR = 365 * 24 * 60 * 60
 @form_view
 @requires_permission(Permission.MANAGE)
 def brand(request: StaffRequest) -> HttpResponse:
-    tenant = request.tenant
-    if tenant is None or not request.access.allows(Permission.MANAGE, tenant.parts):
-        page = paginate_tenants(request, select_accessible_tenants(request.access, Permission.MANAGE))
-        return render(request, "brands/choose.html", page)
+    tenant = get_managed_choice(request)
+    if not tenant:
+        return render_tenant_choice(request, "brands/choose.html")
     form = BrandForm(get_post_data(request), request.FILES or None, tenant=tenant)
     if form.is_valid() and not request.htmx and "preview" not in request.POST:
         with show_errors_on(form):

@@ -9,11 +9,13 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from memadmin.core.web.links import get_route_name
+from memadmin.core.web.links import get_route_name, replace_params
 from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.models import Staff
+from memadmin.tenants.models import IdentityProvider, Staff
 from memadmin.tenants.permissions import get_access
+from memadmin.tenants.sso import vouching
+from memadmin.tenants.sso.vouching import Voucher
 from memadmin.trail.actions import Action
 
 SECOND_STEP_SECONDS = 15 * 60
@@ -22,7 +24,7 @@ _PENDING = "pending_sign_in"
 _SIGNED_IN_AT = "signed_in_at"
 
 
-def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> HttpResponse:
+def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "", *, voucher: Voucher = None) -> HttpResponse:
     """Sign in someone who has passed the first step, or ask for their code if they have two-step sign-in."""
     if not hosts.admits_staff(request, staff):
         security_events.record_failed_sign_in(staff, "other_host")
@@ -30,15 +32,25 @@ def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "") -> Htt
     if not (staff.is_active and staff.memberships.exists()):
         security_events.record_failed_sign_in(staff, "closed_account")
         return redirect("signin:account_inactive")
+    provider = vouching.find_needed_provider(staff, voucher)
+    if provider:
+        security_events.record_failed_sign_in(staff, "sso_required")
+        return send_to_provider(provider, next_url)
     if not staff.encrypted_totp:
-        return _sign_in(request, staff, next_url)
+        return _sign_in(request, staff, next_url, voucher)
     request.session[_PENDING] = {
         "staff": staff.pk,
         "auth_hash": staff.get_session_auth_hash(),
         "expires_at": timezone.now().timestamp() + SECOND_STEP_SECONDS,
         "next": next_url,
+        "voucher": voucher,
     }
     return redirect("signin:sign_in_code")
+
+
+def send_to_provider(provider: IdentityProvider, next_url: str = "") -> HttpResponse:
+    """Lead to the page that says to use a tenant's provider. The CSP lets no form be redirected to another site."""
+    return HttpResponseRedirect(replace_params(reverse("sso:sso_required", args=[provider.slug]), next=next_url))
 
 
 def get_pending_staff(request: HttpRequest) -> Staff | None:
@@ -53,7 +65,8 @@ def get_pending_staff(request: HttpRequest) -> Staff | None:
 
 def finish_sign_in(request: HttpRequest, staff: Staff) -> HttpResponse:
     """Sign in the pending member of staff, whose code has been verified."""
-    return _sign_in(request, staff, request.session[_PENDING]["next"])
+    pending = request.session[_PENDING]
+    return _sign_in(request, staff, pending["next"], pending.get("voucher"))
 
 
 def sign_out(request: HttpRequest, staff: Staff) -> None:
@@ -78,9 +91,10 @@ def redirect_to_next(request: HttpRequest, default_route: str) -> HttpResponse:
     return HttpResponseRedirect(get_next_url(request) or reverse(default_route))
 
 
-def _sign_in(request: HttpRequest, staff: Staff, next_url: str) -> HttpResponse:
+def _sign_in(request: HttpRequest, staff: Staff, next_url: str, voucher: Voucher) -> HttpResponse:
     security_events.record_event(get_access(staff), Action.STAFF_SIGNED_IN, route=get_route_name(request))
     request.session.pop(_PENDING, None)
     auth.login(request, staff)
+    request.session[vouching.SESSION_KEY] = voucher
     request.session[_SIGNED_IN_AT] = timezone.now().timestamp()
     return HttpResponseRedirect(next_url) if next_url else redirect_to_next(request, "site:home")

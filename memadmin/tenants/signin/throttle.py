@@ -64,6 +64,7 @@ CODES = AttemptLimit("wrong codes", 5, timedelta(minutes=15))  # By account.
 CLIENTS = AttemptLimit("attempts from your network", 30, timedelta(minutes=1))
 RESETS = AttemptLimit("requests for that address", 3, timedelta(hours=1))
 INVITATIONS = AttemptLimit("invitations", 100, timedelta(hours=1))  # By inviter.
+PORTAL_PAGES = AttemptLimit("requests", 120, timedelta(minutes=1))  # By person.
 
 
 def get_client_address(request: HttpRequest) -> str:

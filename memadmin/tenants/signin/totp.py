@@ -6,6 +6,7 @@ import secrets
 
 from cryptography.hazmat.primitives.hashes import SHA1
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
+from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
@@ -36,9 +37,10 @@ def get_provisioning_uri(secret: str, *, email: str, issuer: str) -> str:
 
 
 def is_required(staff: Staff) -> bool:
-    """Return whether any of their roles is at or below a tenant that requires it."""
+    """Return whether any of their roles is at or below a tenant that requires it, or is an operator's who must."""
+    of_operators = Q(tenant=None) if settings.REQUIRE_OPERATOR_TOTP else Q()
     required_above = Q(tenant__parent__require_totp=True) | Q(tenant__parent__parent__require_totp=True)
-    return staff.memberships.filter(Q(tenant__require_totp=True) | required_above).exists()
+    return staff.memberships.filter(Q(tenant__require_totp=True) | required_above | of_operators).exists()
 
 
 @locked()

@@ -1,7 +1,6 @@
-"""The ways in (a password, a link, an invitation or single sign-on), and the pages of one's own account."""
+"""The ways in (a password, a link or an invitation), and the pages of one's own account."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 import segno
 from django.conf import settings
@@ -10,18 +9,18 @@ from django.contrib.auth import update_session_auth_hash
 from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
-from django.views.decorators.http import require_GET, require_POST, require_safe
+from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.core.errors import NotFound
 from memadmin.core.secrets import decrypt, encrypt
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.core.web.links import get_base_url
 from memadmin.tenants.brands import appearance, hosts
 from memadmin.tenants.middleware import StaffRequest, public, signed_in
 from memadmin.tenants.models import Staff
 from memadmin.tenants.one_time_secrets import RECOVERY_CODES, render_secret, shown_once
-from memadmin.tenants.signin import forms, links, passwords, sessions, sso, throttle, totp
+from memadmin.tenants.signin import forms, links, passwords, sessions, totp
+from memadmin.tenants.sso import vouching
+from memadmin.tenants.sso.views import list_offered_providers
 from memadmin.tenants.team import invitations
 from memadmin.tenants.team.members import sign_out_elsewhere
 
@@ -42,7 +41,15 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     for staff in accounts:
         if len(accounts) == 1 or str(staff.pk) == request.POST.get("account"):
             return sessions.begin_sign_in(request, staff, next_url)
-    context = {"form": form, "accounts": accounts, "next": next_url, "sso": bool(settings.OIDC_ISSUER)}
+    host = hosts.get_host_tenant(request)
+    context = {
+        "form": form,
+        "accounts": accounts,
+        "next": next_url,
+        "sso": bool(settings.OIDC_ISSUER),
+        "providers": list_offered_providers(request),
+        "sso_required": vouching.find_requiring(host),
+    }
     return render(request, "account/login.html", context)
 
 
@@ -73,7 +80,8 @@ def sign_in_link(request: HttpRequest, token: str) -> HttpResponse:
     if form.is_valid():
         password = form.cleaned_data.get("password1") or form.cleaned_data.get("password", "")
         staff = links.use_link(token, email=form.cleaned_data.get("email", ""), password=password)
-        return sessions.begin_sign_in(request, staff)
+        # Only an operator issues a link that is no reset, and that is how a tenant recovers from a broken provider.
+        return sessions.begin_sign_in(request, staff, voucher=None if link.resets else vouching.RECOVERY)
     context: dict[str, Any] = {"form": form, "staff": link.staff, "resets": link.resets}
     if link.staff and not hosts.get_host_tenant(request):
         context["brand"] = appearance.get_staff_brand(link.staff)
@@ -100,40 +108,18 @@ def invitation(request: HttpRequest, token: str) -> HttpResponse:
     if not hosts.serves_tenant(request, found.tenant):
         raise NotFound(WRONG_HOST, code="bad_link")
     account = invitations.find_account(found, visitor)
-    form = (Form if account else forms.NewPasswordForm)(get_post_data(request))
+    requiring = vouching.find_requiring(found.tenant)
+    form = (Form if account or requiring else forms.NewPasswordForm)(get_post_data(request))
     if form.is_valid():
         staff = invitations.accept(token, visitor, password=form.cleaned_data.get("password1", ""))
+        if requiring and not account:
+            return sessions.send_to_provider(vouching.list_providers(requiring)[0])
         if not account:
             return sessions.begin_sign_in(request, staff)
         messages.success(request, "The role is yours." if staff == visitor else "The role is yours. Sign in to use it.")
         return redirect("signin:account_login")
     context = {"form": form, "invitation": found, "account": account, "hosted": hosts.get_host_tenant(request)}
     return render(request, "account/invitation.html", context | ({"brand": found.tenant.brand} if found.tenant else {}))
-
-
-@public
-@require_GET
-def sso_start(request: HttpRequest) -> HttpResponse:
-    """Redirect to the provider. A link leads here, since the CSP would block this redirect after a form."""
-    throttle.CLIENTS.take(throttle.get_client_address(request))
-    # The browser must come back to the host that has its session, which may be a brand's.
-    base = urlsplit(get_base_url())
-    host = request.get_host()
-    proxied = settings.BASE_URL and urlsplit(f"//{host}").hostname in ("localhost", "127.0.0.1", "::1")
-    callback = f"{base.scheme}://{base.netloc if proxied else host}{reverse('signin:sso_return')}"
-    address, attempt = sso.begin_sign_on(callback, hosts.get_host_tenant(request))
-    request.session["sso"] = attempt | {"next": sessions.get_next_url(request)}
-    return redirect(address)
-
-
-@public
-@require_GET
-def sso_return(request: HttpRequest) -> HttpResponse:
-    attempt = request.session.pop("sso", None)
-    host = hosts.get_host_tenant(request)
-    staff = sso.finish_sign_on(attempt, host, state=request.GET.get("state", ""), code=request.GET.get("code", ""))
-    throttle.CLIENTS.give_back(throttle.get_client_address(request))
-    return sessions.begin_sign_in(request, staff, attempt["next"])
 
 
 @public
@@ -164,7 +150,11 @@ def security(request: StaffRequest) -> HttpResponse:
             totp.turn_off(staff, form.cleaned_data["code"])
             messages.success(request, "Two-step sign-in is off.")
             return redirect("signin:security")
-    return render(request, "account/security.html", {"form": form, "required": totp.is_required(staff)})
+    return render(
+        request,
+        "account/security.html",
+        {"form": form, "required": totp.is_required(staff), "provider": vouching.find_needed_provider(staff, None)},
+    )
 
 
 @signed_in

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from memadmin.core.access import COMMAND, Access, Permission
+from memadmin.core.access import COMMAND, SYSTEM, Access, Permission
 from memadmin.core.db.contention import delete_unlocked
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound, Unavailable
@@ -29,8 +29,9 @@ from memadmin.tenants.permissions import (
 )
 from memadmin.tenants.roles import Role
 from memadmin.tenants.signin import throttle
+from memadmin.tenants.sso import vouching
+from memadmin.tenants.team import members
 from memadmin.tenants.team.locks import get_address_lock_path, get_roles_lock_path
-from memadmin.tenants.team.members import add_role, require_grantable
 from memadmin.tenants.team.models import Invitation
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
@@ -49,10 +50,11 @@ class InvitationResult:
 
 def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> InvitationResult:
     """Offer a role, by mail or else by a link to copy. Call it outside a transaction, since it may send mail."""
-    require_grantable(access, role, tenant)
+    members.require_grantable(access, role, tenant)
     email = clean_email(email, "email").lower()
-    if Membership.objects.filter(staff__email=email, tenant=tenant, role=role).exists():
-        raise Conflict("They already hold that role there.", field="email")
+    holders = Staff.objects.filter(email=email, memberships__in=Membership.objects.filter(tenant=tenant, role=role))
+    if any(_can_use_role(staff, tenant) for staff in holders):
+        raise Conflict("They already have that role there.", field="email")
     throttle.INVITATIONS.take(access.actor.ref)
     fault = ""
     if settings.SENDS_MAIL:
@@ -103,7 +105,13 @@ def is_valid(invitation: Invitation) -> bool:
 
 def find_account(invitation: Invitation, visitor: Staff | None) -> Staff | None:
     """Return the account in use that would get the role. If there is none, accepting sets one up."""
-    if visitor and visitor.email == invitation.email and visitor.may_have_role_at(invitation.tenant):
+    tenant = invitation.tenant
+    if (
+        visitor
+        and visitor.email == invitation.email
+        and visitor.may_have_role_at(tenant)
+        and _can_use_role(visitor, tenant)
+    ):
         return visitor
     return Staff.objects.filter(email=invitation.email, home=invitation.home, memberships__isnull=False).first()
 
@@ -117,14 +125,12 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
         staff = find_account(invitation, visitor)
         is_new = staff is None
         if staff is None:
-            if not password:
+            if not (password or vouching.find_requiring(invitation.tenant)):
                 raise Invalid("Choose a password.", field="password")
             staff, _ = Staff.objects.get_or_create(email=invitation.email, home=invitation.home)
-            staff.password = hashed
-            staff.encrypted_totp = ""
-            staff.recovery_digests = []
-            staff.save(update_fields=["password", "encrypted_totp", "recovery_digests"])
-        add_role(_get_sender_access(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
+            members.reset_credentials(staff, hashed)
+            members.unlink_identities(SYSTEM, staff)
+        members.add_role(_get_sender_access(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
         if is_new:
             security_events.record_event(get_access(staff), Action.STAFF_PASSWORD_SET)
         invitation.delete()
@@ -139,11 +145,12 @@ def _create_invitation(
     access: Access, tenant: Tenant | None, email: str, role: Role, *, mailed: bool
 ) -> tuple[Invitation, str]:
     # Whoever copies a link can open it too, so it leads only to an account within what they manage already.
-    # So can whoever owns the host that it leads to.
+    # So can whoever owns the host that it leads to, and a tenant's provider opens only the accounts within it.
     home = None
-    host = hosts.find_host_owner(tenant)
-    if tenant and (host or not (mailed or access.allows(Permission.MANAGE, ()))):
-        candidates = tenant.lineage[len(host.parts) - 1 :] if host else tenant.lineage
+    owners = [hosts.find_host_owner(tenant), *(provider.tenant for provider in vouching.list_providers(tenant))]
+    depth = max((len(owner.parts) for owner in owners if owner), default=0)
+    if tenant and (depth or not (mailed or access.allows(Permission.MANAGE, ()))):
+        candidates = tenant.lineage[max(depth - 1, 0) :]
         home = next(ancestor for ancestor in candidates if access.allows(Permission.MANAGE, ancestor.parts))
     token = secrets.token_urlsafe(32)
     with locked(get_roles_lock_path(tenant)):
@@ -162,6 +169,12 @@ def _create_invitation(
         )
         _record_event(access, Action.STAFF_INVITED, invitation)
         return invitation, hosts.get_tenant_url(tenant) + reverse("signin:invitation", args=[token])
+
+
+def _can_use_role(staff: Staff, tenant: Tenant | None) -> bool:
+    """Return whether the account could sign in to a role there, also through the tenant's provider if it has one."""
+    providers = vouching.list_providers(tenant)
+    return not providers or any(vouching.may_vouch(provider, staff) for provider in providers)
 
 
 def _get_sender_access(invitation: Invitation) -> Access:

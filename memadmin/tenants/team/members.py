@@ -10,7 +10,7 @@ from memadmin.core.db.locking import locked, require_locked
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.validation import clean_email
 from memadmin.tenants import security_events, suspension
-from memadmin.tenants.models import Membership, Staff, Tenant, get_parts
+from memadmin.tenants.models import IdentityProvider, Membership, SsoIdentity, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import get_access, get_chain, select_accessible_tenants
 from memadmin.tenants.roles import PERMISSIONS, Role
 from memadmin.tenants.signin.models import SignInLink
@@ -25,7 +25,7 @@ def require_grantable(access: Access, role: Role, tenant: Tenant | None) -> None
     if role == Role.OPERATOR and tenant:
         raise Invalid("An operator runs the whole installation, so takes no tenant. For one tenant, use `admin`.")
     if role != Role.OPERATOR and not tenant:
-        raise Invalid(f"The role `{role}` is held at a tenant. Name one with --at.")
+        raise Invalid(f"The role `{role}` applies at a tenant. Name one.")
     for permission in (Permission.MANAGE, *PERMISSIONS[role]):
         access.require(permission, get_parts(tenant))
 
@@ -41,15 +41,22 @@ def grant_role(access: Access, email: str, *, role: Role, tenant: Tenant | None)
         return staff
 
 
-def add_role(access: Access, staff: Staff, *, role: Role, tenant: Tenant | None) -> None:
+def add_role(
+    access: Access, staff: Staff, *, role: Role, tenant: Tenant | None, sso_tenant: Tenant | None = None
+) -> None:
+    """Give an account a role. One that came from a group at `sso_tenant`'s provider stays once an admin gives it."""
     require_grantable(access, role, tenant)
     if staff.home and not staff.may_have_role_at(tenant):
-        reason = f"Only the admins of {staff.home.name} vouch for this account, so it holds roles there alone."
+        reason = f"Only the admins of {staff.home.name} vouch for this account, so it has roles there alone."
         raise Conflict(f"{reason} Send an invitation instead.")
     with locked(get_roles_lock_path(tenant)):
         suspension.require_no_tombstone(tenant)
-        membership, created = Membership.objects.get_or_create(staff=staff, tenant=tenant, role=role)
-        if created:
+        defaults = {"sso_tenant": sso_tenant}
+        membership, created = Membership.objects.get_or_create(defaults, staff=staff, tenant=tenant, role=role)
+        is_kept = membership.sso_tenant_id and not sso_tenant
+        if is_kept:
+            Membership.objects.filter(pk=membership.pk).update(sso_tenant=None)
+        if created or is_kept:
             _record_event(access, Action.STAFF_GRANTED, membership)
 
 
@@ -90,6 +97,33 @@ def remove_memberships(access: Access, roles: list[Membership], *, force: bool =
 def end_sessions(staff: Staff) -> None:
     staff.session_salt = secrets.token_hex(16)
     staff.save(update_fields=["session_salt"])
+
+
+def reset_credentials(staff: Staff, hashed_password: str) -> None:
+    """Hand an account with no role to whoever has its address now. Call it inside a transaction."""
+    staff.password = hashed_password
+    staff.encrypted_totp = ""
+    staff.recovery_digests = []
+    staff.save(update_fields=["password", "encrypted_totp", "recovery_digests"])
+
+
+def unlink_identities(
+    access: Access, staff: Staff, *, provider: IdentityProvider | None = None, keep_sessions: bool = False
+) -> None:
+    """Unbind an account from a provider, or from each one that the actor manages. Its address then binds it anew."""
+    with locked(get_roles_lock_path(staff.home)):
+        identities = list_identities(access, staff)
+        for identity in identities.filter(provider=provider) if provider else identities:
+            identity.delete()
+            chain = identity.provider.tenant.chain
+            chains.append_event(chain, access.actor, Action.STAFF_SSO_UNLINKED, staff=staff.actor.ref)
+            if not keep_sessions:
+                end_sessions(staff)
+
+
+def list_identities(access: Access, staff: Staff) -> QuerySet[SsoIdentity]:
+    managed = select_accessible_tenants(access, Permission.MANAGE)
+    return staff.identities.filter(provider__tenant__in=managed).select_related("provider__tenant")
 
 
 @locked()

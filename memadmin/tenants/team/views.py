@@ -49,6 +49,8 @@ def staff_list(request: StaffRequest) -> HttpResponse:
         "invitations": invited,
         "invited_pager": invited_pager,
         "inherited": request.tenant and any(parent.require_totp for parent in request.tenant.lineage[:-1]),
+        "is_operator": request.access.allows(Permission.MANAGE, ()),
+        "binds_operators": settings.REQUIRE_OPERATOR_TOTP,
         "sets_rule": request.tenant and request.access.allows(Permission.MANAGE, request.tenant.parts),
     }
     return render(request, "staff/list.html", context)
@@ -85,6 +87,7 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
     form = RoleForm(request.access, request.POST if action == "add" else None)
     may_reset_account = staff != request.user and members.may_reset(access, staff)
     context = {"member": staff, "held": roles, "form": form, "choices": TENANT_ROLES, "keeper": may_reset_account}
+    context |= {"identities": members.list_identities(access, staff), "maps_groups": _may_have_groups(staff)}
     context["other_roles"] = [role for role in _find_remaining(request, staff).roles if role not in roles]
     try:
         if action == "reset":
@@ -102,7 +105,15 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
 def removed_member(request: StaffRequest, pk: int) -> HttpResponse:
     """Say what access is left, which is read afresh on each visit."""
     staff = remaining_access.get_former_member(request.access, pk)
-    return render(request, "staff/removed.html", {"member": staff, "leftovers": _find_remaining(request, staff)})
+    return render(
+        request,
+        "staff/removed.html",
+        {"member": staff, "leftovers": _find_remaining(request, staff), "maps_groups": _may_have_groups(staff)},
+    )
+
+
+def _may_have_groups(staff: Staff) -> bool:
+    return any(identity.provider.group_roles for identity in staff.identities.select_related("provider"))
 
 
 def _find_remaining(request: StaffRequest, staff: Staff) -> remaining_access.RemainingAccess:
@@ -120,12 +131,16 @@ def _apply_action(request: StaffRequest, staff: Staff, roles: list[Membership], 
     if action == "reset_totp":
         totp.reset(access, staff)
         return "Their two-step sign-in is off, and their sessions are ended."
+    if action == "unlink_sso":
+        members.require_may_reset(access, staff)
+        members.unlink_identities(access, staff)
+        return "Unlinked, and their sessions are ended. Whoever has their address at the provider is linked next."
     if action == "remove_all":
         members.remove_memberships(access, roles)
         return "The role is removed." if len(roles) == 1 else f"{len(roles)} roles are removed."
     chosen = next((membership for membership in roles if str(membership.pk) == request.POST.get("held")), None)
     if not chosen:
-        raise NotFound("They no longer hold that role.")
+        raise NotFound("They no longer have that role.")
     if action == "remove":
         members.remove_memberships(access, [chosen])
         return "The role is removed."

@@ -16,6 +16,7 @@ from memadmin.people.models import Hold
 from memadmin.privacy.access import exports
 from memadmin.privacy.erasure import files
 from memadmin.privacy.erasure.models import CLEAN
+from memadmin.privacy.portal.models import Visit
 from memadmin.site.backup.ledger import (
     connections,
     credentials,
@@ -25,6 +26,7 @@ from memadmin.site.backup.ledger import (
     events,
     holds,
     integrations,
+    sso,
     tenants,
 )
 from memadmin.site.backup.ledger.document import Ledger, unseal
@@ -52,7 +54,8 @@ _DESTROYING = (erasures.apply_erasures, erasures.apply_redactions, deletions.pur
 _AFTER_DESTROYING = (
     holds.extend_to_aliases, add_tenants,
     tenants.keep_policies, tenants.keep_retention_rules, tenants.keep_suspensions,
-    credentials.keep_staff, credentials.keep_keys, integrations.keep_tokens, integrations.keep_endpoints,
+    credentials.keep_staff, sso.keep_providers,
+    credentials.keep_keys, integrations.keep_tokens, integrations.keep_endpoints,
     connections.add_connections, connections.keep_extractors, connections.keep_embedding_model, keep_requests,
     # One ledger may have added what another has revoked. The trash keeps memories for as long as was last decided.
     credentials.revoke_keys, credentials.remove_staff, deletions.trash_again,
@@ -84,6 +87,7 @@ def apply_ledgers(access: Access, ledgers: Sequence[Ledger], *, live: Ledger | N
     with locked(EVERYTHING):
         decisions.store(latest, known)
         Session.objects.all().delete()  # Some were signed out since, and some links were spent or withdrawn.
+        Visit.objects.all().delete()
         SignInLink.objects.all().delete()
         Invitation.objects.all().delete()
         Unmasking.objects.all().delete()  # Some people were masked again.

@@ -14,7 +14,7 @@ from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.document import SEARCH_MODELS
 from memadmin.site.backup.ledger.replay import Replay
 from memadmin.tenants.connections import reset_counts
-from memadmin.tenants.models import Connection, Staff, Tenant
+from memadmin.tenants.models import Connection, IdentityProvider, Staff, Tenant
 from memadmin.trail import chains
 
 _ENDPOINT = ("url", "model", "encrypted_key")
@@ -85,6 +85,7 @@ def count_credentials() -> tuple[int, int]:
         *Extractor.objects.values_list("encrypted_key", flat=True),
         *(source.encrypted_key for source in choices.read_choice().sources),
         *Endpoint.objects.values_list("encrypted_url", flat=True),
+        *IdentityProvider.objects.values_list("encrypted_secret", flat=True),
         *Staff.objects.filter(is_active=True).values_list("encrypted_totp", flat=True),
     ]
     readable = [_can_decrypt(token) for token in tokens if token]

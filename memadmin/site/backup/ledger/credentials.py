@@ -60,7 +60,8 @@ def keep_staff(replay: Replay) -> None:
         chain = get_chain(tenant)
         role = values["role"]
         if replay.has_last_word(DecisionKind.ROLE, chain, member.actor.ref, role):
-            _, granted = Membership.objects.get_or_create(staff=member, tenant=tenant, role=role)
+            source = {"sso_tenant_id": values.get("sso_tenant_id")}
+            _, granted = Membership.objects.update_or_create(source, staff=member, tenant=tenant, role=role)
             if granted:
                 replay.record(chain, "grant", staff=member.actor.ref, role=role)
 

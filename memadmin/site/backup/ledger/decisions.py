@@ -19,6 +19,7 @@ class DecisionKind(StrEnum):
 
     PASSWORD = auto()  # The member of staff.
     TWO_STEP = auto()  # The member of staff.
+    IDENTITY = auto()  # The chain of a provider's tenant, and the member of staff.
     ROLE = auto()  # The chain, the member of staff and the role.
     AGENT = auto()  # The agent's number.
     SETTING = auto()  # The chain and the setting.
@@ -28,7 +29,7 @@ class DecisionKind(StrEnum):
     SEARCH = auto()  # The installation's chain.
     REQUEST = auto()  # The request's reference.
     PURGED = auto()  # The handle of a memory that staff deleted for good.
-    FORGOTTEN = auto()  # The handle of a memory that one person's delete-all removed, or found in the trash.
+    FORGOTTEN = auto()  # The handle of a memory that its person forgot, or that their delete-all removed or found.
     RESTORED = auto()  # The handle of such a memory, which staff took out of the trash.
 
 
@@ -38,6 +39,7 @@ _TWO_STEP = (Action.STAFF_TOTP_ADDED, Action.STAFF_TOTP_REMOVED, Action.STAFF_CO
 _DECISION_EVENTS = (
     Q(action__in=(Action.STAFF_PASSWORD_SET, *_TWO_STEP, Action.STAFF_GRANTED, Action.STAFF_REMOVED))
     | Q(action__in=(Action.AGENT_SAVED, Action.TENANT_UPDATED, Action.BACKEND_CONNECTED, Action.EXTRACTOR_SAVED))
+    | Q(action__in=(Action.STAFF_SSO_LINKED, Action.STAFF_SSO_UNLINKED))
     | Q(action__in=[action for action in Action if action.startswith("privacy.")])
     | (Q(action=Action.MEMORY_PURGED) & ~Q(actor=SYSTEM.actor.ref))  # The system only empties the trash.
     | Q(action=Action.MEMORY_DELETED, details__forgets=True)
@@ -100,6 +102,8 @@ def _list_subjects(event: Event) -> Iterator[tuple[DecisionKind, str]]:
             yield DecisionKind.TWO_STEP, details.get("staff", event.actor)
         case Action.STAFF_GRANTED | Action.STAFF_REMOVED:
             yield DecisionKind.ROLE, build_name(chain, details["staff"], details["role"])
+        case Action.STAFF_SSO_LINKED | Action.STAFF_SSO_UNLINKED:
+            yield DecisionKind.IDENTITY, build_name(chain, details["staff"])
         case Action.AGENT_SAVED:
             yield DecisionKind.AGENT, build_name(details["agent"])
         case Action.WEBHOOK_SAVED:

@@ -36,7 +36,7 @@ from memadmin.privacy.retention.models import RetentionRule
 from memadmin.site.backup.ledger import decisions, rows
 from memadmin.site.backup.ledger.decisions import DecisionKind
 from memadmin.site.backup.ledger.rows import LedgerRow
-from memadmin.tenants.models import Connection, Membership, ServiceToken, Staff, Tenant
+from memadmin.tenants.models import Connection, IdentityProvider, Membership, ServiceToken, SsoIdentity, Staff, Tenant
 from memadmin.tenants.permissions import get_chain
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Chain, Event
@@ -51,7 +51,7 @@ Ledger = dict[str, Any]
 # These contain credentials, addresses or free text.
 _SEALED_MODELS = (
     *(Staff, Membership, ServiceToken, Agent, Key, Tenant, Connection, Endpoint),
-    *(ApprovalRule, RetentionRule, PrivacyRequest),
+    *(IdentityProvider, SsoIdentity, ApprovalRule, RetentionRule, PrivacyRequest),
 )
 _ENDED_KEYS = Q(revoked_at__isnull=False) | Q(rotated=True)
 _ERASURE_FIELDS = (
