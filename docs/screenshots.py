@@ -114,7 +114,7 @@ def shoot_operating(page: Page) -> None:
     press(page, "Tenants")
     save(page, "operating-tenants")
 
-    press(page, "New partner")
+    press(page, "New tenant")
     page.get_by_label("Name", exact=True).fill("Globex")
     page.get_by_label("Project").select_option("tinderbox/companions")
     page.get_by_label("Start from").select_option("tinderbox/companions/ladle")

@@ -28,6 +28,7 @@ from memadmin.privacy.retention import rules
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.permissions import get_access
 from memadmin.tenants.signin.links import issue_link
+from memadmin.tenants.sso import providers
 from memadmin.tenants.team.invitations import invite
 from memadmin.tenants.team.members import remove_roles
 from memadmin.trail.models import Event
@@ -73,6 +74,26 @@ ROUTES = {
     "forgot_password": Route(ANYONE, post=200),
     "sso_start": Route(ANYONE, get=404),  # No provider is set.
     "sso_return": Route(ANYONE, get=403),
+    "tenant_sso_start": Route(ANYONE, "sso", get=404),  # It has not been tested.
+    "tenant_sso_return": Route(ANYONE, "sso", get=403),
+    "sso_required": Route(ANYONE, "sso"),
+    "sso_settings": Route(ADMINS, post=200),
+    "sso_groups": Route(ADMINS, get=405, post=200),
+    "sso_rule": Route(ADMINS, get=405, post=409),
+    "sso_remove": Route(ADMINS, get=405, post=409),
+    "portal_settings": Route(ADMINS, post=302),
+    "demo_portal": Route(WRITERS, "person", get=405, post=404),
+    "decide_many": Route(WRITERS, get=405, post=200, data={"decision": "dismiss", "item": "{item}"}),
+    # No member of staff's session opens the portal. `tests/privacy/portal` has what its own does.
+    **{
+        name: Route(ANYONE, arg, get=404, post=404)
+        for arg, names in {
+            "token": ("", "_link", "_confirmation", "_choices", "_pause", "_export", "_erase", "_close", "_unknown"),
+            "token memory": ("_correct", "_forget"),
+            "token format": ("_download",),
+        }.items()
+        for name in (f"portal{ending}" for ending in names)
+    },
     "invitation": Route(ANYONE, "invitation_token", post=200),
     "security": Route(SIGNED_IN, post=200),
     "totp_on": Route(SIGNED_IN, post=200),
@@ -273,6 +294,9 @@ def world(app, other_project, visitor):
         "token_prefix": Manager("viewer", app).key.rpartition("_")[0],
         "webhook": create_endpoint(COMMAND, app, url="https://example.com", name="", event_types=["memory_add"])[0].pk,
         "former": former.pk,
+        "sso": providers.save_provider(
+            COMMAND, app, issuer="https://id.example.com", client_id="id", secret="secret", groups_claim="groups"
+        ).slug,
         "invitation": (invited := invite(COMMAND, app, "new@example.com", "viewer")).invitation.pk,
         "invitation_token": invited.link.split("/")[-2],
         "token": issue_link(COMMAND, colleague).split("/")[-2],

@@ -167,6 +167,17 @@ class Traffic(models.Model):
         return moment - (moment - EPOCH) % cls.SPAN
 
 
+class DailyErrors(models.Model):
+    """How many of one agent's calls got an error, in one day in UTC."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField()
+    count = models.PositiveBigIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "day"], name="one_error_count_per_day")]
+
+
 class BackendUsage(models.Model):
     """The calls that memadmin made to one project's Mem0 in one month, in UTC."""
 

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from memadmin.agents.extraction import sources
 from memadmin.agents.extraction.models import AppInstructions, Extraction, Extractor, SourceMessage
 from memadmin.agents.keys.api_keys import revoke_key
-from memadmin.agents.models import Agent, BackendUsage, Call, DailyRead, Key, Refusal, Traffic, Usage
+from memadmin.agents.models import Agent, BackendUsage, Call, DailyErrors, DailyRead, Key, Refusal, Traffic, Usage
 from memadmin.core.access import SYSTEM
 from memadmin.core.times import to_iso
 from memadmin.people.data_registry import DataSource, DataSubject, LooseText, Rewrite
@@ -95,6 +95,7 @@ DATA_SOURCES = [
 EXEMPT_STORES = {
     "Like the audit log, it names people only by keyed hash, and stays as evidence.": (DailyRead,),
     "They hold settings, private keys, counts and causes, and no text, query or person's id.": (
-        *(Refusal, Traffic, Usage, BackendUsage, Call, Call.deletes.through, Extractor, AppInstructions, Extraction),
+        *(Refusal, Traffic, DailyErrors, Usage, BackendUsage),
+        *(Call, Call.deletes.through, Extractor, AppInstructions, Extraction),
     ),
 }

@@ -1,6 +1,5 @@
 """Tells a caller what went wrong, in the API's one error shape, or which options a call went on without."""
 
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -83,12 +82,11 @@ def convert_validation_error(error: Mapping[str, Any]) -> Invalid:
 def _get_remedy(problem: Problem, agent: Agent | None) -> str:
     if not agent or not problem.code.startswith("needs_"):
         return ""
-    command = f"memadmin key add {agent.tenant.path} --agent {shlex.quote(agent.name)} --set"
     if problem.code == "needs_subscribe":
-        return f" That takes a key that is not confined to one person, from `{command} allow_webhooks=true`."
+        return " That takes a key that is not confined to one person, and `allow_webhooks` in its agent's profile."
     if agent.read_only:
         return " This key's agent is read-only."
-    return f" To let this agent's keys do so, run `{command} allow_wipe=true`." if problem.code == "needs_wipe" else ""
+    return " An admin can turn on `allow_wipe` in the agent's profile." if problem.code == "needs_wipe" else ""
 
 
 def format_notices(unapplied: Mapping[str, str]) -> list[str]:

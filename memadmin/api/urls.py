@@ -18,7 +18,7 @@ from memadmin.core.web.links import API_NAMESPACE
 
 
 class AgentKey(GuardedBearer):  # Its name is the security scheme's in the OpenAPI file.
-    openapi_description = "An agent's key, from `memadmin key add`. `Authorization: Token KEY` works too."
+    openapi_description = "An agent's key, from Agents in the dashboard. `Authorization: Token KEY` works too."
 
 
 api = GuardedApi(

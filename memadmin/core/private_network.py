@@ -111,7 +111,7 @@ def _resolve_public(host: bytes, *, proxied: bool) -> list[str]:
     if not all(map(is_public_address, addresses)):
         raise Unavailable(
             "That URL leads to a private or loopback address. An operator can allow its host in "
-            "MEMADMIN_PRIVATE_HOSTS, or set it from the command line.",
+            "MEMADMIN_PRIVATE_HOSTS.",
             code="private_address",
         )
     return addresses

@@ -27,7 +27,7 @@ def verify(kind: str, document: object) -> dict[str, Any]:
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(body["public_key"]))
         key.verify(bytes.fromhex(document["signature"]), rfc8785.dumps(body))
     except (InvalidSignature, KeyError, TypeError, ValueError):
-        raise Invalid(f"The {kind}'s signature does not hold, so it has been changed.", code="bad_signature") from None
+        raise Invalid(f"The {kind}'s signature does not match, so it has been changed.", code="bad_signature") from None
     return document
 
 

@@ -21,11 +21,11 @@ def clean_string(value: object, field: str) -> str:
     if not isinstance(value, str):
         raise Invalid(f"`{field}` must be text.", field=field)
     if "\0" in value:
-        raise Invalid(f"`{field}` holds a NUL character, which cannot be stored.", field=field)
+        raise Invalid(f"`{field}` contains a NUL character, which cannot be stored.", field=field)
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise Invalid(f"`{field}` holds half of a Unicode surrogate pair.", field=field) from None
+        raise Invalid(f"`{field}` contains half of a Unicode surrogate pair.", field=field) from None
     return value
 
 
@@ -105,7 +105,7 @@ def clean_json(value: Any, field: str) -> Any:
         if isinstance(leaf, str):
             clean_string(leaf, field)
         elif isinstance(leaf, float) and not math.isfinite(leaf):
-            raise Invalid(f"`{field}` holds NaN or an infinite number, which JSON does not allow.", field=field)
+            raise Invalid(f"`{field}` contains NaN or an infinite number, which JSON does not allow.", field=field)
     if len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()) > limits.JSON_BYTES:
         raise too_large
     return value
@@ -129,7 +129,7 @@ def load_json(text: str | bytes, source: str) -> Any:
     except RecursionError:
         raise Invalid(f"{source} is nested past the limit of {limits.JSON_DEPTH} levels.", code="too_large") from None
     except ValueError:
-        raise Invalid(f"{source} is not UTF-8 text, or holds a number with too many digits.") from None
+        raise Invalid(f"{source} is not UTF-8 text, or contains a number with too many digits.") from None
 
 
 def _build_object(pairs: list[tuple[str, Any]], source: str) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def _redact(handle: str, rewrite: Rewrite) -> None:
 
 DATA_SOURCES: list[DataSource] = [
     DataSource(
-        "Review items and held writes",
+        "Review items and withheld writes",
         (ReviewItem,),
         lambda subject: subject.rows(ReviewItem),
         _export_item,

@@ -67,6 +67,10 @@ class MemoryFilters(SearchBoxForm):
 
     chipless_fields = ("q", "sort", "words", "exact", "utc")
 
+    def hide_record_filters(self) -> None:
+        """Leave out of the page the filters that only records can match, except those that are set."""
+        self.hidden_filters = tuple(name for name in ("namespace", "memory_class", "kind") if not self[name].data)
+
     def clean_metadata(self) -> Filter | None:
         match = _METADATA.fullmatch(self.cleaned_data["metadata"])
         if not match or not match[0]:
@@ -129,9 +133,17 @@ class MemoryFilters(SearchBoxForm):
 class TimelineFilters(FilterForm):
     agent = text_filter("Agent")
     run = text_filter("Run")
+    tab = forms.ChoiceField(required=False, choices=[("", "Believed now"), ("timeline", "Timeline")])
+
+    chipless_fields = ("tab",)
+
+    @property
+    def wants_timeline(self) -> bool:
+        return any(self.cleaned_data.values())
 
     def build_filter(self) -> Filter:
-        return And(tuple(equals(_EXACT[name], value) for name, value in self.cleaned_data.items() if value))
+        data = self.cleaned_data
+        return And(tuple(equals(_EXACT[name], data[name]) for name in ("agent", "run") if data[name]))
 
 
 class TrashFilters(SearchBoxForm):

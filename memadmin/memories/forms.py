@@ -200,8 +200,8 @@ class AliasForm(forms.Form):
 
 
 class PeopleKeysForm(forms.Form):
-    name_key = forms.CharField(label="Metadata key that holds a name", required=False)
-    email_key = forms.CharField(label="Metadata key that holds an email address", required=False)
+    name_key = forms.CharField(label="Metadata key that has a name", required=False)
+    email_key = forms.CharField(label="Metadata key that has an email address", required=False)
 
 
 class ReplacementForm(forms.Form):

@@ -12,6 +12,7 @@ from memadmin.core.db.locking import write_last
 from memadmin.core.errors import Problem
 from memadmin.memories.stores import Stores
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.tenants.row_locks import lock_project_rows
 
 MemorySelector = Callable[[list[Memory]], list[Memory]]
@@ -52,6 +53,7 @@ PROMPT_HOOKS: list[Callable[[Stores, Memory], bool]] = []
 MOVE_HOOKS: list[Callable[[str, str], None]] = []
 COUNT_HOOKS: list[Callable[[Stores, list[Memory], list[Memory]], None]] = []
 ESTIMATE_HOOKS: list[Callable[[Tenant], int | None]] = []
+RECORD_HOOKS: list[Callable[[AccessibleTenants], bool]] = []
 READER_FACTORIES: list[Callable[[Stores, Tenant], Iterable[ListingReader]]] = []  # The readers that are needed now.
 
 
@@ -129,3 +131,8 @@ def estimate_count(tenant: Tenant) -> int | None:
     """Return the stored count of an app's memories, or of a project's that are in no app. None if there is none."""
     estimates = (hook(tenant) for hook in ESTIMATE_HOOKS)
     return next((estimate for estimate in estimates if estimate is not None), None)
+
+
+def has_records(tenants: AccessibleTenants) -> bool:
+    """Return whether a record was found when these tenants' memories were last counted."""
+    return any(hook(tenants) for hook in RECORD_HOOKS)

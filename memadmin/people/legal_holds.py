@@ -20,7 +20,7 @@ from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
 HELD = "This person is under a legal hold, so their data cannot be deleted. A privacy officer can release it."
-ON_NOBODY = "Nobody is held here under that id, so the hold keeps nothing yet. It covers whoever gets the id later."
+ON_NOBODY = "Nobody is known here under that id, so the hold keeps nothing yet. It covers whoever gets the id later."
 TOO_LATE = "Their erasure had already begun, so what it removed before the hold is gone."
 FROM_ABOVE = "Someone with a higher role placed this hold, so only a role as high can release it."
 DIRECT = "Agents here also call Mem0 directly. A hold cannot stop what they delete there."

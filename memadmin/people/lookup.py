@@ -16,7 +16,7 @@ from memadmin.people import directory
 from memadmin.people.models import Person, fold_text
 from memadmin.tenants.permissions import AccessibleTenants
 
-NOBODY = "Nobody is held here under that id or email address."
+NOBODY = "Nobody is known here under that id or email address."
 SEVERAL = "Several people match, so choose who is meant."
 
 MOST_SUGGESTED = 5

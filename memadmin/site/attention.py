@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from memadmin.backends.contract import Count
@@ -17,11 +18,15 @@ from memadmin.insights.undo.models import Rollback
 from memadmin.memories.models import Batch, Copy, Upload
 from memadmin.memories.stores import Stores
 from memadmin.notifications.alerts.evaluation import count_open_alerts
+from memadmin.privacy.erasure.models import WAITING
 from memadmin.privacy.requests import records
+from memadmin.privacy.requests.models import SOON, PrivacyRequest, get_utc_today
+from memadmin.privacy.retention.models import RetentionRun
 from memadmin.tenants.models import Staff
 from memadmin.tenants.permissions import select_accessible_tenants
 
 FAILURES_SHOWN_FOR = timedelta(days=7)
+_MOST_IN_MENU = 99
 _MOST_FAILURES = 5  # Of each kind of job.
 _REVIEW_ROWS = {
     ReviewItem.Kind.WITHHELD: ("Withheld writes", "Agents do not get them unless you accept them."),
@@ -47,9 +52,32 @@ class AttentionRow:
     is_urgent: bool = False
 
 
+@dataclass(frozen=True)
+class MenuBadge:
+    count: Count
+    is_urgent: bool = False
+
+
+def find_menu_badge(access: Access, route: str) -> MenuBadge | None:
+    """Return how much waits in the section with this route, if anything does."""
+    match route:
+        case "alerts:alerts":
+            badge = MenuBadge(Count(count_open_alerts(access)), is_urgent=True)
+        case "review:review":
+            badge = MenuBadge(count_up_to(queue.get_open_items(Stores(access)), _MOST_IN_MENU))
+        case "privacy:privacy" if access.allows(Permission.PRIVACY):
+            days = list(records.get_lists(access)["open"].values_list("due_on", flat=True)[: _MOST_IN_MENU + 1])
+            count = Count(min(len(days), _MOST_IN_MENU), exact=len(days) <= _MOST_IN_MENU)
+            badge = MenuBadge(count, is_urgent=bool(days) and days[0] < get_utc_today())
+        case _:
+            return None
+    return badge if badge.count.value else None
+
+
 def list_attention_rows(access: Access, staff: Staff) -> list[AttentionRow]:
     """Return what this member of staff can act on, the urgent first."""
-    rows = [*_count_requests(access), *_count_alerts(access), *_list_failed_jobs(access, staff), *_count_review(access)]
+    rows = [*_count_requests(access), *_count_later_requests(access), *_count_alerts(access)]
+    rows += [*_count_failed_privacy_jobs(access), *_list_failed_jobs(access, staff), *_count_review(access)]
     return sorted((row for row in rows if row.count.value), key=lambda row: not row.is_urgent)
 
 
@@ -65,6 +93,15 @@ def _count_requests(access: Access) -> Iterator[AttentionRow]:
         yield AttentionRow(
             title, hint, count, "Answer", "requests:requests", {"show": name}, is_urgent=name == "overdue"
         )
+
+
+def _count_later_requests(access: Access) -> Iterator[AttentionRow]:
+    """Count the requests with time left that neither run nor are about to, such as those that await an approval."""
+    if access.allows(Permission.PRIVACY):
+        later = records.get_lists(access)["open"].filter(due_on__gt=get_utc_today() + SOON, check_at=None)
+        count = Count(later.exclude(state=PrivacyRequest.State.RUNNING).count())
+        hint = "They wait for an identity check, a choice or an approval."
+        yield AttentionRow("Privacy requests to work on", hint, count, "Open", "requests:requests")
 
 
 def _count_alerts(access: Access) -> Iterator[AttentionRow]:
@@ -93,10 +130,29 @@ def _list_failed_jobs(access: Access, staff: Staff) -> Iterator[AttentionRow]:
             yield AttentionRow(f"Your {noun} failed", "Its page says why.", Count(1), "Open", route, {"at": ""}, (pk,))
 
 
+def _count_failed_privacy_jobs(access: Access) -> Iterator[AttentionRow]:
+    if not access.allows(Permission.PRIVACY):
+        return
+    stopped = Q(erasure__state=Job.State.FAILED) & ~Q(erasure__error=WAITING)
+    failed = records.get_lists(access)["open"].filter(stopped | Q(exports__state=Job.State.FAILED))
+    for request in failed[:_MOST_FAILURES]:
+        title = f"The {'erasure' if request.erasure_id else 'export'} for {request.reference} failed"
+        yield AttentionRow(
+            title, "Its page says why.", Count(1), "Open", "requests:request", args=(request.pk,), is_urgent=True
+        )
+    runs = RetentionRun.objects.filter(
+        rule__removed_at=None, rule__tenant__in=select_accessible_tenants(access, Permission.PRIVACY)
+    )
+    has_run_since = Exists(RetentionRun.objects.filter(rule=OuterRef("rule"), pk__gt=OuterRef("pk")))
+    count = Count(runs.filter(~has_run_since, state=Job.State.FAILED).count())
+    yield AttentionRow("Failed retention rules", "Their last run stopped.", count, "Open", "retention:retention")
+
+
 def _count_review(access: Access) -> Iterator[AttentionRow]:
     if not access.allows(Permission.WRITE):
         return
     items = queue.get_open_items(Stores(access))
-    for kind, (title, hint) in _REVIEW_ROWS.items():
+    for kind in ReviewItem.BY_SEVERITY:
+        title, hint = _REVIEW_ROWS[kind]
         count = count_up_to(items.filter(kind=kind), queue.MOST_COUNTED)
         yield AttentionRow(title, hint, count, "Review", "review:review", {"kind": kind.value})

@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.utils.functional import SimpleLazyObject
 
 from memadmin.core.access import Permission
-from memadmin.notifications.alerts.evaluation import count_open_alerts
+from memadmin.site.attention import find_menu_badge
 from memadmin.site.sections import find_section, group_sections, list_sections
 from memadmin.site.switcher import build_switcher
 from memadmin.tenants.brands import appearance
@@ -27,9 +27,11 @@ def page_layout(request: StaffRequest) -> dict[str, Any]:
     current = find_section(offered, request.path)
     return context | {
         "may": {permission.value: access.allows(permission) for permission in Permission},
-        "section_groups": group_sections(offered),
+        "section_groups": lambda: [
+            (name, [(section, find_menu_badge(access, section.route)) for section in group])
+            for name, group in group_sections(offered)
+        ],
         "section": current,
-        "open_alerts": lambda: count_open_alerts(access),
         "tabs": [
             {"label": tab.label, "route": tab.route, "current": request.path.startswith(reverse(tab.route))}
             for tab in (current.tabs if current else ())

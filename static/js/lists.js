@@ -14,8 +14,8 @@ function markOpen(row) {
 
 document.addEventListener("change", ({ target }) => {
   const form = target.closest(".selectable");
-  if (!form) return;
-  const boxes = all("[name=memory]", form);
+  if (!form || !target.matches("[data-select], .bulk-bar input")) return;
+  const boxes = all("[data-select]", form);
   const page = form.querySelector("[data-select-page]");
   const everything = form.querySelector("[name=all]");
   if (target === page || target === everything) boxes.forEach((box) => (box.checked = target.checked));
@@ -36,6 +36,10 @@ document.addEventListener("htmx:afterSwap", ({ target, detail }) => {
   target.scrollTop = 0;
   const focus = ["[aria-invalid=true]", "[autofocus]", "[data-focus]"].map((each) => target.querySelector(each));
   focus.find(Boolean)?.focus();
+});
+
+document.addEventListener("htmx:afterSettle", ({ target }) => {
+  if (target.querySelector(":scope > .in-place")) target.scrollIntoView({ block: "nearest" });
 });
 
 document.addEventListener("click", (event) => {
@@ -60,6 +64,8 @@ function move(step) {
 }
 
 function edit() {
+  const inPlace = rowOf(document.activeElement)?.querySelector("[hx-target='closest li'][hx-get]");
+  if (inPlace) return inPlace.click();
   const source = rowOf(document.activeElement)?.querySelector("[data-edit]") ?? document.querySelector("#detail [data-edit]");
   if (source) htmx.ajax("get", source.dataset.edit, { source, target: "#detail", push: "false" });
 }
@@ -98,7 +104,7 @@ if (singleKeys) {
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
     if (key === "Escape") return escape();
-    if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.closest("#detail form")?.requestSubmit();
+    if (key === "Enter" && (event.ctrlKey || event.metaKey)) return target.closest("#detail form, .in-place")?.requestSubmit();
     const typing = target.matches("input:not([type=checkbox]), textarea, select");
     const act = key === "ArrowDown" && target.id === "search" ? () => all(".row-link")[0]?.focus() : !typing && singleKeys.checked && (shortcuts[key] ?? ownKey(event));
     if (!act || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -34,3 +34,8 @@ def faults(page):
         found.append("wider than 390 px")
     page.set_viewport_size(size)
     return found
+
+
+def open_section(page, name):
+    """Click a section in the sidebar, whatever its count."""
+    page.get_by_role("navigation", name="Sections").get_by_role("link", name=name).click()

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from memadmin.core.web.links import get_route_name
 from tests.browser.steps import faults
+from tests.test_routes import ROUTES
 
 pytestmark = pytest.mark.sqlite  # They are slow, and about markup. `test_routes` opens each page on both.
 
@@ -23,7 +24,11 @@ UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.
 UNLINKED |= {"sign_in_code", "forgot_password", "invitation"}  # In `test_staff`.
 UNLINKED |= {"open_person", "open_memory"}  # Nothing is masked from an operator. In `test_brands_and_masking`.
+UNLINKED |= {"sso_required", "tenant_sso_return"}  # In `test_sso`.
+UNLINKED |= {"decide_many"}  # In `test_review`.
+UNLINKED |= {name for name in ROUTES if name.startswith("portal") and name != "portal_settings"}  # In `test_portal`.
 NOT_PAGES = {
+    *("tenant_sso_start", "sso_groups", "sso_rule", "sso_remove", "demo_portal"),
     *("sso_start", "sso_return", "end_sessions", "answer_invitation", "totp_rule"),
     *("privacy", "approval_rule", "release_hold", "access_export", "receipt_json", "audit_export"),
     *("healthz", "readyz", "metrics", "first_memory", "backend_health", "account_change_password"),
@@ -46,11 +51,11 @@ def routes(resolver):
 
 
 def kind(url):
-    """A route looks different with an item open beside it, and in one tenant."""
+    """A route looks different with an item open beside it, on another tab, and in one tenant."""
     parts = urlsplit(url)
     query = parse_qs(parts.query)
     request = SimpleNamespace(resolver_match=resolve(parts.path))
-    return get_route_name(request), "open" in query, query.get("at", [""])[0].count("/") == 1
+    return get_route_name(request), ("open" in query, "tab" in query), query.get("at", [""])[0].count("/") == 1
 
 
 def test_every_page_passes_axe_in_light_and_dark_and_fits_a_phone(page, demo):
@@ -58,7 +63,7 @@ def test_every_page_passes_axe_in_light_and_dark_and_fits_a_phone(page, demo):
     while waiting:
         response = page.goto(waiting.pop(0))
         assert response.ok, page.url
-        for url in page.eval_on_selector_all("a[href]:not([download])", ADDRESSES):
+        for url in page.eval_on_selector_all("a[href]:not([download], [rel=nofollow])", ADDRESSES):
             if url.startswith(demo.url) and kind(url) not in queued and not kind(url)[0].startswith("api:"):
                 queued.add(kind(url))
                 waiting.append(url)

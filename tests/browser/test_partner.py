@@ -10,7 +10,7 @@ from tests.tenants.steps import PASSWORD
 def test_a_partner_goes_live_is_suspended_and_leaves_with_a_receipt(sign_in, new_page, demo):
     owner, partner = sign_in("joy.admin@example.com"), new_page(base_url=demo.url)
     press(owner, "Tenants")
-    press(owner, "New partner")
+    press(owner, "New tenant")
     owner.get_by_label("Name", exact=True).fill("Quill & Co")
     owner.get_by_label("Start from").select_option("tinderbox/companions/ladle")
     press(owner, "Create app")

@@ -6,7 +6,7 @@ import re
 from playwright.sync_api import expect
 
 from memadmin.core import signatures
-from tests.browser.steps import faults, press
+from tests.browser.steps import faults, open_section, press
 
 
 def test_an_erasure_request_goes_from_a_persons_page_to_a_receipt(sign_in):
@@ -20,7 +20,7 @@ def test_an_erasure_request_goes_from_a_persons_page_to_a_receipt(sign_in):
     reference = re.search(r"REQ-\d+", support.locator(".toast").inner_text())[0]
 
     page = sign_in("petra.privacy@example.com")
-    press(page, "Privacy")
+    open_section(page, "Privacy")
     press(page, "Erasure for cus_1508")
     press(page, "Mark as verified")
     press(page, "Preview")

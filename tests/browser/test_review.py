@@ -3,7 +3,7 @@
 import httpx
 from playwright.sync_api import expect
 
-from tests.browser.steps import faults, press
+from tests.browser.steps import faults, open_section, press
 
 SUPPORT, TRIPS = "sam.support@example.com", "larkspur/concierge/trips"
 DENVER = "Lives in Denver, Colorado, and flies out of DEN"
@@ -35,7 +35,7 @@ def test_the_austin_ticket_takes_at_most_six_clicks_and_survives_the_agents_next
     served = [hit["memory"].lower() for hit in hits.json()]
     assert DENVER.lower() in served
     assert [text for text in served if "live" in text and "austin" in text] == []
-    press(page, "Review")
+    open_section(page, "Review")
     expect(page.locator(".review", has_text="I live in Austin")).to_contain_text("Withheld, not served")
 
 
@@ -54,3 +54,18 @@ def test_the_queue_is_worked_by_keyboard(sign_in):
     expect(page.locator(".review .row-link:focus")).to_have_count(1)
     page.keyboard.press("Enter")
     expect(page.locator("#detail .memory-text")).to_be_visible()
+
+
+def test_many_items_are_decided_at_once_after_a_count(sign_in):
+    page = sign_in("noor.support@example.com")
+    page.goto("/review/?kind=feedback&at=tinderbox/companions/ladle")
+    count = page.locator(".review").count()
+    page.locator(".review").first.get_by_role("checkbox").check()
+    page.get_by_label("Select all").check()
+    assert faults(page) == []
+    page.locator("#bulk").get_by_role("button", name="Dismiss").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(f"Dismiss {count} item")
+    assert faults(page) == []
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.locator(".toast")).to_contain_text(f"Decided {count} item")
+    expect(page.locator(".review")).to_have_count(0)

@@ -37,6 +37,6 @@ def test_someone_is_invited_adds_a_second_step_and_is_removed(sign_in, new_page,
     admin.get_by_role("link", name="Done").click()
     admin.get_by_role("link", name="guest@example.com").click()
     admin.get_by_role("button", name="Remove from staff").click()
-    expect(admin.get_by_text("This address holds no role here that you manage.")).to_be_visible()
+    expect(admin.get_by_text("This address has no role here that you manage.")).to_be_visible()
     guest.reload()
     expect(guest.get_by_role("heading", name="Sign in")).to_be_visible()

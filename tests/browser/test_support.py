@@ -2,6 +2,7 @@
 
 import re
 
+import httpx
 from playwright.sync_api import expect
 
 from tests.browser.steps import faults, open_memory, press
@@ -138,3 +139,26 @@ def test_a_tickets_link_offers_namesakes_and_fills_the_correction(page):
     page.locator(".row-link[href*='open=']:not([href*='/traces/'])").first.click()
     page.get_by_role("link", name="Correct", exact=True).click()
     expect(page.get_by_label("Ticket")).to_have_value("SUP-9")
+
+
+def test_from_a_tickets_link_a_correction_that_stays_takes_three_clicks(sign_in, demo):
+    key = demo.run("key", "add", "larkspur/concierge/trips", "--agent", "desk-bot").strip()
+    with httpx.Client(
+        base_url=demo.url, headers={"Authorization": f"Token {key}"}, trust_env=False, timeout=60
+    ) as agent:
+        fact = {"messages": "Lives in Lisbon", "user_id": "cus_9001", "categories": ["home"]}
+        agent.post("/v3/memories/add/", json=fact).raise_for_status()
+        page = sign_in(SUPPORT)
+
+        page.goto("/go?person=cus_9001&ticket=SUP-12")
+        page.locator(".beliefs").get_by_role("link", name="Correct").click()
+        expect(page.get_by_label("Text")).to_be_focused()
+        page.get_by_label("Text").fill("Lives in Porto")
+        expect(page.get_by_label("Ticket")).to_have_value("SUP-12")
+        assert faults(page) == []
+        press(page, "Save correction")
+
+        expect(page.locator(".earlier")).to_have_text("Corrected from Lives in Lisbon")
+        agent.post("/v3/memories/add/", json=fact).raise_for_status()
+        served = agent.post("/v2/memories/", json={"filters": {"user_id": "cus_9001"}}).json()
+    assert [row["memory"] for row in served] == ["Lives in Porto"]

@@ -134,7 +134,9 @@ class _Handler(BaseHTTPRequestHandler):
     def respond(self):
         url, sent = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        request = Request(self.command, url.path, query, json.loads(sent or "null"), self.headers, sent)
+        is_form = self.headers.get("Content-Type") == "application/x-www-form-urlencoded"
+        body = dict(parse_qsl(sent.decode())) if is_form else json.loads(sent or "null")
+        request = Request(self.command, url.path, query, body, self.headers, sent)
         if (reply := self.server.service.receive(request)) is None:
             return
         raw = isinstance(reply.body, bytes)

@@ -43,7 +43,7 @@ def test_a_trace_shows_on_the_timeline_and_the_memory_with_the_text_that_was_ser
     trace = [ask(app) for _ in range(2)][-1]
     correct(memory, memory="Her home town is Denver")
 
-    assert shows(support.get(person_url(memory)))
+    assert shows(support.get(person_url(memory, tab="timeline")))
     assert shows(support.get(url("memory", memory.handle)), "Served 2 times")
     assert support.get(url("traces", memory=memory.handle)).context["total"].value == 2
     opened = support.get(url("traces", open=trace.pk))
@@ -64,7 +64,7 @@ def test_a_question_is_masked_until_its_person_is_opened(app, support):
     tree.configure(COMMAND, app, {"masking": "on"})
     memory = MemoryFactory(tenant=app, memory="Her home town is Austin")
     trace = ask(app)
-    addresses = [person_url(memory), url("traces", open=trace.pk), url("explain", trace=trace.pk)]
+    addresses = [person_url(memory, tab="timeline"), url("traces", open=trace.pk), url("explain", trace=trace.pk)]
     for address in [*addresses, url("explain", memory=memory.handle, query="town")]:
         response = support.get(address)
         assert not shows(response)

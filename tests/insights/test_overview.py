@@ -5,6 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from memadmin.agents.usage import activity
 from memadmin.backends.local.store import LocalStore
 from memadmin.core.access import COMMAND
 from memadmin.insights.overview import figures
@@ -73,6 +74,7 @@ def test_the_page_reads_only_roll_ups_in_the_same_queries_for_few_or_many(app, s
         assert not any("backends_row" in query["sql"] or "memories_trace" in query["sql"] for query in made)
         return len(made)
 
+    MemoryFactory(tenant=app)
     few = queries()
     for name in "abc":
         MemoryFactory(tenant=(more := TenantFactory(path=f"acme/bot/{name}")), categories=[name])
@@ -138,3 +140,23 @@ def test_before_the_first_count_no_figure_passes_for_zero(app, support):
 @pytest.mark.parametrize(("highest", "top"), [(0, 2), (7, 8), (10, 10), (11, 20), (61_000, 80_000)])
 def test_a_scale_ends_at_a_round_number(highest, top):
     assert figures.ColumnChart([figures.Bar("", highest, "", "")]).top == top
+
+
+def test_errors_and_figures_are_broken_down_by_partner(app, other_app, other_project, support):
+    for tenant, errors in ((app, 1), (other_app, 2), (other_project, 5)):
+        caller = Caller(tenant)
+        caller.add("Likes tea", user_id="alice")
+        caller.found("tea", {"user_id": "bob"})
+        for _ in range(errors):
+            caller.get("/v1/memories/missing/", 404)
+    activity.flush()
+
+    context = look(support)
+
+    rows = [
+        (row.tenant, row.memories, row.written, row.recalls, row.empty_recalls, row.errors)
+        for row in context["overview"].partners.rows
+    ]
+    assert rows == [(other_app, 1, 1, 1, 1, 2), (app, 1, 1, 1, 1, 1)]
+    assert (context["failed"], context["errors"].bars[-1].value) == (3, 3)
+    assert [(bar.label, bar.text) for bar in context["failing_agents"]] == [("bot", "2 in kiosk"), ("bot", "1 in web")]

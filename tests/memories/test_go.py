@@ -58,7 +58,8 @@ def test_the_ticket_reaches_the_correction_and_no_list(agent, memory):
     page = agent.get("/go", {"person": "cus_1", "ticket": "SUP-7"}, follow=True)
     opened = agent.get(follow(page, "open="))
     carrying = re.findall(r'href="([^"?]*)\?(?:[^"]*&amp;)?ticket=', opened.text)
-    assert set(carrying) <= {person_url(memory), url("memory", memory.handle), url("correct", memory.handle)}
+    assert set(carrying) == {person_url(memory), url("correct", memory.handle), url("new_request")}
+    assert agent.get(follow(opened, "/requests/new/")).context["form"]["reference"].value() == "SUP-7"
     assert agent.get(follow(opened, "/correct/")).context["form"]["ticket"].value() == "SUP-7"
 
 

@@ -263,7 +263,7 @@ def test_a_suspension_holds_deliveries_back_and_a_deletion_ends_them(transaction
 @pytest.mark.parametrize("ending", ["revoked", "forbidden"])
 def test_an_agents_webhook_needs_its_profile_and_stops_with_its_last_key(app, receiver, ending):
     body = {"url": receiver.url, "name": "Log", "event_types": ["memory:add"]}
-    assert "allow_webhooks=true" in Caller(app).post(MEM0_ROUTE, body, 403)["detail"]
+    assert "`allow_webhooks`" in Caller(app).post(MEM0_ROUTE, body, 403)["detail"]
     api, other = Caller(app, "logger", allow_webhooks=True), Caller(app, "other", allow_webhooks=True)
     api.post(MEM0_ROUTE, body | {"event_types": ["request_completed"]}, 400)
     made = api.post(MEM0_ROUTE, body, 201)

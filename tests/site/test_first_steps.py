@@ -136,5 +136,5 @@ def test_the_snippet_uses_the_configured_address(sign_in, project, settings):
 
 @pytest.mark.parametrize(("role", "route"), [("viewer", "memories"), ("auditor", "alerts")])
 def test_the_menu_starts_with_a_section_that_the_role_may_see(sign_in, project, role, route):
-    _, sections = sign_in(role, project).get(url("home")).context["section_groups"][0]
-    assert url(sections[0].route) == url(route)
+    _, sections = sign_in(role, project).get(url("home")).context["section_groups"]()[0]
+    assert url(sections[0][0].route) == url(route)

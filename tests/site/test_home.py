@@ -8,11 +8,15 @@ from memadmin.core.access import COMMAND
 from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.models import Batch
 from memadmin.notifications.alerts import evaluation
-from memadmin.privacy.requests import intake
+from memadmin.privacy.requests import automation, intake, plans
 from memadmin.privacy.requests.models import get_utc_today
+from memadmin.privacy.retention import rules
+from memadmin.privacy.retention.models import RetentionRun
 from memadmin.trail.models import Event
 from tests.factories import MemoryFactory, StaffFactory, TenantFactory
 from tests.pages import url
+from tests.privacy.portal.steps import Portal
+from tests.privacy.requests.steps import started
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +71,34 @@ def test_a_failed_job_shows_to_whoever_started_it(client, app):
 def test_undo_and_copy_have_sections_of_their_own(client, app, route, label):
     client.force_login(StaffFactory(role="admin", tenant=app))
     assert client.get(url(route)).context["section"].label == label
+
+
+def test_the_menu_counts_what_waits_in_each_section(app, sign_in):
+    def counts(client):
+        groups = client.get(url("people")).context["section_groups"]()
+        badges = ((section.label, badge) for _, group in groups for section, badge in group if badge)
+        return {label: (badge.count.value, badge.is_urgent) for label, badge in badges}
+
+    assert counts(sign_in("privacy", app)) == {"Review": (1, False), "Alerts": (1, True), "Privacy": (1, True)}
+    assert counts(sign_in("support", app)) == {"Review": (1, False)}
+    assert counts(sign_in("admin", TenantFactory())) == {}
+
+
+def test_a_request_that_waits_for_an_officer_shows_long_before_it_is_due(client, app):
+    plans.set_approval(COMMAND, app.org, required=True)
+    Portal(app, "maya").erase()
+    automation.advance_due()
+    assert ("Privacy requests to work on", 1) in list_rows(client, StaffFactory(role="privacy", tenant=app))
+
+
+def test_a_failed_export_or_retention_run_shows_to_any_officer(client, app):
+    request = started(app, "access", "maya")
+    request.exports.update(state="failed")
+    rule = rules.add_rule(COMMAND, app, {"age_days": 30})
+    RetentionRun.objects.create(rule=rule, state="failed")
+    officer = StaffFactory(role="privacy", tenant=app)
+    assert {(f"The export for {request.reference} failed", 1), ("Failed retention rules", 1)} < {
+        *list_rows(client, officer)
+    }
+    RetentionRun.objects.create(rule=rule, state="done")
+    assert "Failed retention rules" not in dict(list_rows(client, officer))

@@ -27,6 +27,7 @@ from tests.test_routes import ROUTES
 
 ORGS = PAGE_SIZE + 5  # Enough to fill a page of any list.
 WHOLE_BY_NATURE = {"usage_csv"}
+OF_RANDOM_SIZE = {"totp_on"}  # It has a QR code.
 
 
 @pytest.fixture
@@ -77,7 +78,7 @@ def test_no_page_grows_with_the_number_of_tenants(operator, apps):
     add_staff_and_keys(apps)
     memory = MemoryFactory(tenant=apps[0], memory="Likes tea")
     routes = (name for name, route in ROUTES.items() if not route.arg and route.get in (200, 302))
-    addresses = [url(name) for name in routes if name not in WHOLE_BY_NATURE]
+    addresses = [url(name) for name in routes if name not in WHOLE_BY_NATURE | OF_RANDOM_SIZE]
     addresses += [
         url("tenants", q="web"),
         url("tenant", apps[0].org.pk),

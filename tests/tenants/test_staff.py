@@ -47,7 +47,7 @@ def test_an_address_in_any_letter_case_is_one_account_with_no_password(run, app)
     ("arguments", "named"),
     [
         (["add", "ana", "--role", "operator"], "not an email"),
-        (["add", ANA, "--role", "admin"], "--at"),
+        (["add", ANA, "--role", "admin"], "applies at a tenant"),
         (["add", ANA, "--role", "operator", "--at", "acme"], "takes no tenant"),
         (["add", ANA, "--role", "operator", "--at", ""], "no tenant"),
         (["add", ANA, "--role", "admin", "--at", "missing"], "no tenant"),

@@ -58,7 +58,7 @@ def _parse_operations(key: str, value: Any, operators: Sequence[str]) -> Iterato
         if operator == "in" and not isinstance(operand, list):
             raise Invalid(f"`in` on `{key}` takes a list.", code="bad_filter")
         if operand is None or operand == [] or (operator == "in" and None in operand):
-            raise Invalid(f"The filter on `{key}` holds a null or an empty list. Give it a value.", code="bad_filter")
+            raise Invalid(f"The filter on `{key}` has a null or an empty list. Give it a value.", code="bad_filter")
         if operator == "in" and len(operand) > limits.FILTER_VALUES:
             raise Invalid(f"The filter is over the limit of {limits.FILTER_VALUES:,} values.", code="too_large")
         yield operator, operand

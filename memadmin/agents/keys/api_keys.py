@@ -120,7 +120,7 @@ def get_key(access: Access, prefix: str) -> Key:
     prefix = get_token_prefix(prefix)
     key = keys.filter(prefix=prefix).first() if prefix.isprintable() else None
     if not key:
-        raise NotFound("No key has that prefix. `memadmin key list TENANT` shows them.")
+        raise NotFound("No key has that prefix. The list of keys shows each one's.")
     return key
 
 

@@ -16,7 +16,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from memadmin.agents import mem0_options
-from memadmin.agents.models import Agent, Key, Refusal, Traffic
+from memadmin.agents.models import Agent, DailyErrors, Key, Refusal, Traffic
 from memadmin.agents.usage import daily_reads, monthly_usage
 from memadmin.agents.usage.monthly_usage import CallCounterKey, UsageCounts
 from memadmin.backends.serialization import CLEANERS
@@ -43,7 +43,7 @@ _API_WORDS = frozenset({
     *("messages", "memories", "role", "text", "query", "filters", "fields", "feedback", "infer", "async_mode", "time"),
     *("limit", "offset", "top_k", "threshold", "page", "page_size", "order", "since", "until", "classes", "kinds"),
     *("tags_any", "tags_all", "text_contains", "name", "email", "aliases", "AND", "OR", "NOT", "in", "*"),
-    *("Retry-After", "memadmin key add"),
+    "Retry-After",
 })  # fmt: skip
 _QUOTATION = re.compile(r'`([^`]*)`|“([^”]*)”|"')
 _STEP = re.compile(r"\[\d+\]\.?|\.")
@@ -215,12 +215,20 @@ def _store_key_activity(key_id: int, agent_id: int, tenant_id: int, key_activity
         for start, counts in sorted(key_activity.traffic.items()):
             row, _ = Traffic.objects.get_or_create(agent_id=agent_id, start=start)
             Traffic.objects.filter(pk=row.pk).update(**{name: F(name) + int(count) for name, count in counts.items()})
+        _store_errors(agent_id, key_activity.traffic)
         # These rows come last, because a call with a quota or a rate limit waits while they are locked.
         for month, counts in sorted(key_activity.months.items()):
             monthly_usage.add_usage(tenant_id, month, UsageCounts(**counts))
         at = key_activity.used_at
         if at:  # Another process may have stored a later time.
             Key.objects.filter(Q(last_used_at=None) | Q(last_used_at__lt=at), pk=key_id).update(last_used_at=at)
+
+
+def _store_errors(agent_id: int, traffic: dict[datetime, Counter[str]]) -> None:
+    for start, counts in sorted(traffic.items()):
+        if counts["errors"]:
+            row, _ = DailyErrors.objects.get_or_create(agent_id=agent_id, day=start.astimezone(UTC).date())
+            DailyErrors.objects.filter(pk=row.pk).update(count=F("count") + counts["errors"])
 
 
 def _store_refusals(key_id: int, gathered: dict[_RefusalCause, tuple[int, datetime]]) -> None:

@@ -44,7 +44,7 @@ class RequestIn(OfPersonIn):
 
 class RequestUpdateIn(FieldsIn):
     matches: Names | None = Field(
-        None, description="The `id` of each match who is meant. An empty list says that nobody is held."
+        None, description="The `id` of each match who is meant. An empty list says that nobody is known."
     )
     identity_verified: Literal[True] | None = None
     acknowledged: Literal[True] | None = None

@@ -22,7 +22,7 @@ router = Router()
 
 
 class BearerToken(GuardedBearer):  # Its name is the security scheme's in the OpenAPI file.
-    openapi_description = "A service token, from `memadmin token add`, or from Settings in the dashboard."
+    openapi_description = "A service token, from Settings › Service tokens in the dashboard."
 
 
 def _route(path: str, name: str, tag: str, **views: JsonView) -> None:

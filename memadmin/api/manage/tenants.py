@@ -128,7 +128,7 @@ def put_tenant(request: TokenRequest, path: str, fields: Body[TenantIn] = None) 
 
 
 def delete_tenant(request: TokenRequest, path: str) -> DeletionOut:
-    """Begin to erase all that a tenant holds, and to delete it. There is no undo. Poll `deletions/{id}`."""
+    """Begin to erase all of a tenant's data, and to delete it. There is no undo. Poll `deletions/{id}`."""
     return _dump_deletion(deletion.ensure_deletion(request.access, path))
 
 

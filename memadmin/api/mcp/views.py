@@ -16,5 +16,5 @@ def serve_mcp(request: AgentRequest) -> HttpResponse:
     if origin is not None and origin.lower() != f"{request.scheme}://{request.get_host()}".lower():
         raise Forbidden("MCP takes no calls from a page on another origin.", code="other_origin")
     if request.GET:
-        raise Invalid("MCP takes no query. To keep a key to one person, confine it with `key add --user`.")
+        raise Invalid("MCP takes no query. To keep a key to one person, issue one that is confined to them.")
     return server.answer(request, read_body(request))

@@ -38,7 +38,7 @@ class SelectionIn(ArgumentsIn):
     ids: Names | None = Field(None, description="The same as `memory_ids`.")
     categories: Names | None = Field(None, description="Has any of these.")
     metadata: JsonObject | None = None
-    keywords: str | None = Field(None, description="The text holds this, in any letter case.")
+    keywords: str | None = Field(None, description="The text contains this, in any letter case.")
     start_date: Moment = Field(None, description="Created then or later.")
     end_date: Moment = Field(None, description="Created then or earlier. A date with no time includes that day.")
     show_expired: bool | None = False

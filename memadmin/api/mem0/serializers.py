@@ -20,7 +20,7 @@ from memadmin.trail.actions import Action
 
 Item = TypeVar("Item", bound=Mapping[str, Any])
 
-_SKIPPED = "Suspended apps were left out, and keep what they hold. Send this delete again after they are resumed."
+_SKIPPED = "Suspended apps were left out, and keep their memories. Send this delete again after they are resumed."
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _EVENTS: dict[Status, Literal["ADD", "UPDATE", "NOOP"]] = {Status.DONE: "ADD", Status.RENEWED: "UPDATE"}
 _CHANGES: dict[str, Literal["ADD", "DELETE"]] = {

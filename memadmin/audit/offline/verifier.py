@@ -96,7 +96,7 @@ def _read_signed_document(path: Path, start: bytes) -> dict[str, Any] | None:
 def _report_on_log(file: IO[bytes], checkpoint: Checkpoint | None) -> tuple[list[str], list[str]]:
     log = LogVerifier(checkpoint.chains if checkpoint else ())
     if not sum(1 for _ in log.follow(file)) and not checkpoint:
-        raise Invalid("The file holds no events.")
+        raise Invalid("The file has no events.")
     report = [f"The audit log is whole. Events: {log.events:,}. Chains: {len(log.positions):,}."]
     if not checkpoint:
         return [*report, _UNANCHORED], []
@@ -125,7 +125,7 @@ def _report_on_pack(file: IO[bytes], earlier: Checkpoint | None) -> tuple[list[s
         report.append(f"Erasures whose last receipt here says the files were not yet rewritten: {awaiting:,}.")
     unmatched = sum(receipt.get("nobody_held") is True for receipt in pack.receipts)
     if unmatched:
-        report.append(f"Receipts that say nobody was held under the id: {unmatched:,}.")
+        report.append(f"Receipts that say nobody was known under the id: {unmatched:,}.")
     if pack.missing_receipts:
         report.append(f"Receipts that the log records, but that were no longer stored: {pack.missing_receipts:,}.")
     keys = [manifest["public_key"], *(receipt["public_key"] for receipt in pack.receipts)]
@@ -154,7 +154,7 @@ def _report_on_document(document: dict[str, Any], checkpoint: Checkpoint | None)
         if due_at:
             report.append(make_printable(f"The database's files were NOT yet rewritten. That was due at {due_at}."))
         if document.get("nobody_held") is True:
-            report.append("It also says that nobody was held there under that id, so no memory was erased.")
+            report.append("It also says that nobody was known there under that id, so no memory was erased.")
         report.append(f"Its SHA-256, as the audit log records it: {signatures.hash_document(document)}")
     elif kind == documents.CHECKPOINT_KIND:
         report.append("No events were checked. For that, give the log as --file, and this as --checkpoint.")

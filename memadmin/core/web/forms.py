@@ -79,6 +79,7 @@ class FilterForm(forms.Form):
     # Fields that have a control of their own on the page, and so no chip.
     chipless_fields: tuple[str, ...] = ()
     chipless_filters: tuple[str, ...] = ()  # Those of them that are filters all the same.
+    hidden_filters: tuple[str, ...] = ()  # Those that nothing here could match.
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request.GET)
@@ -93,7 +94,7 @@ class FilterForm(forms.Form):
 
     @property
     def filters(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in self.chipless_fields]
+        return [field for field in self if field.name not in (*self.chipless_fields, *self.hidden_filters)]
 
     @property
     def chips(self) -> list[Chip]:

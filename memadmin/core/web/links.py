@@ -17,6 +17,9 @@ _TICKET_ROUTES = {
     "memories:person",
     "memories:memory",
     "memories:correct",
+    "memories:retract",
+    "memories:delete",
+    "requests:new_request",
     "masking:open_person",
     "masking:open_memory",
 }

@@ -53,7 +53,7 @@ def recheck_due() -> int:
                     _recheck(stores, item)
                 count += 1
         except Problem as problem:
-            logger.warning("Could not recheck the held writes of project %s (%s).", project.pk, problem.code)
+            logger.warning("Could not recheck the withheld writes of project %s (%s).", project.pk, problem.code)
     return count
 
 

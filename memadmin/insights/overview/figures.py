@@ -12,9 +12,11 @@ from datetime import UTC, date, timedelta
 from django.db.models import Min, Sum
 from django.utils import timezone
 
+from memadmin.agents.models import DailyErrors
 from memadmin.backends.contract import By, Count
 from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core.access import Access, Permission
+from memadmin.insights.overview import partners
 from memadmin.insights.overview.models import Figure, OverviewCount
 from memadmin.insights.review import queue
 from memadmin.insights.surveys import schedule
@@ -51,6 +53,14 @@ class AgentRecalls:
         return self.empty / self.count
 
 
+@dataclass(frozen=True)
+class AgentErrors:
+    agent_id: int
+    name: str
+    tenant_name: str
+    count: int
+
+
 class OverviewFigures:
     """What the overview shows of the accessible tenants, by day or by week."""
 
@@ -63,6 +73,11 @@ class OverviewFigures:
         self.recalls = Counter(dict(recalls.values_list("day").annotate(Sum("count"))))
         self.agents = [AgentRecalls(*row) for row in recalls.values_list("agent").annotate(Sum("count"), Sum("empty"))]
         self.agents.sort(key=lambda row: (-row.share, -row.count, row.agent))
+
+        errors = DailyErrors.objects.filter(agent__tenant__in=stores.select_tenants(), day__gte=self.period.first)
+        self.errors = Counter(dict(errors.values_list("day").annotate(Sum("count"))))
+        by_agent = errors.values_list("agent", "agent__name", "agent__tenant__name").annotate(total=Sum("count"))
+        self.failing_agents = [AgentErrors(*row) for row in by_agent.order_by("-total", "agent")[:RANKED]]
 
         figures = stores.hidden.narrow_rows(Figure.objects.filter(in_scopes(stores.scopes)))
         counts = {by: Counter[str]() for by in By}
@@ -86,6 +101,7 @@ class OverviewFigures:
         self.uncounted = projects.filter(overviewcount__counted_at=None).exists()
         self.at_mem0 = stores.uses_mem0
         self.surveys = schedule.list_running(projects)
+        self.partners = partners.rank_partners(stores, figures, recalls, errors, since=self.period.first)
         self.reviews = count_up_to(queue.get_open_items(stores))
         lists = records.get_lists(access) if access.allows(Permission.PRIVACY) else {}
         self.requests = {name: count_up_to(lists[name]) for name in ("soon", "overdue") if lists}

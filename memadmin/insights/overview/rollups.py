@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from memadmin.backends.contract import By, Share
 from memadmin.backends.memory import Memory
+from memadmin.backends.querysets import in_scopes
 from memadmin.core import limits
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import write_last
@@ -24,6 +25,7 @@ from memadmin.people.directory import get_subject_digest
 from memadmin.people.models import Suppression
 from memadmin.tenants import connections
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import AccessibleTenants
 from memadmin.tenants.row_locks import lock_project_rows
 
 DAYS = 13 * 7
@@ -130,6 +132,10 @@ def _estimate_count(tenant: Tenant) -> int | None:
     return sum(figures.values_list("count", flat=True))
 
 
+def _has_records(tenants: AccessibleTenants) -> bool:
+    return Figure.objects.filter(in_scopes(tenants.scopes), by=By.CLASS).exclude(value="").exists()
+
+
 def _reset(project: Tenant) -> None:
     lock_project_rows([project.pk])
     for model in (Figure, Survey):
@@ -167,6 +173,7 @@ def _drop(figures: QuerySet[Figure]) -> None:
 FigureCounter.register()
 hooks.COUNT_HOOKS.append(_outdate_surveys)
 hooks.ESTIMATE_HOOKS.append(_estimate_count)
+hooks.RECORD_HOOKS.append(_has_records)
 connections.RESET_HOOKS.append(_reset)
 
 DATA_SOURCE = DataSource(

@@ -12,7 +12,15 @@ from memadmin.core.access import Permission
 from memadmin.core.templatetags.ui import counted
 from memadmin.core.web import links
 from memadmin.core.web.responses import is_htmx_target
-from memadmin.insights.overview.figures import AgentRecalls, Bar, ColumnChart, DateRange, OverviewFigures, scale_bars
+from memadmin.insights.overview.figures import (
+    AgentErrors,
+    AgentRecalls,
+    Bar,
+    ColumnChart,
+    DateRange,
+    OverviewFigures,
+    scale_bars,
+)
 from memadmin.insights.overview.forms import PeriodForm
 from memadmin.insights.surveys import schedule
 from memadmin.insights.surveys.views import render_progress
@@ -43,6 +51,13 @@ def overview(request: StaffRequest) -> HttpResponse:
         text = f"{row.share:.0%} · {row.empty:,} of {row.count:,}"
         return Bar(row.agent, row.share, text, link_traces(data.period, agent=row.agent, result="empty"))
 
+    may_develop = request.access.allows(Permission.DEVELOP)
+    errors_url = links.build_url(request, "agents:agents") if may_develop else "#errors"
+
+    def build_error_bar(row: AgentErrors) -> Bar:
+        url = links.build_url(request, "agents:agent", row.agent_id) if may_develop else errors_url
+        return Bar(row.name, row.count, f"{row.count:,} in {row.tenant_name}", url)
+
     def build_bar(label: str, count: int, **filters: str) -> Bar:
         return Bar(label, count, f"{count:,}", links.build_url(request, "memories:memories", **filters))
 
@@ -61,7 +76,10 @@ def overview(request: StaffRequest) -> HttpResponse:
         "empty_url": link_traces(data.period, result="empty"),
         "recalls": build_chart(data.recalls, "recall,recalls", link_traces),
         "agents": scale_bars([build_agent_bar(row) for row in data.agents], 1),
-        "classes": scale_bars(classes),
+        "failed": data.errors.total(),
+        "errors": build_chart(data.errors, "error,errors", lambda span: errors_url),
+        "failing_agents": scale_bars([build_error_bar(row) for row in data.failing_agents]),
+        "classes": scale_bars(classes) if any(name for name, _ in data.classes) else [],
         "categories": scale_bars([build_bar(name, count, category=name) for name, count in data.categories]),
     }
     return render(request, "insights/overview.html", context)

@@ -109,6 +109,15 @@ def supersede(access: Access, pk: int) -> Memory:
     return superseded
 
 
+def supersede_whole(access: Access, pk: int) -> Memory:
+    """Supersede the older of a conflict, unless it also says something that the newer does not contradict."""
+    _, loaded = _load_item(access, pk, Kind.CONFLICT)
+    resolution = plan_resolution(loaded, newer=True)
+    if resolution.remainder or resolution.obstacle:
+        raise Conflict("The older memory says more than the part in conflict, so decide this one by itself.")
+    return supersede(access, pk)
+
+
 def delete(access: Access, pk: int) -> Outcome:
     with _open_for_decision(access, pk, Kind.INJECTION, Kind.JUNK) as (stores, loaded):
         stores.require(Permission.DELETE, loaded.memories)

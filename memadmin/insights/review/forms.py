@@ -4,6 +4,7 @@ from django import forms
 from django.http import QueryDict
 
 from memadmin.core.access import Access
+from memadmin.core.errors import Invalid
 from memadmin.insights.review import rules
 from memadmin.insights.review.models import ReviewItem
 from memadmin.tenants.models import Tenant
@@ -12,6 +13,12 @@ from memadmin.tenants.models import Tenant
 class QueueFilterForm(forms.Form):
     kind = forms.ChoiceField(choices=ReviewItem.Kind.choices, required=False)
     person = forms.SlugField(required=False)
+    sort = forms.ChoiceField(choices=[("", "Most severe"), ("newest", "Newest")], required=False)
+
+    def get_filters(self) -> dict[str, str]:
+        if not self.is_valid():
+            raise Invalid(f"The queue has no such `{next(iter(self.errors))}`.")
+        return {name: self.cleaned_data[name] for name in ("kind", "person")}
 
 
 class RulesForm(forms.Form):

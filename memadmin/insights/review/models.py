@@ -33,6 +33,11 @@ class ReviewItem(models.Model):
         DUPLICATE = "duplicate", "Duplicate"
         JUNK = "junk", "Junk"
 
+    # The most severe first: what agents are served and could do harm, then what waits, then what is only untidy.
+    BY_SEVERITY = (
+        *(Kind.INJECTION, Kind.SENSITIVE, Kind.WITHHELD, Kind.RELEARNED),
+        *(Kind.FEEDBACK, Kind.CONFLICT, Kind.JUNK, Kind.DUPLICATE),
+    )
     WRITE_KINDS = (Kind.RELEARNED, Kind.WITHHELD)  # These are about a write that was not stored.
 
     key = models.CharField(max_length=32, unique=True)  # A keyed hash of what was found, so it is raised only once.

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 from django.db.models import Q, QuerySet
 
@@ -13,7 +14,8 @@ from memadmin.core.access import Access, Permission
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Unavailable
-from memadmin.core.web.pagination import take_page
+from memadmin.core.web.links import is_row_number
+from memadmin.core.web.pagination import make_cursor_error, take_page
 from memadmin.insights.corrections.models import Retraction
 from memadmin.insights.detectors import pairs
 from memadmin.insights.review import detection, rules
@@ -41,11 +43,33 @@ class LoadedItem:
     feedback: Feedback | None = None
 
 
+class QueuePosition(NamedTuple):
+    """Sorts items as the queue lists them. As text, it is a page's cursor."""
+
+    rank: int  # Of its kind's severity. In a queue that is sorted by age, it is 0 for all.
+    minus_pk: int
+
+    @classmethod
+    def of(cls, kind: str, pk: int, *, by_age: bool) -> Self:
+        return cls(0 if by_age else ReviewItem.BY_SEVERITY.index(kind), -pk)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        rank, _, pk = text.partition("-")
+        if not (is_row_number(rank) and is_row_number(pk)):
+            raise make_cursor_error()
+        return cls(int(rank), -int(pk))
+
+    def __str__(self) -> str:
+        return f"{self.rank}-{-self.minus_pk}"
+
+
 @dataclass(frozen=True, repr=False)
 class QueueEntry:
     """An item as this viewer may see it. One that is masked tells only its kind, and whose it is."""
 
     pk: int
+    position: QueuePosition
     kind: Kind
     shown: list[DisplayedMemory]
     loaded: LoadedItem | None
@@ -89,16 +113,21 @@ def find_flags(memories: Sequence[Memory]) -> dict[str, list[str]]:
     return {handle: list(labels) for handle, labels in flags.items()}
 
 
-def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
-    rows = _filter_by_person(get_open_items(Stores(access)), person)
-    return count_up_to(rows.filter(kind=kind) if kind else rows, MOST_COUNTED)
-
-
-def get_page(access: Access, *, kind: str = "", person: str = "", before: int | None = None) -> QueuePage:
-    """Return a page of the open items, newest first."""
-    stores = Stores(access)
+def select_items(stores: Stores, *, kind: str = "", person: str = "") -> QuerySet[ReviewItem]:
     rows = _filter_by_person(get_open_items(stores), person)
-    items, next_cursor = _take_newest(rows.filter(pk__lt=before) if before else rows, [kind] if kind else Kind.values)
+    return rows.filter(kind=kind) if kind else rows
+
+
+def count_items(access: Access, *, kind: str = "", person: str = "") -> Count:
+    return count_up_to(select_items(Stores(access), kind=kind, person=person), MOST_COUNTED)
+
+
+def get_page(access: Access, *, kind: str = "", person: str = "", by_age: bool = False, cursor: str = "") -> QueuePage:
+    """Return a page of the open items: the most severe first and the newest among those, or only the newest."""
+    stores = Stores(access)
+    rows = select_items(stores, person=person)
+    after = QueuePosition.parse(cursor) if cursor else QueuePosition(-1, 0)
+    items, next_cursor = _take_next(rows, [kind] if kind else Kind.values, after, by_age=by_age)
     loaded_items = []
     gaps = []
     for project_id in {item.project_id for item in items}:
@@ -106,11 +135,11 @@ def get_page(access: Access, *, kind: str = "", person: str = "", before: int | 
             loaded_items += load_items(stores, [item for item in items if item.project_id == project_id])
         except Unavailable as failure:
             gaps.append(ListingGap(stores.projects[project_id], str(failure)))
-    loaded_items.sort(key=lambda loaded: -loaded.item.pk)
+    loaded_items.sort(key=lambda loaded: QueuePosition.of(loaded.item.kind, loaded.item.pk, by_age=by_age))
     memories = [memory for loaded in loaded_items for memory in loaded.memories]
     audit_events.record(stores, Action.MEMORY_LISTED, memories, review=True)
-    counts = [(member, count_up_to(rows.filter(kind=member), MOST_COUNTED)) for member in Kind]
-    return QueuePage(list(_build_entries(stores, loaded_items, memories)), counts, next_cursor, gaps)
+    counts = [(member, count_up_to(rows.filter(kind=member), MOST_COUNTED)) for member in ReviewItem.BY_SEVERITY]
+    return QueuePage(list(_build_entries(stores, loaded_items, memories, by_age=by_age)), counts, next_cursor, gaps)
 
 
 def load_items(stores: Stores, items: Sequence[ReviewItem]) -> list[LoadedItem]:
@@ -146,11 +175,20 @@ def _filter_by_person(rows: QuerySet[ReviewItem], digest: str) -> QuerySet[Revie
     return rows.filter(pk__in=own_items.values("pk"))
 
 
-def _take_newest(rows: QuerySet[ReviewItem], kinds: list[str]) -> tuple[list[ReviewItem], str]:
+def _take_next(
+    rows: QuerySet[ReviewItem], kinds: list[str], after: QueuePosition, *, by_age: bool
+) -> tuple[list[ReviewItem], str]:
     """Return a page and the next cursor. An index gives each kind in order, so a long queue is not sorted."""
-    latest = (rows.filter(kind=kind).order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1] for kind in kinds)
-    pks, next_cursor = take_page(sorted((pk for of_kind in latest for pk in of_kind), reverse=True), size=PAGE_SIZE)
-    return list(ReviewItem.objects.filter(pk__in=pks).select_related("retraction").order_by("-pk")), next_cursor
+    positions = []
+    for kind in kinds:
+        rank = QueuePosition.of(kind, 0, by_age=by_age).rank
+        if rank >= after.rank:
+            of_kind = rows.filter(kind=kind, pk__lt=-after.minus_pk) if rank == after.rank else rows.filter(kind=kind)
+            latest = of_kind.order_by("-pk").values_list("pk", flat=True)[: PAGE_SIZE + 1]
+            positions += [QueuePosition(rank, -pk) for pk in latest]
+    page, next_cursor = take_page(sorted(positions), size=PAGE_SIZE)
+    items = ReviewItem.objects.filter(pk__in=[-position.minus_pk for position in page])
+    return list(items.select_related("retraction")), next_cursor
 
 
 def _validate_item(
@@ -176,7 +214,9 @@ def _validate_item(
     return LoadedItem(item, memories, found, feedback) if hash_finding(item.kind, memories, found) == item.key else None
 
 
-def _build_entries(stores: Stores, loaded_items: list[LoadedItem], memories: list[Memory]) -> Iterator[QueueEntry]:
+def _build_entries(
+    stores: Stores, loaded_items: list[LoadedItem], memories: list[Memory], *, by_age: bool
+) -> Iterator[QueueEntry]:
     all_shown = iter(stores.show(memories))
     free = set(map(directory.get_subject_digest, legal_holds.exclude_held(memories)))
     for loaded in loaded_items:
@@ -184,6 +224,7 @@ def _build_entries(stores: Stores, loaded_items: list[LoadedItem], memories: lis
         masked = any(row.masked for row in shown)
         yield QueueEntry(
             pk=loaded.item.pk,
+            position=QueuePosition.of(loaded.item.kind, loaded.item.pk, by_age=by_age),
             kind=Kind(loaded.item.kind),
             shown=shown,
             loaded=None if masked else loaded,

@@ -1,7 +1,9 @@
 """The Review section, and the tab of its rules."""
 
+from contextlib import suppress
 from typing import Any
 
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
@@ -9,13 +11,17 @@ from django.views.decorators.http import require_POST, require_safe
 from memadmin.backends.contract import Outcome, Status
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
+from memadmin.core.templatetags.ui import counted
 from memadmin.core.web import links
 from memadmin.core.web.forms import form_view, get_post_data, show_errors_on
-from memadmin.core.web.pagination import build_pager, get_number_cursor
+from memadmin.core.web.pagination import build_pager, get_cursor
 from memadmin.core.web.responses import show_toast
-from memadmin.insights.review import decisions, queue, rules, scans
+from memadmin.insights.review import bulk_decisions, decisions, queue, rules, scans
+from memadmin.insights.review.bulk_decisions import DECISIONS
 from memadmin.insights.review.forms import QueueFilterForm, RulesForm
+from memadmin.insights.review.models import ReviewItem
 from memadmin.memories.read import history
+from memadmin.memories.stores import Stores
 from memadmin.memories.views.detail import PENDING_DELETE, append_report
 from memadmin.memories.views.empty_states import Remedy, pick_remedies, suggest_all_tenants
 from memadmin.memories.views.lists import render_with_detail
@@ -28,15 +34,18 @@ from memadmin.tenants.search import paginate_tenants
 @requires_permission(Permission.READ)
 def review(request: StaffRequest) -> HttpResponse:
     def get_context() -> dict[str, Any]:
-        filters = QueueFilterForm(request.GET)
-        if not filters.is_valid():
-            raise Invalid(f"The queue has no such `{next(iter(filters.errors))}`.")
-        page = queue.get_page(request.access, **filters.cleaned_data, before=get_number_cursor(request))
+        form = QueueFilterForm(request.GET)
+        filters = form.get_filters()
+        by_age = bool(form.cleaned_data["sort"])
+        page = queue.get_page(request.access, **filters, by_age=by_age, cursor=get_cursor(request))
+        kinds = {kind for kind, count in page.counts if count.value and filters["kind"] in ("", kind)}
         return {
             "page": page,
             "pager": build_pager(request, page.next_cursor),
             "focus": _find_next_focus(request, page),
-            "remedies": [] if page.entries or page.gaps else _list_remedies(request, filters.cleaned_data),
+            "remedies": [] if page.entries or page.gaps else _list_remedies(request, filters),
+            "matching": dict(page.counts)[ReviewItem.Kind(filters["kind"])] if filters["kind"] else page.total,
+            "decisions": {name: one for name, one in DECISIONS.items() if not kinds.isdisjoint(one.kinds)},
         }
 
     return render_with_detail(request, "review/queue.html", get_context, searchable=False)
@@ -72,7 +81,31 @@ def decide(request: StaffRequest, pk: int) -> HttpResponse:
             raise Invalid("Choose what to do with this item.")
     show_toast(request, message, undo=undo)
     back = links.get_back_url(request, links.build_url(request, "review:review"))
-    return redirect(links.replace_params(back, done=pk, open=None))
+    return redirect(links.replace_params(back, done=request.POST.get("position"), open=None))
+
+
+@require_POST
+@requires_permission(Permission.WRITE)
+def decide_many(request: StaffRequest) -> HttpResponse:
+    """Show what a decision on the selected items would cover and, once that is confirmed, make it."""
+    filters = QueueFilterForm(request.GET).get_filters()
+    name = request.POST.get("decision", "")
+    pks = [int(pk) for pk in dict.fromkeys(request.POST.getlist("item")) if links.is_row_number(pk)]
+    if name not in DECISIONS or not (pks or "all" in request.POST):
+        raise Invalid("Select some items, and choose what to do with them.")
+    if len(pks) > bulk_decisions.MOST_AT_ONCE:
+        raise Invalid(f"Up to {bulk_decisions.MOST_AT_ONCE} items can be decided at once.")
+    back = links.build_url(request, "review:review", **filters, sort=request.GET.get("sort"))
+    if "confirmed" in request.POST:
+        result = bulk_decisions.decide_items(request.access, pks, DECISIONS[name])
+        level = messages.SUCCESS if result.decided == len(pks) else messages.ERROR
+        messages.add_message(request, level, _describe_result(result))
+        return redirect(back)
+    matching = queue.select_items(Stores(request.access), **filters)
+    selected = matching if "all" in request.POST else matching.filter(pk__in=pks)
+    preview = bulk_decisions.preview_decision(selected, DECISIONS[name])
+    context = {"name": name, "decision": DECISIONS[name], "preview": preview, "back": back}
+    return render(request, "review/bulk.html", context)
 
 
 @form_view
@@ -107,6 +140,19 @@ def _describe_outcome(request: StaffRequest, outcome: Outcome, trashed_message: 
     return append_report("Kept one, and took the part in conflict out of the other.", memory.handle), undo
 
 
+def _describe_result(result: bulk_decisions.BulkResult) -> str:
+    sentences = [f"Decided {counted(result.decided, 'item,items')}."]
+    if result.pending:
+        sentences.append(f"Mem0 has yet to confirm {counted(result.pending, 'delete,deletes')}.")
+    if result.refusals:
+        [(reason, count)] = result.refusals.most_common(1)
+        cause = "" if count == result.refusals.total() else " The commonest cause:"
+        sentences.append(f"{result.refusals.total():,} could not be decided.{cause} {reason}")
+    if result.untried:
+        sentences.append(f"It stopped before the last {result.untried:,}. Select those again.")
+    return " ".join(sentences)
+
+
 def _list_remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remedy]:
     def without(name: str, label: str) -> Remedy:
         url = links.get_current_url(request, after=None, done=None, open=None, **{name: None})
@@ -123,7 +169,9 @@ def _list_remedies(request: StaffRequest, filters: dict[str, str]) -> list[Remed
 
 def _find_next_focus(request: StaffRequest, page: queue.QueuePage) -> int | None:
     """Return the item below the one that was just decided, where the keyboard goes on."""
-    done = request.GET.get("done", "")
-    if not (links.is_row_number(done) and page.entries) or request.GET.get("open"):
+    if not (request.GET.get("done") and page.entries) or request.GET.get("open"):
         return None
-    return next((entry.pk for entry in page.entries if entry.pk < int(done)), page.entries[-1].pk)
+    with suppress(Invalid):
+        done = queue.QueuePosition.parse(request.GET["done"])
+        return next((entry.pk for entry in page.entries if entry.position > done), page.entries[-1].pk)
+    return None

@@ -6,6 +6,6 @@ from memadmin.insights.undo import views
 
 app_name = "undo"
 urlpatterns = [
-    path("trash/undo/", views.choose, name="undo_run"),
-    path("trash/undo/<int:pk>/", views.rollback, name="rollback"),
+    path("undo/", views.choose, name="undo_run"),
+    path("undo/<int:pk>/", views.rollback, name="rollback"),
 ]

@@ -190,7 +190,7 @@ def _explain_filter(stores: Stores, question: Question, memory: Memory) -> Verdi
         words = [f"`{'not ' * negated}{format_filter(part)}`" for part, negated in others]
         return MissCause.FILTER, f"It does not meet {' or '.join(words[:3]) or 'the filter'}."
     if question.text_contains and not records.contains_text(memory, question.text_contains):
-        return MissCause.FILTER, "It does not hold the words in `text_contains`."
+        return MissCause.FILTER, "It does not contain the words in `text_contains`."
     return None
 
 

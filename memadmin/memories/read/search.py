@@ -120,7 +120,9 @@ def find_handles(stores: Stores, query: SearchQuery, *, limit: int) -> list[str]
     return list(islice(found, limit))
 
 
-def read_page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False) -> tuple[list[Memory], str]:
+def read_page(
+    stores: Stores, where: Filter, cursor: str, *, oldest_first: bool = False, size: int = PAGE_SIZE
+) -> tuple[list[Memory], str]:
     """Return a page merged from all backends, and the next page's cursor, which has a position in each of them."""
     positions = _decode_cursor(cursor) if cursor else {}
     if not isinstance(positions, dict) or not all(isinstance(position, str) for position in positions.values()):
@@ -128,16 +130,16 @@ def read_page(stores: Stores, where: Filter, cursor: str, *, oldest_first: bool 
 
     def read(backend: Backend) -> tuple[str, Page]:
         name = str(backend.scopes[0].project_id) if backend.capabilities.remote else "local"
-        return name, backend.page(where, limit=PAGE_SIZE, cursor=positions.get(name, ""), oldest_first=oldest_first)
+        return name, backend.page(where, limit=size, cursor=positions.get(name, ""), oldest_first=oldest_first)
 
     streams, more = [], False
     for name, part in stores.ask_backends(read):
         streams.append([(memory, name, position) for memory, position in zip(part.memories, part.cursors, strict=True)])
         more |= part.more
     merged = list(heapq.merge(*streams, key=lambda entry: entry[0].created_at, reverse=not oldest_first))
-    positions |= {name: position for _, name, position in merged[:PAGE_SIZE]}
-    next_cursor = _encode_cursor(positions) if more or merged[PAGE_SIZE:] else ""
-    return [memory for memory, _, _ in merged[:PAGE_SIZE]], next_cursor
+    positions |= {name: position for _, name, position in merged[:size]}
+    next_cursor = _encode_cursor(positions) if more or merged[size:] else ""
+    return [memory for memory, _, _ in merged[:size]], next_cursor
 
 
 def walk_chunks(stores: Stores, where: Filter) -> Iterator[list[Memory]]:

@@ -1,37 +1,32 @@
 """Reads what staff see besides search results: one memory, the trash, and people. Each read is audited."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
 from django.db.models import Q, QuerySet
 
 from memadmin.backends.contract import Count, Group, HistoryEntry, Search
-from memadmin.backends.filters import EVERYTHING, Field, Filter, Not, all_of, build_expired_filter
+from memadmin.backends.filters import Field, Not, all_of, build_expired_filter
 from memadmin.backends.memory import Memory
 from memadmin.backends.querysets import count_up_to, in_scopes
 from memadmin.core import limits, validation
 from memadmin.core.access import Access, Permission
 from memadmin.core.errors import NotFound, Problem, Unavailable
-from memadmin.core.times import EPOCH
-from memadmin.core.unicode import compose
 from memadmin.core.web.pagination import take_page
 from memadmin.memories import audit_events, people_index
 from memadmin.memories.models import Feedback, Lock, Revision, Supersession, Trashed
-from memadmin.memories.read import history, search
+from memadmin.memories.read import dossiers, history, search
 from memadmin.memories.read.search import SearchResults
 from memadmin.memories.remote import outcomes, pending
 from memadmin.memories.stores import DisplayedMemory, ListingGap, Stores
 from memadmin.memories.traces import staff_reads
 from memadmin.memories.write import supersessions, trash
-from memadmin.people import aliases, directory, legal_holds, lookup, suppression
-from memadmin.people.models import Hold, Person, person_digest
+from memadmin.people import aliases, directory, legal_holds, lookup
+from memadmin.people.models import Person, person_digest
 from memadmin.tenants.models import Tenant
 from memadmin.trail.actions import Action
 
 LINK_PREVIEW_SIZE = 5
-TRACES_SHOWN = 5
 REPLACEMENTS_SHOWN = 8
 
 
@@ -86,36 +81,6 @@ class PeoplePage:
     total: int
     next_cursor: str
     gaps: list[ListingGap]
-
-
-@dataclass(frozen=True)
-class PersonDossier:
-    person: Person
-    home: Tenant
-    total: Count
-    agents: list[Group]
-    runs: list[Group]
-    timeline: SearchResults
-    in_trash: int
-    aliases: list[Person]
-    holds: list[Hold]
-    stopped: bool  # They have asked not to be remembered.
-    masked: bool
-    open_until: datetime | None
-    asked: Count  # How many traces are about them.
-    traces: list[staff_reads.TraceEntry]  # The latest, on the first page of the whole timeline.
-
-    @property
-    def shown_aliases(self) -> list[Person]:
-        return [alias for alias in self.aliases if not alias.spelling_of_id]
-
-    @property
-    def moments(self) -> list[tuple[datetime, DisplayedMemory | None, staff_reads.TraceEntry | None]]:
-        """Return the timeline's memories and traces, newest first."""
-        rows = [(row.memory.created_at, row, None) for row in self.timeline.rows]
-        end = rows[-1][0] if rows and self.timeline.next_cursor else EPOCH
-        asked = [(entry.trace.at, None, entry) for entry in self.traces if entry.trace.at >= end]
-        return sorted([*rows, *asked], key=lambda moment: moment[0], reverse=True)
 
 
 def get_detail(access: Access, handle: str, purpose: Permission = Permission.READ) -> MemoryDetail:
@@ -256,45 +221,6 @@ def get_person(access: Access, digest: str, purpose: Permission = Permission.REA
     return found, home
 
 
-def get_dossier(access: Access, digest: str, *, where: Filter, cursor: str = "") -> PersonDossier:
-    """Return all that is remembered about a person. `where` narrows only the timeline."""
-    all_stores = Stores(access)
-    person = directory.get_person(all_stores, digest)
-    # Only their own project is asked, so that another's failure does not show on their page.
-    stores = Stores(access.within(all_stores.projects[person.project_id].parts), brief=True)
-    _require_shown(stores, person)
-    family = directory.include_aliases([person])
-    traces, trace_count = staff_reads.list_latest(stores, family, 0 if cursor or where != EVERYTHING else TRACES_SHOWN)
-    by_person = search.build_people_filter(family)
-    policy = stores.masking_policy
-    narrowing = policy.narrow_to_readable(where)
-    in_timeline = all_of(by_person, narrowing)
-    memories, next_cursor = search.read_page(stores, in_timeline, cursor)
-    audit_events.record(stores, Action.PERSON_VIEWED, memories, [person])
-    total = stores.count(by_person)
-    timeline_total = total if narrowing == EVERYTHING else stores.count(in_timeline)
-    agents = _merge_groups(stores, by_person, Field.AGENT_ID, lambda group: compose(group.value))
-    runs = _merge_groups(stores, by_person, Field.RUN_ID, lambda group: compose(group.value))
-    unconfirmed = pending.count_pending(stores, person=person.digest)
-    timeline = SearchResults(stores.show(memories), timeline_total, next_cursor, gaps=stores.gaps, pending=unconfirmed)
-    return PersonDossier(
-        person=person,
-        home=stores.home(person.project_id, person.app_id),
-        total=total,
-        agents=list(agents.values()),
-        runs=list(runs.values()),
-        timeline=timeline,
-        in_trash=trash.list_trashed(stores).filter(person__in=[member.digest for member in family]).count(),
-        aliases=family[1:],
-        holds=legal_holds.find_holds([person]).get(person.digest, []),
-        stopped=suppression.is_stopped(person),
-        masked=any(map(policy.hides, family)),
-        open_until=policy.unmasked_until.get(person.digest) if policy.applies_to(person) else None,
-        asked=trace_count,
-        traces=traces,
-    )
-
-
 def preview_link(access: Access, digest: str, user_id: str) -> tuple[list[Person], SearchResults]:
     """Return the people whom linking this id would join to a person, and their newest memories."""
     stores = Stores(access)
@@ -313,13 +239,8 @@ def _search_people(stores: Stores, text: str) -> QuerySet[Person]:
 
 def _get_shown_person(stores: Stores, digest: str) -> Person:
     person = directory.get_person(stores, digest)
-    _require_shown(stores, person)
+    dossiers.require_shown(stores, person)
     return person
-
-
-def _require_shown(stores: Stores, person: Person) -> None:
-    if stores.hidden.includes_person(person):
-        raise NotFound("This person is being erased, so nothing about them is shown.")
 
 
 def _search_trash(stores: Stores, text: str, person: str) -> QuerySet[Trashed]:
@@ -347,13 +268,4 @@ def _count_by_person(stores: Stores, people: list[Person]) -> dict[str, Group]:
     def get_main_digest(group: Group) -> str:
         return main_digests[person_digest(group.project_id, group.app_id, group.value)]
 
-    return _merge_groups(stores, search.build_people_filter(family), Field.SUBJECT, get_main_digest)
-
-
-def _merge_groups(stores: Stores, where: Filter, by: Field, get_key: Callable[[Group], str]) -> dict[str, Group]:
-    """Group memories by a field, latest first, and add up the groups that have the same key."""
-    merged: dict[str, Group] = {}
-    for group in sorted(stores.groups(where, by), key=lambda group: group.last, reverse=True):
-        key = get_key(group)
-        merged[key] = replace(merged[key], count=merged[key].count + group.count) if key in merged else group
-    return merged
+    return dossiers.merge_groups(stores, search.build_people_filter(family), Field.SUBJECT, get_main_digest)

@@ -137,7 +137,7 @@ def build_row(header: list[str], cells: list[str]) -> dict[str, Any]:
         if column < len(header) and header[column]:
             row[header[column]] = _parse_cell(get_field_name(header[column]), cell)
         elif cell.strip() and not (column == 0 and cell.isdecimal()):  # pandas and R number the rows there.
-            raise Invalid(f"Column {column + 1} has a value but no name. If a cell holds the separator, quote it.")
+            raise Invalid(f"Column {column + 1} has a value but no name. If a cell contains the separator, quote it.")
     return row
 
 

@@ -73,7 +73,7 @@ def parse_row(tenant: Tenant, raw: Any, *, date_order: str = "") -> ParsedRow:
         row["metadata"] = metadata | unknown
     memory = build_memory(tenant, row)
     if set(_find_people(list(unknown.values()))) - {memory.subject}:
-        raise Invalid("An unknown field holds other memories, which erasure would not find there. Give each a row.")
+        raise Invalid("An unknown field contains other memories, which erasure would not find there. Give each a row.")
     is_exported = row.keys() >= _EXPORTED and not unknown
     content = memory.content.strip() if isinstance(memory.content, str) else memory.content
     if memory.text is None and content in ({}, [], "") and not is_exported:

@@ -38,10 +38,8 @@ State = Upload.State
 SAMPLE_SIZE = 5
 LIFETIME = timedelta(days=1)
 LIMIT = f"{limits.UPLOAD_BYTES // limits.KIB**2} MiB"
-OVER_THE_LIMIT = (
-    f"The file is over the limit of {LIMIT}. Split it, or have an operator use the `import` command, which has none."
-)
-WITHDRAWN = "The file was deleted, since it may have held a person who has been erased. Upload it again."
+OVER_THE_LIMIT = f"The file is over the limit of {LIMIT}. Split it, or ask whoever runs this service to import it."
+WITHDRAWN = "The file was deleted, since it may have named a person who has been erased. Upload it again."
 _DISCARDED = "The import was discarded."
 _CHECKED_AT_ONCE = 256 * limits.KIB
 

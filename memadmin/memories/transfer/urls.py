@@ -7,8 +7,8 @@ from memadmin.memories.transfer import views
 app_name = "transfer"
 urlpatterns = [
     path("memories/export/", views.export, name="export"),
-    path("settings/copy/", views.new_copy, name="new_copy"),
-    path("settings/copy/<int:pk>/", views.copy, name="copy"),
-    path("settings/import/", views.new_import, name="import"),
-    path("settings/import/<int:pk>/", views.upload, name="upload"),
+    path("copy/", views.new_copy, name="new_copy"),
+    path("copy/<int:pk>/", views.copy, name="copy"),
+    path("import/", views.new_import, name="import"),
+    path("import/<int:pk>/", views.upload, name="upload"),
 ]

@@ -73,7 +73,7 @@ def _read_rows(worksheets: list[Any], parts: dict[str, _WorkbookPart], notes: li
             "Name the columns, as in: memory, user_id"
         )
     if len(tables) > 1:
-        raise Invalid(f"{len(tables)} sheets hold memories. Save each in a file of its own, and import those.")
+        raise Invalid(f"{len(tables)} sheets contain memories. Save each in a file of its own, and import those.")
     [(sheet, (header_row, header))] = tables
     if len(worksheets) > 1:
         notes.append(f"Only sheet {worksheets.index(sheet) + 1} has a `memory` column. The others were left out.")
@@ -137,10 +137,10 @@ def _find_header(sheet: Any) -> tuple[int, list[str]] | None:
 def _require_intact(header: list[str], cells: list[Any]) -> None:
     for column, (name, cell) in enumerate(zip(header, cells, strict=False), start=1):
         if cell.data_type == "e":
-            raise Invalid(f"Column {column} holds a formula's error. Mend the cell.")
+            raise Invalid(f"Column {column} has a formula's error. Mend the cell.")
         is_rounded = isinstance(cell.value, int | float) and abs(cell.value) >= _ROUNDED
         if is_rounded and get_field_name(name) in csv_files.ID_FIELDS:
-            raise Invalid(f"Column {column} holds an id as a number, which Excel rounds. Enter it again as text.")
+            raise Invalid(f"Column {column} has an id as a number, which Excel rounds. Enter it again as text.")
 
 
 def _format_cell(cell: Any) -> str:

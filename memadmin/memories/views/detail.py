@@ -1,9 +1,11 @@
 """Lets staff act on one memory. A form fills the detail pane or, without JavaScript, a page of its own."""
 
+from dataclasses import replace
 from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.text import slugify
 from django.views.decorators.http import require_POST, require_safe
 
 from memadmin.backends.contract import Status
@@ -62,6 +64,8 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
     memory = detail.shown.memory
     form = CorrectionForm(memory, get_post_data(request))
     form.initial["ticket"] = links.get_ticket(request)
+    row_id = slugify(request.htmx.target or "")
+    in_place = row_id.startswith("belief-")  # In a row of a person's page.
     conflict = form.is_valid() and form.cleaned_data["seen"] != memory.fingerprint
     if conflict:
         form = form.rebase(memory)
@@ -71,7 +75,12 @@ def correct(request: StaffRequest, handle: str) -> HttpResponse:
         with show_errors_on(form):
             seen = form.cleaned_data["seen"]
             edits.correct_memory(request.access, handle, form.get_edits(), reason=form.get_reason(), seen=seen)
-            return _finish(request, append_report("Corrected. Agents get the new version from now on.", handle), handle)
+            message = append_report("Corrected. Agents get the new version from now on.", handle)
+            return _finish(request, message, None if in_place else handle)
+    if in_place:
+        form.auto_id = f"{row_id}-%s"  # Several rows may be open at once.
+        context = {"form": form, "detail": detail, "conflict": conflict, "back": _get_back_url(request)}
+        return render(request, "memories/correct.html", context | {"in_place": True})
     return render_pane(request, "memories/correct.html", form=form, detail=detail, conflict=conflict)
 
 
@@ -116,7 +125,8 @@ def reinstate(request: StaffRequest, handle: str) -> HttpResponse:
 @require_POST
 @requires_permission(Permission.DELETE)
 def delete(request: StaffRequest, handle: str, *, wrong: bool = False) -> HttpResponse:
-    deleted = trash.delete_memory(request.access, handle, reason=UNTRUE if wrong else NO_REASON)
+    reason = replace(UNTRUE if wrong else NO_REASON, ticket=links.get_ticket(request))
+    deleted = trash.delete_memory(request.access, handle, reason=reason)
     if deleted.status is Status.PENDING:
         return _finish(request, PENDING_DELETE)
     message = "Moved to the trash."

@@ -14,6 +14,7 @@ from memadmin.core.errors import NotFound, Unavailable
 from memadmin.core.web import links
 from memadmin.core.web.pagination import build_pager, get_cursor, get_number_cursor
 from memadmin.core.web.responses import is_htmx_target, render_list
+from memadmin.memories import hooks
 from memadmin.memories.filter_forms import MemoryFilters, TrashFilters
 from memadmin.memories.read import search, staff_reads
 from memadmin.memories.views.empty_states import Remedy, suggest_remedies
@@ -48,6 +49,9 @@ def memories(request: StaffRequest) -> HttpResponse:
         if not form.is_valid():
             return {"form": form}
         results = search.find_memories(request.access, form.build_query(), cursor=get_cursor(request))
+        shows_record = any(row.memory.namespace for row in results.rows)
+        if not (shows_record or hooks.has_records(AccessibleTenants(request.access, Permission.READ))):
+            form.hide_record_filters()
         by_words = results.reading is search.QueryKind.WORDS
         return {
             "form": form,

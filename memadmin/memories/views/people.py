@@ -17,8 +17,8 @@ from memadmin.core.web.responses import render_list, show_toast
 from memadmin.memories import people_index
 from memadmin.memories.filter_forms import SearchBoxForm, TimelineFilters
 from memadmin.memories.forms import AliasForm, PeopleKeysForm, PersonDetailsForm
-from memadmin.memories.read import search, staff_reads
-from memadmin.memories.read.staff_reads import PersonDossier
+from memadmin.memories.read import dossiers, search, staff_reads
+from memadmin.memories.read.dossiers import PersonDossier
 from memadmin.memories.views.detail import render_pane
 from memadmin.memories.views.empty_states import Remedy, suggest_remedies
 from memadmin.memories.views.lists import render_with_detail, suggest_memory_search
@@ -64,7 +64,8 @@ def go(request: StaffRequest) -> HttpResponse:
 def person(request: StaffRequest, digest: str) -> HttpResponse:
     def listing() -> dict[str, Any]:
         form = TimelineFilters(request).require_valid()
-        dossier = staff_reads.get_dossier(request.access, digest, where=form.build_filter(), cursor=get_cursor(request))
+        where = form.build_filter() if form.wants_timeline else None
+        dossier = dossiers.get_dossier(request.access, digest, where=where, cursor=get_cursor(request))
         pager = build_pager(request, dossier.timeline.next_cursor)
         remedies = [] if dossier.moments or dossier.timeline.gaps else _suggest_for_timeline(request, form, dossier)
         return {"form": form, "dossier": dossier, "pager": pager, "remedies": remedies}

@@ -24,7 +24,9 @@ from memadmin.tenants.models import Tenant
 State = Erasure.State
 
 HELD_HERE = "A legal hold stands on someone here. It must be released first."
-UNKNOWN = "Nobody is held here under that id, so nothing was erased. Check its spelling, or find them by email address."
+UNKNOWN = (
+    "Nobody is known here under that id, so nothing was erased. Check its spelling, or find them by email address."
+)
 RELINKED = "Their ids have been linked or unlinked just now, so nothing was erased. Look again at who is meant."
 
 

@@ -57,7 +57,7 @@ NOT_REACHED = {
     "disk": "Blocks that the file system has freed and not yet overwritten.",
     "write_ahead_log": "PostgreSQL's write-ahead log, replicas and old statistics, until it overwrites them.",
     "search_sketches": "Free space in PostgreSQL's table of search sketches and in its vector index, until it is "
-    "reused. A sketch holds short hashes of words and ids, and one bit for each number of a vector, but no text.",
+    "reused. A sketch has short hashes of words and ids, and one bit for each number of a vector, but no text.",
     "bucket_versions": "Old versions of deleted uploads and access exports, which the bucket still keeps.",
     "legal_hold": "What a legal hold keeps. It must not be destroyed while the hold stands.",
     "held_questions": "Questions in traces that may be their words, or those of someone under a legal hold. Their id "

@@ -118,7 +118,7 @@ def find_mentions(
     for memory, in_trash, in_history in _scan_for_terms(stores, Terms(terms), own_digests):
         found.setdefault(memory.handle, (memory, in_trash, in_history))
         if len(found) > limits.ITEMS:
-            raise TooLarge(f"Over {limits.ITEMS:,} memories hold these terms. Give narrower ones.", field="terms")
+            raise TooLarge(f"Over {limits.ITEMS:,} memories contain these terms. Give narrower ones.", field="terms")
     memories = [memory for memory, _, _ in found.values()]
     audit_events.record(stores, Action.MEMORY_SEARCHED, memories)
     not_held = {memory.handle for memory in legal_holds.exclude_held(memories)}

@@ -13,7 +13,7 @@ from memadmin.people.models import Person
 TenantArgument = Annotated[str, typer.Argument(help="An org, a project or an app.")]
 User = Annotated[str, typer.Option(help="The person's user_id, one of their aliases, or their email address.")]
 AllApps = Annotated[bool, typer.Option("--all-apps", help="Take the match in every app that has one.")]
-AllowUnknown = Annotated[bool, typer.Option("--allow-unknown", help="Go on even if nobody is held under that id.")]
+AllowUnknown = Annotated[bool, typer.Option("--allow-unknown", help="Go on even if nobody is known under that id.")]
 
 
 def format_place(person: Person) -> str:

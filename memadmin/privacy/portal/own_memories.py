@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from memadmin.backends.contract import RELEVANT_SCORE, Search
-from memadmin.backends.filters import CURRENT, Not, all_of, build_expired_filter
+from memadmin.backends.filters import CURRENT, Not, all_of
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound
 from memadmin.core.web.pagination import PAGE_SIZE
 from memadmin.memories import audit_events
 from memadmin.memories.models import Lock
-from memadmin.memories.read import replacements, search
+from memadmin.memories.read import beliefs, replacements, search
 from memadmin.memories.remote import pending
 from memadmin.memories.stores import NO_SUCH_MEMORY, Stores
 from memadmin.memories.write import edits, trash
@@ -49,7 +49,7 @@ class OwnMemoriesPage:
 def list_memories(visitor: Visitor, *, text: str = "", cursor: str = "") -> OwnMemoriesPage:
     """Return what is remembered now, newest first, or what best matches a text."""
     stores = Stores(visitor.access)
-    where = all_of(search.build_people_filter(visitor.list_ids()), CURRENT, Not(build_expired_filter()))
+    where = all_of(search.build_people_filter(visitor.list_ids()), beliefs.build_believed_filter())
     if text:
         hits = stores.project_backend.search(where, Search(text, PAGE_SIZE + 1, RELEVANT_SCORE, typing=True)).hits
         memories, next_cursor = [hit.memory for hit in hits], ""
@@ -128,7 +128,7 @@ def _describe(memories: list[Memory]) -> list[OwnMemory]:
         OwnMemory(
             handle=memory.handle,
             text=memory.text or "\n".join(_flatten(memory.content)),
-            at=memory.updated_at,
+            at=memory.created_at,
             fingerprint=memory.fingerprint,
             # A record's content would go on saying what its text no longer does.
             is_correctable=not (memory.immutable or memory.has_content or memory.handle in locked),

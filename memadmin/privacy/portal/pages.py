@@ -53,8 +53,8 @@ class PortalRequest(HttpRequest):
     visitor: Visitor  # Only in a session.
 
 
-def describe_problem(problem: Problem) -> str:
-    if isinstance(problem, Unavailable) and problem.in_doubt:
+def describe_problem(request: HttpRequest, problem: Problem) -> str:
+    if request.method == "POST" and isinstance(problem, Unavailable) and problem.in_doubt:
         return str(_IN_DOUBT)
     return str(_MESSAGES.get(problem.code, _FAILED))
 
@@ -113,7 +113,7 @@ def _answer_problems(request: PortalRequest, view: View, path: dict[str, str]) -
             return _render_ended(request)
         if isinstance(problem, Forbidden):
             record_refusal(request.visitor.access, code=problem.code, route=get_route_name(request))
-        return render_page(request, "problem.html", status=problem.status, message=describe_problem(problem))
+        return render_page(request, "problem.html", status=problem.status, message=describe_problem(request, problem))
 
 
 def _render_ended(request: HttpRequest) -> HttpResponse:

@@ -84,7 +84,7 @@ def correct(request: PortalRequest, handle: str) -> HttpResponse:
         try:
             own_memories.correct_memory(request.visitor, handle, **form.cleaned_data)
         except (Invalid, Conflict, Unavailable) as problem:
-            form.add_error("text", describe_problem(problem))
+            form.add_error("text", describe_problem(request, problem))
             form.data = {**request.POST.dict(), "seen": memory.fingerprint}  # The page shows what it says now.
         else:
             return _go_to(request, "portal:portal", done="corrected")

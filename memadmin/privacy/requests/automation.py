@@ -38,7 +38,7 @@ def automate(access: Access, pk: int, *, verified: bool) -> None:
 
 
 def choose_matches(access: Access, pk: int, digests: Sequence[str]) -> None:
-    """Say who is meant. With nobody, the answer will be that nobody is held under the id."""
+    """Say who is meant. With nobody, the answer will be that nobody is known under the id."""
     request = records.get_request(access, pk)
     offered = subjects.get_options(access, request)
     if _is_chosen(access, request, offered, digests):

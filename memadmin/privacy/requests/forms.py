@@ -8,6 +8,7 @@ from django.utils import timezone
 from memadmin.core.access import Permission
 from memadmin.core.errors import Invalid
 from memadmin.core.secrets import keyed_hash
+from memadmin.core.web import links
 from memadmin.core.web.forms import get_post_data
 from memadmin.memories.read import staff_reads
 from memadmin.people.models import Person
@@ -53,6 +54,10 @@ class RequestForm(PersonLookupForm):
         help_text="For a correction, what is wrong and what it should be. It is erased with the person.",
         widget=forms.Textarea({"rows": 3}),
     )
+
+    def __init__(self, request: StaffRequest, permission: Permission) -> None:
+        super().__init__(request, permission)
+        self.initial["reference"] = links.get_ticket(request)
 
 
 class RequestListForm(forms.Form):

@@ -83,7 +83,7 @@ def save_plan(
     request = records.get_request(access, pk)
     nobody = subjects.NOBODY in ticked
     if nobody and len(ticked) > 1:
-        raise Invalid("Tick either a person, or that nobody is held here, but not both.", field="people")
+        raise Invalid("Tick either a person, or that nobody is known here, but not both.", field="people")
     fault = discover_matches(access, request) if nobody else ""
     if fault:
         raise Unavailable(fault, code="backend_unavailable")

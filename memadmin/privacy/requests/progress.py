@@ -37,7 +37,7 @@ def get_progress(access: Access, request: PrivacyRequest) -> RequestProgress:
     if request.erasure:
         return get_erasure_progress(request.erasure)
     if request.state == State.CLOSED:
-        return RequestProgress(RequestStage.DONE, "Nobody was held under that id." if request.matched_nobody else "")
+        return RequestProgress(RequestStage.DONE, "Nobody was known under that id." if request.matched_nobody else "")
     if request.state == State.RECEIVED:
         return RequestProgress(RequestStage.UNVERIFIED, "Their identity has yet to be verified.")
     if request.state == State.RUNNING:
@@ -48,7 +48,7 @@ def get_progress(access: Access, request: PrivacyRequest) -> RequestProgress:
 def get_erasure_progress(erasure: Erasure) -> RequestProgress:
     receipt = erasure.receipt
     if receipt and receipt.verified:
-        return RequestProgress(RequestStage.DONE, "Nobody was held under that id." if receipt.nobody_held else "")
+        return RequestProgress(RequestStage.DONE, "Nobody was known under that id." if receipt.nobody_held else "")
     if erasure.waiting or (receipt and receipt.only_held):
         return RequestProgress(RequestStage.HELD, WAITING)
     if erasure.state == Job.State.FAILED:
@@ -74,7 +74,7 @@ def _find_obstacle(access: Access, request: PrivacyRequest) -> RequestProgress:
     if not (request.plan and plans.get_planned_people(access, request)):
         offered = subjects.get_options(access, request)
         if not offered.matches:
-            detail = subjects.ERASED if offered.erased else "Nobody is held here under that id or email address."
+            detail = subjects.ERASED if offered.erased else "Nobody is known here under that id or email address."
             return RequestProgress(RequestStage.NO_MATCH, detail)
         if request.plan or not subjects.get_default_ticks(request, offered):
             return RequestProgress(RequestStage.AMBIGUOUS, "It is not clear who is meant. Name them in `matches`.")

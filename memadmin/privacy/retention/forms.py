@@ -7,7 +7,9 @@ from django import forms
 from memadmin.backends.memory import MEMORY_CLASSES
 from memadmin.backends.special_categories import SPECIAL_CHOICES
 from memadmin.core.access import Access, Permission
+from memadmin.memories import hooks
 from memadmin.tenants.forms import TenantField, set_tenant_choices
+from memadmin.tenants.permissions import AccessibleTenants
 
 
 class RuleForm(forms.Form):
@@ -33,3 +35,5 @@ class RuleForm(forms.Form):
     def __init__(self, data: Any, access: Access) -> None:
         super().__init__(data)
         set_tenant_choices(self, access, Permission.PRIVACY)
+        if not (self["memory_class"].data or hooks.has_records(AccessibleTenants(access, Permission.PRIVACY))):
+            del self.fields["memory_class"]

@@ -15,6 +15,7 @@ register = template.Library()
 register.filter("of_one_person", anonymization.is_of_one_person)
 
 _NOT_FOR_READING = {"memory", "origin", "embedding"}  # Shown apart, or only numbers.
+_LABELS = {"held": "Withheld write"}
 
 
 @register.simple_tag
@@ -26,7 +27,7 @@ def open_requests(access: Access, person: Person) -> list[PrivacyRequest]:
 def readable(row: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return a row's fields that are not empty, as labels and text."""
     return [
-        (name.replace("_", " ").capitalize(), _format_value(value))
+        (_LABELS.get(name) or name.replace("_", " ").capitalize(), _format_value(value))
         for name, value in row.items()
         if name not in _NOT_FOR_READING and value is not False and value not in (None, "", [], {}, ())
     ]

@@ -71,7 +71,8 @@ def add_calls() -> None:
         try:
             mistake()
         except Problem as problem:
-            for minutes in range(12 // number**2, 0, -1):
-                at = now - timedelta(minutes=minutes + 20 * number)
+            for turn in range(12 // number**2, 0, -1):
+                at = now - timedelta(hours=(turn - 1) ** 2, minutes=20 * number)
                 activity.count_refusal(first, at, route=route, status=problem.status, message=str(problem))
+                activity.count_traffic(first.pk, at, calls=1, errors=1)
     activity.flush()

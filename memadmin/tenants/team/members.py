@@ -111,7 +111,8 @@ def unlink_identities(
     access: Access, staff: Staff, *, provider: IdentityProvider | None = None, keep_sessions: bool = False
 ) -> None:
     """Unbind an account from a provider, or from each one that the actor manages. Its address then binds it anew."""
-    with locked(get_roles_lock_path(staff.home)):
+    with locked():
+        lock_accounts([staff])
         identities = list_identities(access, staff)
         for identity in identities.filter(provider=provider) if provider else identities:
             identity.delete()

@@ -73,10 +73,10 @@ def get_token(access: Access, prefix: str) -> ServiceToken:
         named = tokens.filter(ServiceToken.match_live(), name=prefix.strip())
         found = list(tokens.filter(prefix=get_token_prefix(prefix)) or named[:2])
         if len(found) > 1:
-            raise Invalid("Several tokens have that name. Give the prefix, which `memadmin token list` shows.")
+            raise Invalid("Several tokens have that name. Give its prefix, which the list of tokens shows.")
         if found:
             return found[0]
-    raise NotFound("No token has that prefix. `memadmin token list` shows them.")
+    raise NotFound("No token has that prefix. The list of tokens shows each one's.")
 
 
 @locked()

@@ -80,7 +80,7 @@ def test_a_blank_memory_id_is_no_delete_all(wiper, six):
 
 @pytest.mark.parametrize("path", ["/v1/memories/?user_id=*", "/v1/memories/?agent_id=bot&user_id=%20*", EVERY_WILDCARD])
 def test_a_wildcard_needs_allow_wipe(api, six, path):
-    assert "allow_wipe=true" in api.delete(path, status=403)["detail"]
+    assert "`allow_wipe`" in api.delete(path, status=403)["detail"]
     assert (len(api.everything()), refusals()) == (6, ["needs_wipe"])
 
 

@@ -22,13 +22,16 @@ def waiting():
     while scans.follow_changes():
         pass
     return [
-        (each.kind, *(m.wording for m in each.loaded.memories)) for each in reversed(queue.get_page(COMMAND).entries)
+        (each.kind, *(m.wording for m in each.loaded.memories))
+        for each in reversed(queue.get_page(COMMAND, by_age=True).entries)
     ]
 
 
 def decide(client, decision, status=302, **typed):
     """On the newest item."""
     waiting()
-    response = client.post(url("decide", queue.get_page(COMMAND).entries[0].pk), {"decision": decision, **typed})
+    response = client.post(
+        url("decide", queue.get_page(COMMAND, by_age=True).entries[0].pk), {"decision": decision, **typed}
+    )
     assert response.status_code == status, response.content
     return response

@@ -231,7 +231,7 @@ def test_an_empty_queue_names_the_changes_that_find_something(api, support, othe
     alice = directory.get_subject_digest(memory(ANA))
     assert offered(kind="sensitive", person=alice) == {"Show all kinds": 1, "Show everyone's": 1}
     assert offered(at=other_app.path) == {"Look in all tenants": 2}
-    assert offered(after=ReviewItem.objects.earliest("pk").pk) == {"Go to the first page": 2}
+    assert offered(after="7-1") == {"Go to the first page": 2}
     assert offered() == {}
 
 
@@ -244,12 +244,14 @@ def test_a_persons_page_leads_to_their_items(api, support):
     assert [each.kind for each in support.get(url("review", person=digest)).context["page"].entries] == ["conflict"]
 
 
-def test_pages_run_newest_first_across_kinds(api, monkeypatch):
+@pytest.mark.parametrize("by_age", [True, False])
+def test_pages_run_across_kinds_by_severity_or_by_age(api, monkeypatch, by_age):
     for number in range(3):
         say(api, [ANA, BEA, f"Pays with {CARD}"], user_id=f"user-{number}")
     waiting()
     monkeypatch.setattr(queue, "PAGE_SIZE", 4)
-    first = queue.get_page(COMMAND)
-    last = queue.get_page(COMMAND, before=int(first.next_cursor))
-    everything = list(ReviewItem.objects.order_by("-pk").values_list("pk", flat=True))
+    first = queue.get_page(COMMAND, by_age=by_age)
+    last = queue.get_page(COMMAND, by_age=by_age, cursor=first.next_cursor)
+    order = ["-pk"] if by_age else ["-kind", "-pk"]  # "sensitive" before "conflict".
+    everything = list(ReviewItem.objects.order_by(*order).values_list("pk", flat=True))
     assert ([each.pk for each in first.entries + last.entries], last.next_cursor) == (everything, "")

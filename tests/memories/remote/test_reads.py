@@ -70,7 +70,11 @@ def test_a_capped_listing_says_so_and_its_counts_are_floors(support, project, me
     connect(project, mem0_server)
     for n in range(7):
         mem0_server.seed(f"Fact {n}")
-    for address in (url("memories"), url("people"), url("person", person_digest(project.pk, None, "alice"))):
+    for address in (
+        url("memories"),
+        url("people"),
+        url("person", person_digest(project.pk, None, "alice"), tab="timeline"),
+    ):
         text = support.get(address).text
         assert "This list is incomplete" in text
         assert "at least 5" in text

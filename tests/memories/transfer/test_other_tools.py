@@ -170,7 +170,7 @@ def test_a_person_beside_the_list_owns_the_memories_that_name_none(indent):
 
 @pytest.mark.parametrize("inside", [ROWS, {"tea": ROWS[0]}])
 def test_a_row_that_holds_other_peoples_memories_is_refused(inside):
-    with pytest.raises(Invalid, match="holds other memories"):
+    with pytest.raises(Invalid, match="contains other memories"):
         memories(json.dumps({"namespace": "all", "text": "March backup", "memories": inside}))
     assert memories(json.dumps(ROWS[0] | {"raw": ROWS[0]}))[0].metadata == {"raw": ROWS[0]}
 

@@ -41,9 +41,9 @@ def test_a_receipt_for_nobody_says_so_wherever_it_is_shown(app, sign_in, run, tm
     assert {row["removed"] for row in receipt.document["other_data"]} == {0}
     officer = sign_in("privacy", app)
     for page in (officer.get(url("receipt", receipt.pk)).text, officer.get(url("receipts")).text):
-        assert ("Nobody was held" in page, ">Verified<" in page) == (True, False)
+        assert ("Nobody was known" in page, ">Verified<" in page) == (True, False)
     (file := tmp_path / "receipt.json").write_text(json.dumps(receipt.document))
-    assert "nobody was held there" in run("audit", "verify", "--file", file)
+    assert "nobody was known there" in run("audit", "verify", "--file", file)
 
 
 def test_the_request_is_not_called_erased_and_verified_when_nobody_was_held(app, sign_in):
@@ -55,7 +55,7 @@ def test_the_request_is_not_called_erased_and_verified_when_nobody_was_held(app,
 
     page = sign_in("privacy", app).get(url("request", request.pk)).text
 
-    assert ("Nobody was held here under that id" in page, "Erased and verified" in page) == (True, False)
+    assert ("Nobody was known here under that id" in page, "Erased and verified" in page) == (True, False)
 
 
 def test_a_receipt_without_the_newer_fields_still_shows_as_verified(app, sign_in):

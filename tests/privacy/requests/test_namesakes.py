@@ -263,7 +263,7 @@ def test_a_person_who_has_gone_without_an_erasure_is_not_replaced(officer, app, 
     Revision.objects.filter(person=get_subject_digest(web)).delete()
     Person.objects.filter(digest=get_subject_digest(web)).delete()
     page = officer.get(url("request_plan", request.pk))
-    assert (page.context["matches"], "Nobody is held here under that id" in page.text) == ([], True)
+    assert (page.context["matches"], "Nobody is known here under that id" in page.text) == ([], True)
 
 
 def test_someone_who_turns_up_as_an_erasure_of_nobody_begins_is_not_erased(transactional_db, officer, app):

@@ -21,7 +21,7 @@ from tests.pages import url
 from tests.privacy.conftest import stored
 from tests.privacy.requests.steps import act, exported, fresh, raised, started
 
-NOBODY = "Nobody is held here under that id"
+NOBODY = "Nobody is known here under that id"
 ADDRESS = {"email": "vera@example.com"}
 HOLD = {"tenant": "acme", "reference": "CASE-1"}
 
@@ -113,7 +113,7 @@ def test_a_request_that_matches_nobody_ticks_nothing_and_ends_saying_so(transact
         request.exports.get().run()
         assert json.loads(officer.get(url("access_export", request.pk, "json")).getvalue())["people"] == []
     page = officer.get(url("request", request.pk))
-    assert ("Nobody was held" in page.text or NOBODY in page.text, "Erased and verified" in page.text) == (True, False)
+    assert ("Nobody was known" in page.text or NOBODY in page.text, "Erased and verified" in page.text) == (True, False)
     assert pages.stored(vera)
 
 

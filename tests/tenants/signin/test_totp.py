@@ -148,3 +148,12 @@ def test_a_reset_turns_it_off_and_ends_sessions(admin, ana, app, run, by):
     act(admin, ana.staff, "reset_totp") if by == "admin" else run("staff", "reset-totp", ANA)
     assert Event.objects.latest("pk").action == "staff.totp_removed"
     assert (reach(ana), reach(log_in())) == ([], [app.path])
+
+
+def test_it_can_be_required_of_operators(settings, sign_in, app):
+    operator, admin = sign_in(), sign_in("admin", app)
+    assert operator.get(url("people")).status_code == 200
+    settings.REQUIRE_OPERATOR_TOTP = True
+    assert (operator.get(url("people")).url, admin.get(url("people")).status_code) == (url("totp_on"), 200)
+    set_up_totp(operator)
+    assert "It is required of operators." in operator.get(url("staff")).text

@@ -1,4 +1,4 @@
-"""Against oidc-provider-mock, an OpenID provider built on Authlib, which runs on loopback."""
+"""The provider that the operator's settings name."""
 
 from urllib.parse import urlsplit
 
@@ -6,11 +6,10 @@ import httpx
 import pytest
 from django.test import Client
 from joserfc.jwk import RSAKey
-from oidc_provider_mock import run_server_in_thread
 
 from memadmin.core.web.links import replace_params
 from memadmin.tenants.models import Staff
-from memadmin.tenants.signin import sso
+from memadmin.tenants.sso import oidc
 from memadmin.trail.models import Event
 from tests.factories import TenantFactory
 from tests.pages import Page, url
@@ -20,14 +19,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:get_jwt_config")  # Between the 
 
 HOST = "memory.globex.test"
 CALLBACKS = [f"http://{host}/sign-in/sso/return/" for host in ("testserver", HOST)]
-
-
-@pytest.fixture(scope="module")
-def issuer():
-    options = {"require_client_registration": True, "require_nonce": True}
-    with pytest.MonkeyPatch.context() as patch, run_server_in_thread(**options) as server:
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-        yield f"http://localhost:{server.server_port}"
 
 
 @pytest.fixture(autouse=True)
@@ -95,13 +86,13 @@ def test_a_code_from_another_sign_on_is_refused_by_its_nonce(client):
 
 
 def test_a_token_that_the_providers_keys_did_not_sign_is_refused(client, monkeypatch):
-    def other_keys(address, call=sso._call, **options):
-        answer = call(address, **options)
+    def other_keys(client, address, call=oidc._call, **options):
+        answer = call(client, address, **options)
         for key in answer.get("keys", []):
             key["n"] = RSAKey.generate_key(2048).as_dict()["n"]
         return answer
 
-    monkeypatch.setattr(sso, "_call", other_keys)
+    monkeypatch.setattr(oidc, "_call", other_keys)
     assert refusal(client, visit_provider(client)) == "sso_token"
 
 

@@ -148,7 +148,7 @@ def _apply_action(access: Access, privacy_request: PrivacyRequest, data: QueryDi
         case "run":
             fulfilment.carry_out(access, pk, seen=data.get("seen", ""), typed=data.get("confirm", ""))
             if privacy_request.matched_nobody:
-                return f"Nobody is held here under that id. {_FOR_NOBODY[privacy_request.kind]}"
+                return f"Nobody is known here under that id. {_FOR_NOBODY[privacy_request.kind]}"
             return "New memories of them are refused." if privacy_request.kind == Kind.STOP else "Started."
         case "export":
             fulfilment.export_again(access, pk)

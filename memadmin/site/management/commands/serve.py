@@ -11,7 +11,7 @@ from memadmin.core.cli.base import BaseCommand, migrate
 from memadmin.core.db.locks import exclusive_lock
 from memadmin.core.errors import Conflict
 from memadmin.core.web.links import remember_address
-from memadmin.site.demo import seed
+from memadmin.site.demo import schema, seed
 from memadmin.site.server import bind_address
 from memadmin.site.server.model_downloads import ModelDownloader
 from memadmin.site.server.supervisor import supervise
@@ -62,6 +62,8 @@ class Command(BaseCommand):
         with ExitStack() as claims:
             with reservation:
                 claim_folder(claims, [only] if only else list(ServerPart))
+                if demo:
+                    schema.load_schema()
                 migrate()
                 ModelDownloader(self.say).start()
                 if demo and not seed.is_seeded():

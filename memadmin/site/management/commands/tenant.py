@@ -81,7 +81,7 @@ class Command(BaseCommand):
             bool, typer.Option("--finish-unverified", help="Finish even if a store could not be found clean.")
         ] = False,
     ) -> str | None:
-        """Erase all that a tenant holds, delete it, and print a signed receipt. Without --yes, show what would go."""
+        """Erase all of a tenant's data, delete it, and print a signed receipt. Without --yes, show what would go."""
         target = get_tenant(COMMAND, tenant)
         if not yes:
             obstacles = list(deletion.list_obstacles(COMMAND, target))

@@ -43,7 +43,7 @@ class Command(BaseCommand):
             remaining = remaining_access.find_remaining_access(COMMAND, accounts[0].email, paths=[get_parts(tenant)])
         warnings = " ".join(_list_warnings(remaining))
         if not removed:
-            raise NotFound(f"They hold no role there. {warnings or '`memadmin staff list` shows where they do.'}")
+            raise NotFound(f"They have no role there. {warnings or '`memadmin staff list` shows where they do.'}")
         self.say(f"Roles removed: {removed}. {warnings or 'They have no access there now.'}")
 
     @command(name="reset-totp")

@@ -1,0 +1,111 @@
+"""Makes one decision on many items. Each is decided as if its own button had been pressed."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from django.db.models import QuerySet
+
+from memadmin.backends.contract import Count, Outcome, Status
+from memadmin.backends.querysets import count_up_to
+from memadmin.core.access import Access
+from memadmin.core.errors import Problem, Unavailable
+from memadmin.insights.review import decisions
+from memadmin.insights.review.models import ReviewItem
+
+Kind = ReviewItem.Kind
+
+MOST_AT_ONCE = 200
+LONGEST_SECONDS = 20  # It runs within a request, and each decision at Mem0 is a call.
+
+
+@dataclass(frozen=True)
+class BulkDecision:
+    label: str
+    effect: str
+    kinds: Sequence[str]
+    decide: Callable[[Access, int], object]
+
+
+DECISIONS = {
+    "accept": BulkDecision(
+        "Accept",
+        "Each write is stored, and agents get it from then on. A retraction that withheld it ends.",
+        ReviewItem.WRITE_KINDS,
+        decisions.accept,
+    ),
+    "supersede": BulkDecision(
+        "Supersede",
+        "In each conflict, the newer memory supersedes the older, which stays as history.",
+        [Kind.CONFLICT],
+        decisions.supersede_whole,
+    ),
+    "merge": BulkDecision(
+        "Merge",
+        "Each older duplicate is merged into the newer, and goes to the trash.",
+        [Kind.DUPLICATE],
+        partial(decisions.keep_one, newer=True),
+    ),
+    "redact": BulkDecision(
+        "Redact",
+        "The sensitive data is taken out of each memory, and out of its history. This cannot be undone.",
+        [Kind.SENSITIVE],
+        decisions.redact,
+    ),
+    "delete": BulkDecision("Delete", "Each memory goes to the trash.", [Kind.INJECTION, Kind.JUNK], decisions.delete),
+    "dismiss": BulkDecision(
+        "Dismiss",
+        "Stored memories stay as they are, and are not flagged again. Withheld writes are dropped for good.",
+        Kind.values,
+        decisions.dismiss,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class DecisionPreview:
+    pks: list[int]
+    by_kind: list[tuple[str, int]]
+    unsuited: Count  # Selected, but of a kind that this decision is not for.
+    has_more: bool
+
+
+@dataclass
+class BulkResult:
+    decided: int = 0
+    pending: int = 0  # Of those, the deletes that Mem0 has yet to confirm.
+    refusals: Counter[str] = field(default_factory=Counter)  # By message.
+    untried: int = 0
+
+
+def preview_decision(selected: QuerySet[ReviewItem], decision: BulkDecision) -> DecisionPreview:
+    """Count what a decision would cover. It shows nobody, so it is not audited."""
+    suited = list(
+        selected.filter(kind__in=decision.kinds).order_by("-pk").values_list("pk", "kind")[: MOST_AT_ONCE + 1]
+    )
+    by_kind = Counter(Kind(kind).label for _, kind in suited[:MOST_AT_ONCE])
+    unsuited = count_up_to(selected.exclude(kind__in=decision.kinds))
+    pks = [pk for pk, _ in suited[:MOST_AT_ONCE]]
+    return DecisionPreview(pks, by_kind.most_common(), unsuited, has_more=len(suited) > MOST_AT_ONCE)
+
+
+def decide_items(access: Access, pks: Sequence[int], decision: BulkDecision) -> BulkResult:
+    """Decide each item that allows it. A backend's failure ends the run, since the next item would meet it too."""
+    result = BulkResult(untried=len(pks))
+    deadline = time.monotonic() + LONGEST_SECONDS
+    for pk in pks:
+        if time.monotonic() > deadline:
+            break
+        result.untried -= 1
+        try:
+            outcome = decision.decide(access, pk)
+        except Problem as problem:
+            result.refusals[str(problem)] += 1
+            if isinstance(problem, Unavailable):
+                break
+        else:
+            result.decided += 1
+            result.pending += isinstance(outcome, Outcome) and outcome.status is Status.PENDING
+    return result

@@ -1,0 +1,1 @@
+from tests.api.conftest import any_backend  # noqa: F401
