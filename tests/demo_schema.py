@@ -10,7 +10,8 @@ FILE = Path(__file__).parents[1] / "memadmin/site/demo/data/schema.sql"
 HEADER = "-- What the migrations make of an empty SQLite database. Written by `python -m tests.demo_schema`.\n"
 # A full-text index makes its own tables.
 OBJECTS = r"""SELECT sql FROM sqlite_master WHERE sql IS NOT NULL AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
-    AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow') ORDER BY type != 'table', tbl_name, name"""
+    AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')
+    ORDER BY type != 'table', tbl_name, name"""
 STATISTICS = "SELECT printf('(%Q, %Q, %Q)', tbl, idx, stat) FROM sqlite_stat1 ORDER BY 1"
 MIGRATIONS = "SELECT printf('(%Q, %Q, CURRENT_TIMESTAMP)', app, name) FROM django_migrations ORDER BY 1"
 

@@ -82,7 +82,7 @@ def test_each_page_passes_axe_and_fits_a_phone(new_page, link, locale):
 
 def test_a_listed_site_can_frame_it_though_no_cookie_reaches_the_frame(browser, demo, link):
     with PartnerSite() as listed, PartnerSite() as unlisted, browser.new_context() as context:
-        demo.run("tenant", "set", TRIPS, "--set", f"frame_origins=http://localhost:{listed.port}")
+        demo.run("tenant", "add", TRIPS, "--set", f"frame_origins=http://localhost:{listed.port}")
         page = context.new_page()
         with page.expect_console_message(lambda line: "frame-ancestors" in line.text):
             page.goto(f"http://localhost:{unlisted.port}/?src={link('own-2', 'Keeps bees')}")

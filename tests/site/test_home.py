@@ -87,7 +87,8 @@ def test_the_menu_counts_what_waits_in_each_section(app, sign_in):
 def test_a_request_that_waits_for_an_officer_shows_long_before_it_is_due(client, app):
     plans.set_approval(COMMAND, app.org, required=True)
     Portal(app, "maya").erase()
-    automation.advance_due()
+    while automation.advance_due():
+        pass
     assert ("Privacy requests to work on", 1) in list_rows(client, StaffFactory(role="privacy", tenant=app))
 
 
