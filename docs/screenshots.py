@@ -54,11 +54,19 @@ def open_memory(page: Page, query: str, text: str) -> None:
 
 
 def save(page: Page, name: str, height: int = 720) -> None:
-    """Save the window as a PNG of 256 colours, which keeps the repository small."""
+    """Save a picture of the window."""
     page.set_viewport_size({"width": WIDTH, "height": height})
     page.mouse.move(0, 0)
-    png = page.screenshot(animations="disabled")
-    image = Image.open(io.BytesIO(png)).convert("RGB")
+    save_image(capture(page), name)
+
+
+def capture(page: Page) -> Image.Image:
+    """Return what the window shows."""
+    return Image.open(io.BytesIO(page.screenshot(animations="disabled"))).convert("RGB")
+
+
+def save_image(image: Image.Image, name: str) -> None:
+    """Save a PNG of 256 colours, which keeps the repository small."""
     image = image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     image.save(IMAGES / f"{name}.png", optimize=True)
 
@@ -71,21 +79,35 @@ def shoot_support(page: Page) -> None:
     open_memory(page, "lives in Austin", "Lives in Austin")
     save(page, "dashboard")
 
-    open_memory(page, "maya.okafor@example.com", "Lives in Austin")
-    page.locator(".row-link", has_text="Lives in Austin").evaluate("row => row.scrollIntoView({block: 'center'})")
-    press(page, "Correct")
+    page.goto(urljoin(page.url, "/go?person=maya.okafor@example.com&ticket=SUP-2417"))
+    page.locator(".row", has_text="Lives in Austin").get_by_role("link", name="Correct").click()
     page.get_by_label("Text").fill("Lives in Denver, Colorado, and flies out of DEN")
-    page.get_by_label("Ticket").fill("SUP-2417")
-    save(page, "support-correct")
+    save(page, "support-correct", height=1000)
 
     press(page, "Save correction")
-    expect(page.locator(".diff").first).to_be_visible()
+    expect(page.locator(".earlier").first).to_be_visible()
     press(page, "Undo a bad run")
     page.get_by_label("Agent or key").select_option(label="crm-sync: all its keys")
     press(page, "Preview")
     page.get_by_role("link", name="Changed by it").click()
     expect(page.locator(".diff").first).to_be_visible()
     save(page, "support-undo", height=820)
+
+
+def shoot_portal(page: Page) -> None:
+    """Take the picture of portal.md: three phone screens side by side."""
+    page.goto(urljoin(page.url, "/go?person=maya.okafor@example.com"))
+    with page.expect_popup() as popup:
+        press(page, "See their own page")
+    phone = popup.value
+    phone.set_viewport_size({"width": 390, "height": 720})
+    sheet = Image.new("RGB", (WIDTH, 760), "#d0d0d8")
+    for column, steps in enumerate([["Show my memories"], ["Correct"], ["Cancel", "Your choices"]]):
+        for name in steps:
+            press(phone, name)
+        phone.mouse.move(0, 0)
+        sheet.paste(capture(phone), (27 + 418 * column, 20))
+    save_image(sheet, "portal")
 
 
 def shoot_search(page: Page) -> None:
@@ -100,7 +122,7 @@ def shoot_search(page: Page) -> None:
 
 def shoot_privacy(page: Page) -> None:
     """Take the pictures of privacy.md."""
-    press(page, "Privacy")
+    page.goto(urljoin(page.url, "/privacy/"))
     save(page, "privacy-requests")
 
     press(page, "Erasure for alex")
@@ -128,7 +150,10 @@ def shoot_operating(page: Page) -> None:
 
 
 def shoot_integrations(page: Page) -> None:
-    """Take the pictures of alerts.md and webhooks.md."""
+    """Take the pictures of sso.md, alerts.md and webhooks.md."""
+    page.goto(urljoin(page.url, "/settings/sso/?at=larkspur"))
+    save(page, "sso", height=1220)
+
     page.goto(urljoin(page.url, "/alerts/"))
     save(page, "alerts")
 
@@ -146,6 +171,7 @@ def main() -> None:
         page.goto(link)
         press(page, "Sign in")
         shoot_support(page)
+        shoot_portal(page)
         shoot_search(page)
         shoot_integrations(page)
         shoot_privacy(page)
