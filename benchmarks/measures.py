@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from benchmarks.pages import addresses
 from benchmarks.results import Row
 from memadmin.backends.inference import catalogue
 from memadmin.backends.inference.downloads import download_model
-from tests.live import Installation
+from tests.live import Installation, wait_for
 
 WITH_MEM0 = ("uv", "run", "--quiet", "--with", "mem0ai==2.2.1", "--with", "psycopg[pool]", "python")
 
@@ -145,6 +146,17 @@ def importing(bench: Bench) -> Iterator[Row]:
     installation.run("import", TENANT, file)
     ours = count / (time.perf_counter() - started)
     yield Row("Import", ours, "the embedder alone", peer(bench, "embedding", count // 4), "a second", at_least=0.7)
+
+
+def demo(bench: Bench) -> Iterator[Row]:
+    seconds = []
+    for _ in range(4):  # The first may download the model.
+        with TemporaryDirectory(dir=bench.work) as folder:
+            started = time.perf_counter()
+            with Installation(folder, DATABASE_URL=None).start("--demo") as server:
+                wait_for(lambda: "/sign-in/" in server.log, "the link")
+                seconds.append(time.perf_counter() - started)
+    yield Row("A first demo prints its link", float(np.median(seconds[1:])), "the budget", 15, "s", at_most=1)
 
 
 def serving(bench: Bench) -> Iterator[Row]:

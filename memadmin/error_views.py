@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 
+from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
@@ -19,10 +20,9 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    message = (
-        "The request was too large or malformed, or it named a host that this server does not answer to "
-        "(see MEMADMIN_BASE_URL)."
-    )
+    message = "The request was too large or malformed."
+    if isinstance(exception, DisallowedHost):
+        message = "The request named a host that this server does not answer to (see MEMADMIN_BASE_URL)."
     return _render_error(request, message, "bad_request", 400)
 
 

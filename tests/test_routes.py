@@ -76,6 +76,7 @@ ROUTES = {
     "sso_return": Route(ANYONE, get=403),
     "tenant_sso_start": Route(ANYONE, "sso", get=404),  # It has not been tested.
     "tenant_sso_return": Route(ANYONE, "sso", get=403),
+    "choose_account": Route(ANYONE, get=302, post=302),
     "sso_required": Route(ANYONE, "sso"),
     "sso_settings": Route(ADMINS, post=200),
     "sso_groups": Route(ADMINS, get=405, post=200),

@@ -16,7 +16,7 @@ from memadmin.memories.masking.models import Unmasking
 from memadmin.memories.traces.models import DailyRecall, Trace, TraceRef
 from memadmin.memories.transfer.models import Upload
 from memadmin.memories.write.reasons import ReasonCode
-from memadmin.tenants.models import Staff, Tenant
+from memadmin.tenants.models import Staff, Tenant, list_whole_installation
 from memadmin.trail.actions import Action, action_choices
 
 # The features' models, which are imported because Django looks for models only here.
@@ -49,6 +49,7 @@ class Batch(Job):
 
     kind = models.CharField(max_length=10, choices=Kind)
     staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
+    reach = models.JSONField(default=list_whole_installation)  # The tenant paths that its session opened.
     handles = models.JSONField(default=list)
     tag = models.CharField(max_length=ID_LENGTH, blank=True)
     reason = models.CharField(max_length=10, choices=ReasonCode, blank=True)

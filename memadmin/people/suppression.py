@@ -64,6 +64,12 @@ def require_storable(memories: Sequence[Memory]) -> None:
         raise problem
 
 
+def require_remembered(memories: Sequence[Memory]) -> None:
+    for problem in find_refusals(memories) if memories else []:
+        if problem and problem.code == STOPPED:
+            raise problem
+
+
 def find_erasures(memories: Sequence[Memory]) -> list[Problem | None]:
     """Return, for each memory, its refusal if it is older than its person's erasure."""
     return [problem if problem and problem.code == ERASED else None for problem in find_refusals(memories)]

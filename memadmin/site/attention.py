@@ -27,6 +27,7 @@ from memadmin.tenants.permissions import select_accessible_tenants
 
 FAILURES_SHOWN_FOR = timedelta(days=7)
 _MOST_IN_MENU = 99
+_STARTS_WITHIN = timedelta(minutes=1)  # A request that runs by itself has begun by then, unless something stops it.
 _MOST_FAILURES = 5  # Of each kind of job.
 _REVIEW_ROWS = {
     ReviewItem.Kind.WITHHELD: ("Withheld writes", "Agents do not get them unless you accept them."),
@@ -98,9 +99,10 @@ def _count_requests(access: Access) -> Iterator[AttentionRow]:
 def _count_later_requests(access: Access) -> Iterator[AttentionRow]:
     """Count the requests with time left that neither run nor are about to, such as those that await an approval."""
     if access.allows(Permission.PRIVACY):
-        later = records.get_lists(access)["open"].filter(due_on__gt=get_utc_today() + SOON, check_at=None)
+        waiting = Q(check_at=None) | Q(raised_at__lt=timezone.now() - _STARTS_WITHIN)
+        later = records.get_lists(access)["open"].filter(waiting, due_on__gt=get_utc_today() + SOON)
         count = Count(later.exclude(state=PrivacyRequest.State.RUNNING).count())
-        hint = "They wait for an identity check, a choice or an approval."
+        hint = "They wait for an identity check, a choice, an approval or the end of a legal hold."
         yield AttentionRow("Privacy requests to work on", hint, count, "Open", "requests:requests")
 
 

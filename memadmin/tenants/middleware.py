@@ -18,8 +18,8 @@ from memadmin.core.web import links
 from memadmin.core.web.links import API_NAMESPACE, get_route_name
 from memadmin.core.web.server_notes import report_tenant
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.models import Staff, Tenant
-from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended
+from memadmin.tenants.models import Staff, Tenant, get_parts
+from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended, split_path
 from memadmin.tenants.security_events import record_refusal
 from memadmin.tenants.signin import sessions, throttle, totp
 from memadmin.tenants.sso import vouching
@@ -82,9 +82,14 @@ class AccessMiddleware(MiddlewareMixin):
         # These are checked on each request, so that a tenant's new rule also applies to sessions that are open.
         voucher = request.session.get(vouching.SESSION_KEY)
         staff_access = get_access(request.user, voucher)
-        provider = None if staff_access.grants else vouching.find_needed_provider(request.user, voucher)
+        on_host = hosts.restrict_to_host(request, staff_access)
+        wanted = split_path(request.GET["at"]) if request.GET.get("at") else get_parts(hosts.get_host_tenant(request))
+        provider = (
+            None if on_host.within(wanted).grants else vouching.find_needed_provider(request.user, voucher, wanted)
+        )
         if provider:
-            sessions.sign_out(request, request.user)
+            if not on_host.grants:
+                sessions.sign_out(request, request.user)
             return sessions.send_to_provider(provider, _get_return_url(request))
         lacks_totp = not request.user.encrypted_totp and get_route_name(request) not in ROUTES_WITHOUT_TOTP
         if rule and lacks_totp and totp.is_required(request.user):

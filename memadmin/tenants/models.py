@@ -51,6 +51,10 @@ def strip_tombstones(path: str) -> str:
     return "/".join(part.partition("~")[0] for part in path.split("/"))
 
 
+def list_whole_installation() -> list[list[str]]:
+    return [[]]
+
+
 def get_parts(tenant: "Tenant | None") -> TenantPath:
     """Return a tenant's path. None is the installation, whose path is empty."""
     return tenant.parts if tenant else ()

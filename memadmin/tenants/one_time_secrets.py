@@ -40,9 +40,7 @@ INVITATION = SecretNotice(
     "The invitation link is shown only once",
     "If you did not copy it, make a new one from the list of invitations under Settings › Staff.",
 )
-RESET_LINK = SecretNotice(
-    "The reset link is shown only once", "If you did not copy it, make another on the member’s page."
-)
+RESET_LINK = SecretNotice("The link is shown only once", "If you did not copy it, make another on the member’s page.")
 RECOVERY_CODES = SecretNotice(
     "Recovery codes are shown only once", "If you did not save them, make new ones under Account security."
 )

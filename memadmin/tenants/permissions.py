@@ -86,6 +86,15 @@ def require_unsuspended(access: Access) -> None:
         raise Forbidden("Your team's access is suspended. Ask whoever runs this service for you.", code="suspended")
 
 
+def require_same_reach(access: Access, staff: Staff, permission: Permission, reach: Iterable[Sequence[str]]) -> None:
+    """Refuse a job of theirs to a session that opens less than the one that began it, since it runs with every role."""
+    roles = get_access(staff)
+    paths = (path for begun in reach for path in roles.within(tuple(begun)).paths(permission))
+    if not all(access.allows(permission, path) for path in paths):
+        message = "This was begun with a role that this sign-in does not open. Sign in as you did then."
+        raise Forbidden(message, code="other_session")
+
+
 def get_acting_staff(access: Access) -> Staff | None:
     kind, _, pk = access.actor.ref.partition(":")
     return Staff.objects.get(pk=pk) if kind == "staff" else None

@@ -24,7 +24,7 @@ UNLINKED |= {"request_plan"}  # Only a request at one stage leads to it.
 # These only redirect, take a POST, or answer with a fragment or a file.
 UNLINKED |= {"sign_in_code", "forgot_password", "invitation"}  # In `test_staff`.
 UNLINKED |= {"open_person", "open_memory"}  # Nothing is masked from an operator. In `test_brands_and_masking`.
-UNLINKED |= {"sso_required", "tenant_sso_return"}  # In `test_sso`.
+UNLINKED |= {"sso_required", "choose_account", "tenant_sso_return"}  # In `test_sso`.
 UNLINKED |= {"decide_many"}  # In `test_review`.
 UNLINKED |= {name for name in ROUTES if name.startswith("portal") and name != "portal_settings"}  # In `test_portal`.
 NOT_PAGES = {

@@ -165,7 +165,8 @@ def _apply_retraction(stores: Stores, due: Retraction, suspects: list[str], pers
         Retraction.objects.filter(pk=row.pk).update(copies=(row.copies or {}) | intended)
     to_trash = [memory for memory in copies if fates[memory.handle] == Fate.TRASHED]
     if to_trash:
-        trash.trash_memories(stores, Act(Action.MEMORY_DELETED, Reason(ReasonCode.DUPLICATE)), to_trash)
+        act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.DUPLICATE), forgets=stores.access.actor.is_person)
+        trash.trash_memories(stores, act, to_trash)
     to_correct = [memory for memory in copies if fates[memory.handle] == Fate.CORRECTED]
     if to_correct:
         wordings = {memory.wording for memory in to_correct}

@@ -9,10 +9,11 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from memadmin.backends.contract import Outcome
+from memadmin.backends.contract import Change, Outcome, Replace
 from memadmin.backends.memory import Memory
 from memadmin.core.db.chunks import chunks
 from memadmin.core.db.sql import make_placeholders
+from memadmin.core.errors import Conflict
 from memadmin.core.secrets import keyed_hash
 from memadmin.core.unicode import compose, list_spellings
 from memadmin.insights.corrections.models import Retraction
@@ -22,7 +23,7 @@ from memadmin.insights.detectors.details import ClaimDetails
 from memadmin.insights.detectors.language import English
 from memadmin.insights.detectors.restatements import Hasher, ParsedText, RetractedText, WrongClaim
 from memadmin.memories.stores import Stores
-from memadmin.memories.write import trash
+from memadmin.memories.write import checks, trash
 from memadmin.memories.write.revisions import Act, build_row_fields, register_listener
 from memadmin.people import directory
 from memadmin.people.data_registry import Rewrite
@@ -52,6 +53,18 @@ def update_retractions(stores: Stores, act: Act, done: list[Outcome]) -> None:
         _undo(Retraction.objects.filter(handle__in=[memory.handle for memory in memories], correction=""))
     if act.reason.retract and act.action in _RETRACTING:
         Retraction.objects.bulk_create(_build_retraction(stores, act, outcome) for outcome in reworded)
+
+
+@checks.register_check
+def guard_staff_retractions(stores: Stores, act: Act, changes: list[Change]) -> list[Change]:
+    """Refuse a person's correction that brings back what staff retracted, since storing it would end the retraction."""
+    for change in changes if stores.access.actor.is_person else []:
+        if isinstance(change, Replace) and change.after.wording != change.memory.wording:
+            restated = find_restated([change.memory, change.after])
+            anew = set(restated.get(1, [])) - set(restated.get(0, []))
+            if Retraction.objects.filter(pk__in=anew).exclude(actor=stores.access.actor.ref).exists():
+                raise Conflict("Staff have retracted that.", code="retracted")
+    return changes
 
 
 def find_restated(memories: Sequence[Memory]) -> dict[int, list[int]]:

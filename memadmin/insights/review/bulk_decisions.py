@@ -6,19 +6,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memadmin.backends.contract import Count, Outcome, Status
 from memadmin.backends.querysets import count_up_to
-from memadmin.core.access import Access
-from memadmin.core.errors import Problem, Unavailable
-from memadmin.insights.review import decisions
+from memadmin.core.access import THE_PERSON, Access
+from memadmin.core.db.chunks import chunks
+from memadmin.core.errors import Conflict, Problem, Unavailable
+from memadmin.insights.review import decisions, queue
 from memadmin.insights.review.models import ReviewItem
+from memadmin.memories.models import Lock, Revision
+from memadmin.memories.stores import Stores
+from memadmin.people import legal_holds
+from memadmin.trail.actions import Action
 
 Kind = ReviewItem.Kind
 
 MOST_AT_ONCE = 200
 LONGEST_SECONDS = 20  # It runs within a request, and each decision at Mem0 is a call.
+
+_LOCKED = Lock.objects.values("handle")
+_CORRECTED = Revision.objects.filter(handle=OuterRef("handle"), action=Action.MEMORY_CORRECTED)
+_WAS_DECIDED = Q(handle__in=_LOCKED) | Q(Exists(_CORRECTED))  # Of a pair, `handle` is the older, which would go.
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class BulkDecision:
     effect: str
     kinds: Sequence[str]
     decide: Callable[[Access, int], object]
+    delicate: Q = field(default_factory=lambda: Q(pk=None))  # The items that someone should look at first.
+    passes_holds: bool = False
 
 
 DECISIONS = {
@@ -35,18 +46,23 @@ DECISIONS = {
         "Each write is stored, and agents get it from then on. A retraction that withheld it ends.",
         ReviewItem.WRITE_KINDS,
         decisions.accept,
+        Q(detector=Kind.INJECTION) | Q(retraction__actor=THE_PERSON.ref),
+        passes_holds=True,
     ),
     "supersede": BulkDecision(
         "Supersede",
         "In each conflict, the newer memory supersedes the older, which stays as history.",
         [Kind.CONFLICT],
         decisions.supersede_whole,
+        _WAS_DECIDED,
+        passes_holds=True,
     ),
     "merge": BulkDecision(
         "Merge",
         "Each older duplicate is merged into the newer, and goes to the trash.",
         [Kind.DUPLICATE],
         partial(decisions.keep_one, newer=True),
+        _WAS_DECIDED,
     ),
     "redact": BulkDecision(
         "Redact",
@@ -54,12 +70,15 @@ DECISIONS = {
         [Kind.SENSITIVE],
         decisions.redact,
     ),
-    "delete": BulkDecision("Delete", "Each memory goes to the trash.", [Kind.INJECTION, Kind.JUNK], decisions.delete),
+    "delete": BulkDecision(
+        "Delete", "Each memory goes to the trash.", [Kind.INJECTION, Kind.JUNK], decisions.delete, _WAS_DECIDED
+    ),
     "dismiss": BulkDecision(
         "Dismiss",
         "Stored memories stay as they are, and are not flagged again. Withheld writes are dropped for good.",
         Kind.values,
         decisions.dismiss,
+        passes_holds=True,
     ),
 }
 
@@ -69,6 +88,7 @@ class DecisionPreview:
     pks: list[int]
     by_kind: list[tuple[str, int]]
     unsuited: Count  # Selected, but of a kind that this decision is not for.
+    singly: Count  # Masked, under a legal hold, or delicate.
     has_more: bool
 
 
@@ -80,26 +100,35 @@ class BulkResult:
     untried: int = 0
 
 
-def preview_decision(selected: QuerySet[ReviewItem], decision: BulkDecision) -> DecisionPreview:
+def preview_decision(stores: Stores, selected: QuerySet[ReviewItem], decision: BulkDecision) -> DecisionPreview:
     """Count what a decision would cover. It shows nobody, so it is not audited."""
-    suited = list(
-        selected.filter(kind__in=decision.kinds).order_by("-pk").values_list("pk", "kind")[: MOST_AT_ONCE + 1]
-    )
+    of_its_kind = selected.filter(kind__in=decision.kinds)
+    routine = of_its_kind.filter(stores.masking_policy.build_readable_q()).exclude(decision.delicate)
+    if not decision.passes_holds and legal_holds.select_active_holds().exists():
+        people = of_its_kind.values_list("person", flat=True).distinct()
+        routine = routine.exclude(person__in=set().union(*map(legal_holds.find_held_digests, chunks(people))))
+    suited = list(routine.order_by("-pk").values_list("pk", "kind")[: MOST_AT_ONCE + 1])
+    singly = count_up_to(of_its_kind.exclude(pk__in=routine.values("pk")))
     by_kind = Counter(Kind(kind).label for _, kind in suited[:MOST_AT_ONCE])
     unsuited = count_up_to(selected.exclude(kind__in=decision.kinds))
     pks = [pk for pk, _ in suited[:MOST_AT_ONCE]]
-    return DecisionPreview(pks, by_kind.most_common(), unsuited, has_more=len(suited) > MOST_AT_ONCE)
+    return DecisionPreview(pks, by_kind.most_common(), unsuited, singly, has_more=len(suited) > MOST_AT_ONCE)
 
 
 def decide_items(access: Access, pks: Sequence[int], decision: BulkDecision) -> BulkResult:
     """Decide each item that allows it. A backend's failure ends the run, since the next item would meet it too."""
     result = BulkResult(untried=len(pks))
     deadline = time.monotonic() + LONGEST_SECONDS
+    delicate = set(
+        queue.get_open_items(Stores(access)).filter(decision.delicate, pk__in=pks).values_list("pk", flat=True)
+    )
     for pk in pks:
         if time.monotonic() > deadline:
             break
         result.untried -= 1
         try:
+            if pk in delicate:
+                raise Conflict("Its memory has been locked or corrected, so decide this one by itself.")
             outcome = decision.decide(access, pk)
         except Problem as problem:
             result.refusals[str(problem)] += 1

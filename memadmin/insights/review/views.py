@@ -101,9 +101,10 @@ def decide_many(request: StaffRequest) -> HttpResponse:
         level = messages.SUCCESS if result.decided == len(pks) else messages.ERROR
         messages.add_message(request, level, _describe_result(result))
         return redirect(back)
-    matching = queue.select_items(Stores(request.access), **filters)
+    stores = Stores(request.access)
+    matching = queue.select_items(stores, **filters)
     selected = matching if "all" in request.POST else matching.filter(pk__in=pks)
-    preview = bulk_decisions.preview_decision(selected, DECISIONS[name])
+    preview = bulk_decisions.preview_decision(stores, selected, DECISIONS[name])
     context = {"name": name, "decision": DECISIONS[name], "preview": preview, "back": back}
     return render(request, "review/bulk.html", context)
 

@@ -3,7 +3,7 @@
 from django.db import models
 
 from memadmin.core.jobs import Job
-from memadmin.tenants.models import Staff
+from memadmin.tenants.models import Staff, list_whole_installation
 
 
 class UndoVerdict(models.TextChoices):
@@ -28,6 +28,7 @@ class Rollback(Job):
     owner_lookup = "staff__memberships__tenant__path"
 
     staff = models.ForeignKey(Staff, models.PROTECT, related_name="+")
+    reach = models.JSONField(default=list_whole_installation)  # The tenant paths that its session opened.
     actors = models.JSONField(default=list)  # The keys whose work it undoes. With none, any agent's.
     since = models.DateTimeField()
     before = models.DateTimeField()

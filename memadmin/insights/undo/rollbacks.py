@@ -34,7 +34,7 @@ from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.tenants import security_events
 from memadmin.tenants.models import Staff
-from memadmin.tenants.permissions import get_access, list_accessible_tenants
+from memadmin.tenants.permissions import get_access, list_accessible_tenants, require_same_reach
 from memadmin.trail.actions import Action
 from memadmin.trail.models import Event
 
@@ -91,6 +91,7 @@ def draft_rollback(
     stores = Stores(access, Permission.DELETE)
     rollback = Rollback(staff=staff, actors=[key.ref for key in keys], since=since, before=min(before, timezone.now()))
     rollback.of_a_run = bool(run_id)
+    rollback.reach = access.paths(Permission.DELETE)
     entries = _build_entries(stores, rollback, validation.clean_id(run_id, "run") if run_id else "")
     if not entries and run_id:
         raise Invalid(
@@ -111,10 +112,11 @@ def draft_rollback(
     return rollback
 
 
-def get_rollback(staff: Staff, pk: int) -> Rollback:
+def get_rollback(access: Access, staff: Staff, pk: int) -> Rollback:
     rollback = Rollback.objects.filter(staff=staff, pk=pk).first()
     if not rollback:
         raise NotFound("There is no such undo of yours.")
+    require_same_reach(access, staff, Permission.DELETE, rollback.reach)
     return rollback
 
 

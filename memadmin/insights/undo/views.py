@@ -39,7 +39,7 @@ def choose(request: StaffRequest) -> HttpResponse:
 @form_view
 @requires_permission(Permission.DELETE)
 def rollback(request: StaffRequest, pk: int) -> HttpResponse:
-    job = rollbacks.get_rollback(request.user, pk)
+    job = rollbacks.get_rollback(request.full_access, request.user, pk)
     form = ConfirmationForm(get_post_data(request))
     if form.is_valid():
         with show_errors_on(form):

@@ -10,6 +10,7 @@ from memadmin.core.db.chunks import chunks
 from memadmin.memories.models import Revision
 from memadmin.memories.read import replacements
 from memadmin.memories.stores import DisplayedMemory, Stores
+from memadmin.memories.write.reasons import ReasonCode
 from memadmin.trail.actions import Action
 
 PAGE_SIZE = 200  # So that nearly everyone's categories are whole on one page.
@@ -52,9 +53,12 @@ def group_beliefs(
 def _find_rewordings(memories: Sequence[Memory]) -> dict[str, list[EarlierFact]]:
     """Return, by handle, what each memory said before, the latest first."""
     found = defaultdict(list)
+    hidden = set()
     for handles in chunks(memory.handle for memory in memories):
         revisions = Revision.objects.filter(handle__in=handles, before__has_key="memory").order_by("-at", "-pk")
-        for handle, action, before in revisions.values_list("handle", "action", "before"):
-            if before["memory"]:
+        for handle, action, before, reason in revisions.values_list("handle", "action", "before", "reason"):
+            if reason == ReasonCode.SENSITIVE:  # Staff took those words off the screen, and any before them.
+                hidden.add(handle)
+            if before["memory"] and handle not in hidden:
                 found[handle].append(EarlierFact(before["memory"], "", action == Action.MEMORY_CORRECTED))
     return found

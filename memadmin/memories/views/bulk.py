@@ -30,7 +30,7 @@ def draft(request: StaffRequest) -> HttpResponse:
 @form_view
 @requires_permission(Permission.WRITE)
 def batch(request: StaffRequest, pk: int) -> HttpResponse:
-    batch = bulk.get_batch(request.user, pk)
+    batch = bulk.get_batch(request.full_access, request.user, pk)
     context = {"batch": batch, "filters": MemoryFilters(request), "back": _build_url(request, "memories:memories")}
     if batch.state != Batch.State.DRAFT:
         if request.method == "POST":
@@ -51,7 +51,9 @@ def batch(request: StaffRequest, pk: int) -> HttpResponse:
 @require_POST
 @requires_permission(Permission.WRITE)
 def undo(request: StaffRequest, pk: int) -> HttpResponse:
-    return _redirect_by_state(request, bulk.undo_batch(request.access, bulk.get_batch(request.user, pk)))
+    return _redirect_by_state(
+        request, bulk.undo_batch(request.access, bulk.get_batch(request.full_access, request.user, pk))
+    )
 
 
 def _redirect_by_state(request: StaffRequest, batch: Batch) -> HttpResponse:

@@ -25,7 +25,7 @@ from memadmin.memories.write.reasons import NO_REASON, Reason
 from memadmin.memories.write.revisions import Act
 from memadmin.people import legal_holds
 from memadmin.tenants.models import Connection, Staff
-from memadmin.tenants.permissions import get_access
+from memadmin.tenants.permissions import get_access, require_same_reach
 from memadmin.trail.actions import Action
 
 Kind = Batch.Kind
@@ -73,14 +73,16 @@ def create_draft(access: Access, staff: Staff, kind: str, selection: Selection) 
         raise Invalid("Nothing is selected that you may change. Tick some memories first.")
     if total > limits.BULK_MEMORIES:
         raise TooLarge(f"One bulk act takes up to {limits.BULK_MEMORIES:,} memories. Narrow the filters.")
-    return Batch.objects.create(kind=kind, staff=staff, handles=handles, held=held, total=total, created_at=counted_at)
+    counted = {"handles": handles, "held": held, "total": total, "created_at": counted_at}
+    return Batch.objects.create(kind=kind, staff=staff, reach=access.paths(_get_permission(kind)), **counted)
 
 
-def get_batch(staff: Staff, pk: int) -> Batch:
+def get_batch(access: Access, staff: Staff, pk: int) -> Batch:
     batch = Batch.objects.defer("handles").filter(staff=staff, pk=pk).first()
-    if batch:
-        return batch
-    raise NotFound("There is no such bulk act of yours.")
+    if not batch:
+        raise NotFound("There is no such bulk act of yours.")
+    require_same_reach(access, staff, _get_permission(batch.kind), batch.reach)
+    return batch
 
 
 def list_recent(staff: Staff) -> list[Batch]:
@@ -120,7 +122,7 @@ def undo_batch(access: Access, batch: Batch) -> Batch:
         raise Conflict("Mem0 has yet to confirm some of these changes. Undo them all once it has.")
     with locked():  # `undoes` is unique, so two undos at once get the same batch.
         handles = list(batch.revisions.order_by("pk").values_list("handle", flat=True))
-        fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag}
+        fields = {"kind": _OPPOSITES[batch.kind], "staff": batch.staff, "tag": batch.tag, "reach": batch.reach}
         fields |= {"handles": handles, "total": batch.revisions.count()}
         opposite, _ = Batch.objects.get_or_create(undoes=batch, defaults=fields)
     _launch(opposite)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.db.models import Q
 
-from memadmin.backends.contract import Add, Change, Remove
+from memadmin.backends.contract import Add, Change, Remove, Replace
 from memadmin.backends.memory import Memory
 from memadmin.core.db.locking import require_locked
 from memadmin.core.errors import Conflict
@@ -26,6 +26,9 @@ def require_allowed(stores: Stores, act: Act, changes: Sequence[Change]) -> None
     # Staff and rules may still change or delete what an inactive tenant has, since that leaves it with no more.
     stores.require_writable([change.memory for change in changes] if stores.access.stops_at_suspension else added)
     suppression.require_storable(added)
+    if stores.access.actor.is_agent:  # Or an agent could store new facts in an old memory.
+        replacing = (change for change in changes if isinstance(change, Replace))
+        suppression.require_remembered([one.after for one in replacing if one.after.wording != one.memory.wording])
     if act.action is Action.MEMORY_REDACTED:
         legal_holds.require_no_hold([change.memory for change in changes])
     removed = [change.memory for change in changes if isinstance(change, Remove)]

@@ -15,7 +15,7 @@ from memadmin.memories.models import Revision
 from memadmin.memories.read import replacements, search
 from memadmin.memories.stores import Stores
 from memadmin.people import data_registry, suppression
-from memadmin.people.data_registry import DataSubject
+from memadmin.people.data_registry import DataSource, DataSubject
 from memadmin.people.models import Person
 from memadmin.trail.actions import Action
 
@@ -57,13 +57,13 @@ def _serialize_person(stores: Stores, main: Person) -> dict[str, Any]:
     return details | {"tenant": home.path, "product": home.brand["product_name"]}
 
 
-def read_other_data(people: Sequence[Person]) -> Iterator[tuple[str, Iterator[list[dict[str, Any]]]]]:
-    """Yield each data source's label, and its rows in chunks."""
+def read_other_data(people: Sequence[Person]) -> Iterator[tuple[DataSource, Iterator[list[dict[str, Any]]]]]:
+    """Yield each data source, and its rows in chunks."""
     subject = DataSubject(people)
     for source in data_registry.list_data_sources():
         export = source.get_exporter(subject)
         if export:
-            yield source.label, _export_in_chunks(source.find(subject), export)
+            yield source, _export_in_chunks(source.find(subject), export)
 
 
 def build_document(

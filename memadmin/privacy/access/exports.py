@@ -50,20 +50,27 @@ def write_export(export: AccessExport) -> Iterator[int]:
     people = list(directory.select_visible_people(stores).filter(digest__in=_get_chosen_digests(request)))
     handles = list(DataSubject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
-    narrow = self_service.narrow_rows if request.from_portal else list
+    live: set[str] = set()
+
+    def narrow(rows: list[dict[str, Any]], fields: Sequence[str]) -> list[dict[str, Any]]:
+        return self_service.narrow_rows(rows, fields, live) if request.from_portal else rows
+
     with ExportWriter() as draft:
         memories = draft.add_list()
         others = []
         for chunk in contents.read_memories(stores, people):
             handles += [memory.handle for memory in chunk]
+            live.update(memory.handle for memory in chunk)
             row.update(handles=handles)
-            memories.extend(narrow(contents.serialize_memories(stores, chunk)))
+            memories.extend(narrow(contents.serialize_memories(stores, chunk), self_service.MEMORY_FIELDS))
             yield len(memories)
-        for label, row_chunks in contents.read_other_data(people):
+        for source, row_chunks in contents.read_other_data(people):
+            if request.from_portal and not self_service.get_fields(source):
+                continue
             rows = draft.add_list()
-            others.append({"what": label, "rows": rows})
+            others.append({"what": source.label, "rows": rows})
             for row_chunk in row_chunks:
-                rows.extend(narrow(row_chunk))
+                rows.extend(narrow(row_chunk, self_service.get_fields(source)))
                 yield len(memories)
         homes = {stores.home(person.project_id, person.app_id) for person in people} or {request.tenant}
         document = contents.build_document(stores, request.reference, people, memories, others)

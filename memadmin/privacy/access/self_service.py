@@ -1,37 +1,66 @@
-"""Narrows the export that a person downloads from the portal. No officer reads it before they do."""
+"""Narrows the export that a person downloads from the portal. No officer reads it before they do.
 
-from collections.abc import Iterable, Mapping
+It has only the fields that are named here. The rest may hold other people's words, what staff wrote or what a developer
+attached. What is kept of a deleted memory is left out too, since it would outlast its time under a legal hold.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from django.utils.translation import gettext_noop
+
 from memadmin.core.access import SYSTEM, THE_PERSON
+from memadmin.memories.models import Revision, Trace
+from memadmin.people.data_registry import DataSource
+from memadmin.people.models import Person
+from memadmin.privacy.requests.models import PrivacyRequest
 
-NOT_INCLUDED = "Staff's names, notes and tags, and the technical details that agents attached. Ask us for those."
+Row = Mapping[str, Any]
+
+NOT_INCLUDED = gettext_noop(
+    "This copy leaves out deleted memories, conversations, staff’s notes and technical details. Ask us for those."
+)
 STAFF = "A member of staff"
+MEMORY_FIELDS = (
+    *("memory_key", "memory", "content", "user_id", "categories"),
+    *("created_at", "updated_at", "expiration_date", "lifecycle_state"),
+)
 
-# What staff wrote or are called, and whatever an agent's developer chose to attach.
-_INTERNAL = frozenset({"metadata", "tags", "note", "reason", "by", "origin", "source", "fields", "outside_reference"})
-_SNAPSHOTS = frozenset({"before", "after", "memory", "held"})  # Each may be a memory's row within another row.
-_MESSAGE_FIELDS = ("at", "role", "text")
+_FIELDS: dict[object, tuple[str, ...]] = {
+    Revision: ("memory_key", "at", "action", "before", "after"),
+    Trace: ("at", "agent", "query"),
+    Person: ("user_id", "alias_of", "name", "email"),
+    PrivacyRequest: ("reference", "kind", "received_on", "due_on"),
+}
+_SNAPSHOTS = ("before", "after")
+_KEY_PREFIX = re.compile(r" \([^()]*\)$")
 
 
-def narrow_rows(rows: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    return [_narrow_row(row) for row in rows]
+def get_fields(source: DataSource) -> tuple[str, ...]:
+    """Return the fields of a data source that a person gets. With none, it is left out."""
+    return _FIELDS.get(source.stores[0], ())
+
+
+def narrow_rows(rows: Iterable[Row], fields: Collection[str], handles: Collection[str]) -> list[dict[str, Any]]:
+    """Return the fields of those rows that are about no memory, or about one of `handles`."""
+    return [_pick(row, fields) for row in rows if "memory_key" not in row or row["memory_key"] in handles]
 
 
 def narrow_document(document: dict[str, Any]) -> dict[str, Any]:
-    readers = [row if _is_nameless(row) else row | {"who": STAFF} for row in document["readers"]]
+    readers = [row | {"who": _name_reader(row)} for row in document["readers"]]
     return document | {"readers": readers, "not_included": [*document["not_included"], NOT_INCLUDED]}
 
 
-def _is_nameless(reader: Mapping[str, Any]) -> bool:
-    return reader["agent"] or reader["who"] in (THE_PERSON.label, SYSTEM.actor.label)
+def _name_reader(reader: Row) -> str:
+    if reader["agent"]:
+        return _KEY_PREFIX.sub("", reader["who"])
+    return reader["who"] if reader["who"] in (THE_PERSON.label, SYSTEM.actor.label) else STAFF
 
 
-def _narrow_row(row: Mapping[str, Any]) -> dict[str, Any]:
-    if "role" in row:  # A message may carry the instructions that the extractor was given.
-        return {name: row[name] for name in _MESSAGE_FIELDS}
+def _pick(row: Row, fields: Collection[str]) -> dict[str, Any]:
     return {
-        name: _narrow_row(value) if name in _SNAPSHOTS and isinstance(value, dict) else value
+        name: _pick(value, MEMORY_FIELDS) if name in _SNAPSHOTS and value else value
         for name, value in row.items()
-        if name not in _INTERNAL
+        if name in fields
     }

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from django.utils import timezone
+
 from memadmin.backends.contract import RELEVANT_SCORE, Search
-from memadmin.backends.filters import CURRENT, Not, all_of
+from memadmin.backends.filters import all_of
 from memadmin.backends.memory import Memory
 from memadmin.core.access import Permission
 from memadmin.core.errors import Conflict, NotFound
@@ -20,6 +22,7 @@ from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason, ReasonCode
 from memadmin.memories.write.revisions import Act
 from memadmin.people import discovery, suppression
+from memadmin.people.models import fold_text
 from memadmin.privacy.portal import own_requests, visits
 from memadmin.privacy.portal.visits import Visitor
 from memadmin.privacy.requests import opt_outs
@@ -78,18 +81,29 @@ def correct_memory(visitor: Visitor, handle: str, *, text: str, seen: str) -> No
     [memory] = _describe([_get_shown(Stores(visitor.access), handle)])
     if not memory.is_correctable:
         raise Conflict("This memory cannot be corrected in the portal.", code="locked")
+    if memory.text == text and memory.fingerprint != seen:  # The form was sent twice.
+        return
     reason = Reason(ReasonCode.REQUESTED, retract=True)
     edits.correct_memory(visitor.access, handle, {"memory": text}, reason=reason, seen=seen)
 
 
 def forget_memory(visitor: Visitor, handle: str) -> bool:
-    """Trash a memory, and return whether that is confirmed. What it replaced goes too, or it would be current again."""
+    """Trash a memory and its copies, and return whether that is confirmed.
+
+    What they replaced goes too, or it would be current again.
+    """
     visitor.require(PortalAct.FORGET)
     stores = Stores(visitor.access, Permission.DELETE)
+    if trash.list_trashed(stores).filter(handle=handle, at__gt=timezone.now() - visits.REPEATS_WITHIN).exists():
+        return True
     memory = _get_shown(stores, handle)
-    older = _list_replaced(stores, visitor, memory)
+    theirs = [one for part in stores.walk(search.build_people_filter(visitor.list_ids())) for one in part]
+    wording = fold_text(memory.wording)
+    copies = [one for one in theirs if one.is_current and one.handle != handle and fold_text(one.wording) == wording]
+    replaced = replacements.trace_back(stores, [*copies, memory], [one for one in theirs if not one.is_current])
+    older = {one.handle: one for chain in replaced.values() for one in chain}
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.REQUESTED), forgets=True)
-    return not trash.trash_memories(stores, act, [*reversed(older), memory]).pending
+    return not trash.trash_memories(stores, act, [*reversed(older.values()), *copies, memory]).pending
 
 
 def is_paused(visitor: Visitor) -> bool:
@@ -106,18 +120,15 @@ def set_paused(visitor: Visitor, *, paused: bool) -> None:
         opt_outs.set_stopped(own_requests.get_request_access(visitor), [one.digest for one in ids], stop=paused)
 
 
+def describe_content(content: Any) -> str:
+    return "\n".join(_flatten(content))
+
+
 def _get_shown(stores: Stores, handle: str) -> Memory:
     memory = stores.get(handle)
     if memory.expired or not memory.is_current:
         raise NotFound(NO_SUCH_MEMORY)
     return memory
-
-
-def _list_replaced(stores: Stores, visitor: Visitor, memory: Memory) -> list[Memory]:
-    """Return what a memory replaced, and what those replaced in turn."""
-    where = all_of(search.build_people_filter(visitor.list_ids()), Not(CURRENT))
-    outdated = [older for part in stores.walk(where) for older in part]
-    return replacements.trace_back(stores, [memory], outdated)[memory.handle]
 
 
 def _describe(memories: list[Memory]) -> list[OwnMemory]:
@@ -127,7 +138,7 @@ def _describe(memories: list[Memory]) -> list[OwnMemory]:
     return [
         OwnMemory(
             handle=memory.handle,
-            text=memory.text or "\n".join(_flatten(memory.content)),
+            text=memory.text or describe_content(memory.content),
             at=memory.created_at,
             fingerprint=memory.fingerprint,
             # A record's content would go on saying what its text no longer does.

@@ -77,6 +77,14 @@ def open_export(visitor: Visitor, format: str) -> IO[bytes]:
     return exports.open_file(get_request_access(visitor), export.request_id, format)
 
 
+def get_just_raised_erasure(home: Tenant, digest: str) -> PrivacyRequest:
+    recent = _select_requests(home, Kind.ERASURE).filter(raised_at__gt=timezone.now() - visits.REPEATS_WITHIN)
+    for request in recent.order_by("-pk"):
+        if digest in request.people:
+            return request
+    raise visits.VisitOver
+
+
 def get_confirmed_request(home: Tenant, pk: int | None) -> PrivacyRequest:
     request = _select_requests(home, Kind.ERASURE).filter(pk=pk).first() if pk else None
     if not request:
@@ -128,4 +136,7 @@ def _list_requests(visitor: Visitor, kind: Kind) -> list[PrivacyRequest]:
     digests = set(visitor.list_digests())
     ids = [person.user_id for person in visitor.list_ids()]
     requests = _select_requests(visitor.home, kind).filter(user_id__in=ids).order_by("-pk")
+    if kind == Kind.ACCESS:  # An erasure would have deleted the earlier exports, had a legal hold not stopped it.
+        for unfinished in Suppression.objects.filter(HIDES_DATA, digest__in=digests).exclude(erased_at=None):
+            requests = requests.filter(raised_at__gt=unfinished.erased_at)
     return [request for request in requests if not digests.isdisjoint(request.chosen)]

@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 from csp.decorators import csp_replace
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import translation
@@ -32,6 +33,7 @@ COOKIE = "memadmin_portal"
 _FAILED = gettext_lazy("That did not work. Please try again later.")
 _IN_DOUBT = gettext_lazy("We could not confirm that. Look again in a few minutes to see whether it worked.")
 _UNFIT = gettext_lazy("We cannot store that text. Please write a plain fact about yourself.")
+_TOO_LONG = gettext_lazy("That is too long. Please shorten it.")
 _MESSAGES = {
     "not_found": gettext_lazy("That is no longer there."),
     "not_offered": gettext_lazy("You cannot do that on this page."),
@@ -41,6 +43,7 @@ _MESSAGES = {
     "sensitive": gettext_lazy("We cannot store sensitive details, such as card numbers or passwords."),
     "injection": _UNFIT,
     "junk": _UNFIT,
+    "retracted": gettext_lazy("Our staff have taken that statement back. If it is true, please contact us."),
     "unknown_person": gettext_lazy("Nothing is stored about you."),
     "throttled": gettext_lazy("That was too many requests. Please wait a minute."),
 }
@@ -86,11 +89,15 @@ def portal_page(view: View) -> View:
 def session_page(view: View) -> View:
     @wraps(view)
     def page(request: PortalRequest, **path: str) -> HttpResponseBase:
-        request.visitor = visits.resume_session(request.home, request.token, cookie=request.COOKIES.get(COOKIE, ""))
-        throttle.PORTAL_PAGES.take(request.visitor.visit.person)
+        resume_session(request)
         return view(request, **path)
 
     return portal_page(page)
+
+
+def resume_session(request: PortalRequest) -> None:
+    request.visitor = visits.resume_session(request.home, request.token, cookie=request.COOKIES.get(COOKIE, ""))
+    throttle.PORTAL_PAGES.take(request.visitor.visit.person)
 
 
 def render_page(request: HttpRequest, template: str, *, status: int = 200, **context: Any) -> HttpResponse:
@@ -106,6 +113,8 @@ def _allow_framing(view: View, origins: list[str]) -> View:
 def _answer_problems(request: PortalRequest, view: View, path: dict[str, str]) -> HttpResponseBase:
     try:
         return view(request, **path)
+    except (RequestDataTooBig, TooManyFieldsSent):
+        return render_page(request, "problem.html", status=400, message=_TOO_LONG)
     except VisitOver:
         return _render_ended(request)
     except Problem as problem:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from django.core import signing
 
+from memadmin.core.secrets import keyed_hash
 from memadmin.tenants.models import Tenant
 
 
@@ -19,6 +20,22 @@ class PortalToken:
 
 def make_secret_token(tenant: Tenant) -> str:
     return _get_signer().sign(f"{tenant.pk}..{secrets.token_urlsafe(24)}")
+
+
+def derive_secret_token(tenant: Tenant, link_token: str, nonce: str) -> str:
+    return _get_signer().sign(f"{tenant.pk}..{keyed_hash('portal session', link_token, nonce)}")
+
+
+def make_person_token(session_token: str, digest: str) -> str:
+    """Return what tells whose session a form was from, once that has ended."""
+    return signing.Signer(salt=session_token).sign(digest)
+
+
+def read_person_token(session_token: str, token: str) -> str:
+    try:
+        return signing.Signer(salt=session_token).unsign(token)
+    except signing.BadSignature:
+        return ""
 
 
 def make_request_token(tenant: Tenant, request_id: int) -> str:

@@ -1,20 +1,22 @@
 """The pages that a person sees. They use no script, and no cookie that a frame would need."""
 
+import json
 import secrets
+from io import BytesIO
 
 from django.conf import settings
 from django.http import FileResponse, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy
-from django.views.decorators.http import require_GET, require_POST, require_safe
+from django.views.decorators.http import require_GET, require_safe
 
 from memadmin.core.errors import Conflict, Invalid, Unavailable
 from memadmin.core.web.forms import form_view, get_post_data
 from memadmin.core.web.links import replace_params
 from memadmin.core.web.pagination import build_pager, get_cursor
 from memadmin.privacy.access.models import FORMATS
-from memadmin.privacy.portal import own_memories, own_requests, tokens, visits
+from memadmin.privacy.portal import own_copy, own_memories, own_requests, tokens, visits
 from memadmin.privacy.portal.forms import OwnCorrectionForm, OwnErasureForm, OwnSearchForm
 from memadmin.privacy.portal.pages import (
     COOKIE,
@@ -22,6 +24,7 @@ from memadmin.privacy.portal.pages import (
     describe_problem,
     portal_page,
     render_page,
+    resume_session,
     session_page,
 )
 from memadmin.privacy.requests.models import PrivacyRequest
@@ -43,9 +46,10 @@ def link(request: PortalRequest) -> HttpResponse:
     """Show a link's page. Only its button spends the link, since chat apps and mail scanners open links too."""
     cookie = request.COOKIES.get(COOKIE, "")
     if request.method == "POST":
-        return redirect("portal:portal", visits.open_session(request.home, request.token, cookie=cookie))
+        nonce = request.POST.get("nonce", "")
+        return redirect("portal:portal", visits.open_session(request.home, request.token, cookie=cookie, nonce=nonce))
     visits.find_link(request.home, request.token)
-    response = render_page(request, "link.html")
+    response = render_page(request, "link.html", nonce=secrets.token_hex(16))
     if not cookie:
         is_secure = settings.SESSION_COOKIE_SECURE
         response.set_cookie(COOKIE, secrets.token_hex(), path="/me/", secure=is_secure, httponly=True, samesite="Lax")
@@ -115,35 +119,48 @@ def choices(request: PortalRequest) -> HttpResponse:
 
 
 @session_page
-@require_POST
+@form_view
 def pause(request: PortalRequest) -> HttpResponse:
-    own_memories.set_paused(request.visitor, paused="resume" not in request.POST)
+    if request.method == "POST":
+        own_memories.set_paused(request.visitor, paused="resume" not in request.POST)
     return _go_to(request, "portal:portal_choices")
 
 
 @session_page
-@require_POST
+@form_view
 def export(request: PortalRequest) -> HttpResponse:
-    own_requests.ask_for_export(request.visitor)
+    if request.method == "POST":
+        own_requests.ask_for_export(request.visitor)
     return _go_to(request, "portal:portal_choices")
 
 
 @session_page
 @require_GET
 def download(request: PortalRequest, format: str) -> FileResponse:
-    file = own_requests.open_export(request.visitor, format)
+    file = own_requests.open_export(request.visitor, "json" if format == "html" else format)
+    if format == "html":  # The export's own page is in English, and in staff's words.
+        with file:
+            file = BytesIO(render_page(request, "copy.html", **own_copy.describe_export(json.load(file))).content)
     return FileResponse(file, as_attachment=True, filename=f"my-data.{format}", content_type=FORMATS[format])
 
 
-@session_page
+@portal_page
 @form_view
 def erase(request: PortalRequest) -> HttpResponse:
-    request.visitor.require(PortalAct.ERASE)
-    form = OwnErasureForm(get_post_data(request))
-    if form.is_valid():
-        raised = own_requests.ask_for_erasure(request.visitor)
-        return redirect("portal:portal_confirmation", tokens.make_request_token(request.home, raised.pk))
-    return render_page(request, "erase.html", form=form, paused=own_memories.is_paused(request.visitor))
+    try:
+        resume_session(request)
+        visitor = request.visitor
+        visitor.require(PortalAct.ERASE)
+        form = OwnErasureForm(get_post_data(request))
+        if not form.is_valid():
+            token = tokens.make_person_token(request.token, visitor.find_person().digest)
+            paused = own_memories.is_paused(visitor)
+            return render_page(request, "erase.html", form=form, person_token=token, paused=paused)
+        raised = own_requests.ask_for_erasure(visitor)
+    except visits.VisitOver:  # The first of two taps ends the session.
+        digest = tokens.read_person_token(request.token, request.POST.get("person", ""))
+        raised = own_requests.get_just_raised_erasure(request.home, digest)
+    return redirect("portal:portal_confirmation", tokens.make_request_token(request.home, raised.pk))
 
 
 @portal_page
@@ -155,9 +172,10 @@ def confirmation(request: PortalRequest) -> HttpResponse:
 
 
 @session_page
-@require_POST
+@form_view
 def close(request: PortalRequest) -> HttpResponse:
-    visits.close_session(request.visitor)
+    if request.method == "POST":
+        visits.close_session(request.visitor)
     return _go_to(request, "portal:portal")
 
 

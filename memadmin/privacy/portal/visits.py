@@ -38,6 +38,7 @@ from memadmin.trail.actions import Action
 LINK_LIFETIME = timedelta(minutes=15)
 IDLE_LIMIT = timedelta(minutes=30)
 LONGEST_SESSION = timedelta(hours=12)
+REPEATS_WITHIN = timedelta(minutes=1)  # A form that is sent again so soon, as by a double tap, gets the same answer.
 
 _PERMISSIONS = frozenset({Permission.READ, Permission.WRITE, Permission.DELETE})
 
@@ -117,19 +118,13 @@ def find_link(home: Tenant, token: str) -> Visitor:
     return _find_visitor(home.pk, Q(digest=hash_token(token), opened_at=None))
 
 
-def open_session(home: Tenant, token: str, *, cookie: str) -> str:
-    """Spend a link, and return its session's token."""
-    with locked(home.get_app_lock_path(find_link(home, token).visit.app_id)):
-        visitor = find_link(home, token)
-        session_token = tokens.make_secret_token(home)
-        now = timezone.now()
-        Visit.objects.filter(pk=visitor.visit.pk).update(
-            digest=hash_token(session_token),
-            opened_at=now,
-            expires_at=now + IDLE_LIMIT,
-            browser=hash_token(cookie) if cookie else "",
-        )
-        visitor.record_event(Action.PORTAL_OPENED)
+def open_session(home: Tenant, token: str, *, cookie: str, nonce: str) -> str:
+    """Spend a link, and return its session's token. `nonce` is from the page whose button was pressed."""
+    session_token = tokens.derive_secret_token(home, token, nonce) if nonce else tokens.make_secret_token(home)
+    try:
+        _spend_link(home, token, session_token, cookie)
+    except VisitOver:
+        _find_visitor(home.pk, Q(digest=hash_token(session_token), opened_at__gt=timezone.now() - REPEATS_WITHIN))
     return session_token
 
 
@@ -159,6 +154,19 @@ def close_session(visitor: Visitor) -> None:
 
 def prune_visits() -> None:
     delete_unlocked(Visit.objects.filter(expires_at__lte=timezone.now()))
+
+
+def _spend_link(home: Tenant, token: str, session_token: str, cookie: str) -> None:
+    with locked(home.get_app_lock_path(find_link(home, token).visit.app_id)):
+        visitor = find_link(home, token)
+        now = timezone.now()
+        Visit.objects.filter(pk=visitor.visit.pk).update(
+            digest=hash_token(session_token),
+            opened_at=now,
+            expires_at=now + IDLE_LIMIT,
+            browser=hash_token(cookie) if cookie else "",
+        )
+        visitor.record_event(Action.PORTAL_OPENED)
 
 
 def _find_visitor(home_id: int, condition: Q) -> Visitor:

@@ -23,6 +23,7 @@ State = PrivacyRequest.State
 
 _RETRY = timedelta(minutes=1)
 _SOON = timedelta(seconds=3)
+_EXPORT_RETRY = timedelta(minutes=15)
 _AT_ONCE = 20
 
 
@@ -147,4 +148,9 @@ def _close_if_exported(access: Access, request: PrivacyRequest) -> datetime | No
     if export and export.state == Job.State.DONE:
         with suppress(Conflict):  # An officer has just closed it.
             fulfilment.close_request(access, request.pk)
+    elif request.from_portal and (not export or export.state == Job.State.FAILED):  # The person has no way to retry.
+        if export and export.created_at + _EXPORT_RETRY > timezone.now():
+            return export.created_at + _EXPORT_RETRY
+        fulfilment.export_again(access, request.pk)
+        return timezone.now() + _SOON
     return timezone.now() + _SOON if export and export.state == Job.State.RUNNING else None

@@ -15,6 +15,7 @@ from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.models import BRAND_FIELDS, DEFAULT_BRAND, Staff, Tenant
+from memadmin.tenants.sso import providers
 from memadmin.trail import chains
 from memadmin.trail.actions import Action
 
@@ -25,12 +26,13 @@ IMAGE_FIELDS = ("logo", "favicon")
 def save_brand(access: Access, tenant: Tenant, values: Mapping[str, Any], *, leaving: str = "") -> list[str]:
     """Set some of the brand, and return the changed fields. Blanks are inherited. Images come from `images.reencode`.
 
-    A host that is in use is changed or cleared only if `leaving` names it.
+    A host that is in use, or that a provider sends staff back to, is left only if `leaving` names it.
     """
     access.require(Permission.MANAGE, tenant.parts)
     with locked(tenant.lock_path):
         tenant.refresh_from_db(fields=BRAND_FIELDS)
-        if "host" in values and tenant.host not in ("", leaving, hosts.clean_host(values["host"], tenant)):
+        moves = "host" in values and tenant.host != hosts.clean_host(values["host"], tenant)
+        if moves and (tenant.host or providers.list_served(access, tenant)) and leaving != hosts.get_host_name(tenant):
             raise Conflict("Tick this to confirm, and save again.", code="host_in_use", field="leaving")
         changed = tree.configure(access, tenant, {name: values[name] for name in TEXT_FIELDS if name in values})
         changed_images = [kind for kind in IMAGE_FIELDS if kind in values and (values[kind] or getattr(tenant, kind))]

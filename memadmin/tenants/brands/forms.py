@@ -77,10 +77,10 @@ class BrandForm(forms.Form):
         return [field for field in self.visible_fields() if field.name not in (*absent, "leaving")]
 
     @property
-    def gives_up_host(self) -> bool:
+    def changes_host(self) -> bool:
         if not self.is_bound or "host" in self.errors:
             return False
-        return self.tenant.host not in ("", self.cleaned_data["host"])
+        return self.tenant.host != self.cleaned_data["host"]
 
     def values(self) -> dict[str, Any]:
         """Return the values for `appearance.save_brand`. An image that was neither sent nor removed is left out."""

@@ -95,6 +95,10 @@ def get_tenant_url(tenant: Tenant | None) -> str:
     return f"{base.scheme}://{host_owner.host}" + (f":{base.port}" if base.port else "")
 
 
+def get_host_name(tenant: Tenant) -> str:
+    return urlsplit(get_tenant_url(tenant)).hostname or ""
+
+
 def get_staff_url(staff: Staff | None) -> str:
     """Return where someone signs in. A host's owner could listen in, so only that owner's accounts are sent to it."""
     return get_tenant_url(staff.home if staff else None)

@@ -17,6 +17,7 @@ from memadmin.tenants.brands import appearance, colours, hosts, images
 from memadmin.tenants.brands.forms import BrandForm
 from memadmin.tenants.brands.models import BrandImage
 from memadmin.tenants.middleware import StaffRequest, public, requires_permission
+from memadmin.tenants.sso import providers
 from memadmin.tenants.views import get_managed_choice, render_tenant_choice
 
 YEAR = 365 * 24 * 60 * 60
@@ -80,5 +81,9 @@ def save_brand_form(request: StaffRequest, form: BrandForm, *, onward: str) -> H
 
 def build_brand_context(request: StaffRequest, form: BrandForm) -> dict[str, Any]:
     tenant = form.tenant
-    users = hosts.count_users(request.full_access, tenant) if form.gives_up_host and not request.htmx else None
-    return {"tenant": tenant, "form": form, "preview": form.preview(), "users": users}
+    context = {"tenant": tenant, "form": form, "preview": form.preview()}
+    if form.changes_host and not request.htmx:
+        context["users"] = hosts.count_users(request.full_access, tenant) if tenant.host else None
+        context["providers"] = providers.list_served(request.full_access, tenant)
+        context["leaving"] = hosts.get_host_name(tenant)
+    return context

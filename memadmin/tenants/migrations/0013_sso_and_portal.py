@@ -44,6 +44,8 @@ class Migration(migrations.Migration):
                 ("groups_claim", models.CharField(default="groups", max_length=200)),
                 ("group_roles", models.JSONField(default=list)),
                 ("tested_at", models.DateTimeField(null=True)),
+                ("encrypted_next_secret", models.TextField(blank=True)),
+                ("next_groups_claim", models.CharField(blank=True, max_length=200)),
                 (
                     "tenant",
                     models.OneToOneField(
@@ -75,8 +77,8 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
+                "indexes": [models.Index(fields=["provider", "subject"], name="identity_by_subject")],
                 "constraints": [
-                    models.UniqueConstraint(fields=("provider", "subject"), name="one_account_per_subject"),
                     models.UniqueConstraint(fields=("provider", "staff"), name="one_subject_per_account"),
                 ],
             },

@@ -1,5 +1,8 @@
 """Signs staff in and out. Every way in ends in `begin_sign_in`, so each takes the second step and is audited."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -12,7 +15,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from memadmin.core.web.links import get_route_name, replace_params
 from memadmin.tenants import security_events
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.models import IdentityProvider, Staff
+from memadmin.tenants.models import IdentityProvider, Staff, get_parts
 from memadmin.tenants.permissions import get_access
 from memadmin.tenants.sso import vouching
 from memadmin.tenants.sso.vouching import Voucher
@@ -21,6 +24,7 @@ from memadmin.trail.actions import Action
 SECOND_STEP_SECONDS = 15 * 60
 FRESH_SECONDS = 10 * 60
 _PENDING = "pending_sign_in"
+_OFFERED = "offered_accounts"
 _SIGNED_IN_AT = "signed_in_at"
 
 
@@ -32,20 +36,34 @@ def begin_sign_in(request: HttpRequest, staff: Staff, next_url: str = "", *, vou
     if not (staff.is_active and staff.memberships.exists()):
         security_events.record_failed_sign_in(staff, "closed_account")
         return redirect("signin:account_inactive")
-    provider = vouching.find_needed_provider(staff, voucher)
+    provider = vouching.find_needed_provider(staff, voucher, get_parts(hosts.get_host_tenant(request)))
     if provider:
         security_events.record_failed_sign_in(staff, "sso_required")
         return send_to_provider(provider, next_url)
     if not staff.encrypted_totp:
         return _sign_in(request, staff, next_url, voucher)
-    request.session[_PENDING] = {
-        "staff": staff.pk,
-        "auth_hash": staff.get_session_auth_hash(),
-        "expires_at": timezone.now().timestamp() + SECOND_STEP_SECONDS,
-        "next": next_url,
-        "voucher": voucher,
-    }
+    request.session[_PENDING] = _describe_first_step(staff, next_url, voucher)
     return redirect("signin:sign_in_code")
+
+
+def offer_accounts(
+    request: HttpRequest, accounts: Sequence[Staff], next_url: str, *, voucher: Voucher = None
+) -> HttpResponse:
+    """Begin the sign-in of someone for whom a provider has vouched, once they have chosen among their accounts."""
+    if len(accounts) == 1:
+        return begin_sign_in(request, accounts[0], next_url, voucher=voucher)
+    request.session[_OFFERED] = [_describe_first_step(staff, next_url, voucher) for staff in accounts]
+    return redirect("sso:choose_account")
+
+
+def list_offered_accounts(request: HttpRequest) -> list[Staff]:
+    return list(filter(None, map(_find_staff, request.session.get(_OFFERED, []))))
+
+
+def choose_account(request: HttpRequest, staff: Staff) -> HttpResponse:
+    """Go on with one of `list_offered_accounts`."""
+    step = request.session.pop(_OFFERED)[0]
+    return begin_sign_in(request, staff, step["next"], voucher=step["voucher"])
 
 
 def send_to_provider(provider: IdentityProvider, next_url: str = "") -> HttpResponse:
@@ -56,11 +74,7 @@ def send_to_provider(provider: IdentityProvider, next_url: str = "") -> HttpResp
 def get_pending_staff(request: HttpRequest) -> Staff | None:
     """Return whose code this session is waiting for, if anyone's."""
     pending = request.session.get(_PENDING)
-    if not pending or pending["expires_at"] < timezone.now().timestamp():
-        return None
-    staff = Staff.objects.filter(pk=pending["staff"], is_active=True).first()
-    # Whatever ends an account's sessions, such as a new password, changes the hash and so voids the first step too.
-    return staff if staff and constant_time_compare(pending["auth_hash"], staff.get_session_auth_hash()) else None
+    return _find_staff(pending) if pending else None
 
 
 def finish_sign_in(request: HttpRequest, staff: Staff) -> HttpResponse:
@@ -89,6 +103,24 @@ def get_next_url(request: HttpRequest) -> str:
 def redirect_to_next(request: HttpRequest, default_route: str) -> HttpResponse:
     # `redirect` would take a bare word in `next` for the name of a route.
     return HttpResponseRedirect(get_next_url(request) or reverse(default_route))
+
+
+def _describe_first_step(staff: Staff, next_url: str, voucher: Voucher) -> dict[str, Any]:
+    return {
+        "staff": staff.pk,
+        "auth_hash": staff.get_session_auth_hash(),
+        "expires_at": timezone.now().timestamp() + SECOND_STEP_SECONDS,
+        "next": next_url,
+        "voucher": voucher,
+    }
+
+
+def _find_staff(first_step: dict[str, Any]) -> Staff | None:
+    if first_step["expires_at"] < timezone.now().timestamp():
+        return None
+    staff = Staff.objects.filter(pk=first_step["staff"], is_active=True).first()
+    # Whatever ends an account's sessions, such as a new password, changes the hash and so voids the first step too.
+    return staff if staff and constant_time_compare(first_step["auth_hash"], staff.get_session_auth_hash()) else None
 
 
 def _sign_in(request: HttpRequest, staff: Staff, next_url: str, voucher: Voucher) -> HttpResponse:

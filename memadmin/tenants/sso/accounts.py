@@ -1,4 +1,4 @@
-"""Finds the account of someone whom a provider has signed in, and gives it the roles of their groups."""
+"""Finds the accounts of someone whom a provider has signed in, and gives them the roles of their groups."""
 
 from django.conf import settings
 from django.contrib.auth.hashers import make_password
@@ -31,14 +31,16 @@ def build_installation_client() -> OidcClient:
     return OidcClient(settings.OIDC_ISSUER, settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET, trusted=True)
 
 
-def find_by_address(user: SignedInUser, host: Tenant | None) -> Staff:
+def find_by_address(user: SignedInUser, host: Tenant | None) -> list[Staff]:
     """Return whom the installation's provider signs in. A host's owner could catch its code, so opens only theirs."""
     if not user.email:
         raise Forbidden(UNVERIFIED, code="sso_unverified")
-    accounts = Staff.objects.filter(email=user.email, memberships__isnull=False)
-    for staff in accounts.order_by(F("home").asc(nulls_first=True)):
-        if not host or (staff.home and host in staff.home.lineage):
-            return staff
+    by_address = Staff.objects.filter(email=user.email, memberships__isnull=False).distinct()
+    ordered = by_address.order_by(F("home").asc(nulls_first=True))
+    accounts = [staff for staff in ordered if not host or (staff.home and host in staff.home.lineage)]
+    usable = [staff for staff in accounts if vouching.has_usable_role(staff, None)]
+    if accounts:  # One that must use its tenant's provider is sent there.
+        return [staff for staff in usable if not staff.home] or usable or accounts[:1]
     if host:
         advice = "Ask your admin for an invitation, or sign in where your account was made."
         message = f"Single sign-on here opens only the accounts of {host.name}, and your address has none. {advice}"
@@ -46,8 +48,8 @@ def find_by_address(user: SignedInUser, host: Tenant | None) -> Staff:
     raise Forbidden("Your address has no role here. Ask your admin for an invitation.", code="sso_unknown")
 
 
-def admit_user(provider: IdentityProvider, user: SignedInUser) -> Staff:
-    """Return whom a tenant's provider signs in, with the roles that their groups give now."""
+def admit_user(provider: IdentityProvider, user: SignedInUser) -> list[Staff]:
+    """Return the accounts that a tenant's provider opens for a user, with the roles that their groups give now."""
     if user.has_too_many_groups:
         raise Forbidden(TOO_MANY_GROUPS, code="sso_groups")
     with locked(get_roles_lock_path(provider.tenant), get_address_lock_path(user.email)):
@@ -56,14 +58,21 @@ def admit_user(provider: IdentityProvider, user: SignedInUser) -> Staff:
             raise Forbidden("The provider's settings have changed just now. Start again.", code="sso_state")
         if current.tenant.is_inactive:
             raise Forbidden("Your team's access is suspended. Ask whoever runs this service.", code="suspended")
+        vouching.require_not_overruled(current)
         wanted = match_groups(current, user)
-        staff = find_account(current, user) or _create_account(current, user, wanted)
-        if SsoIdentity.objects.get_or_create(provider=current, staff=staff, subject=user.subject)[1]:
-            chains.append_event(current.tenant.chain, SYSTEM.actor, Action.STAFF_SSO_LINKED, staff=staff.actor.ref)
-        _sync_roles(current, staff, wanted)
-    if not staff.memberships.exists():  # Outside the transaction, so that the roles which they lost stay lost.
+        accounts = find_accounts(current, user)
+        holder = find_holder(accounts, wanted)
+        if wanted and not holder:
+            holder = _create_account(current, user.email or accounts[0].email)
+            accounts.append(holder)
+        for staff in accounts:
+            if SsoIdentity.objects.get_or_create(provider=current, staff=staff, subject=user.subject)[1]:
+                chains.append_event(current.tenant.chain, SYSTEM.actor, Action.STAFF_SSO_LINKED, staff=staff.actor.ref)
+            _sync_roles(current, staff, wanted if staff == holder else [])
+    usable = [staff for staff in accounts if vouching.has_usable_role(staff, provider.tenant_id)]
+    if not usable:  # Outside the transaction, so that the roles which they lost stay lost.
         raise Forbidden(_NO_ROLE, code="sso_unknown")
-    return staff
+    return usable
 
 
 def match_groups(provider: IdentityProvider, user: SignedInUser) -> list[GroupRole]:
@@ -71,32 +80,45 @@ def match_groups(provider: IdentityProvider, user: SignedInUser) -> list[GroupRo
     return [mapping for mapping in providers.list_group_roles(provider) if mapping.group in groups]
 
 
-def find_account(provider: IdentityProvider, user: SignedInUser) -> Staff | None:
-    """Return the account that is bound to the subject or, the first time, the one that has their verified address."""
-    identity = provider.identities.filter(subject=user.subject).first()
-    if identity:
-        return identity.staff
-    if not user.email:
+def find_accounts(provider: IdentityProvider, user: SignedInUser) -> list[Staff]:
+    """Return the accounts that are bound to the subject, and those with their verified address that are yet to be.
+
+    Each app's admins invite to an account of that app's own, so one user of an org's provider may have several.
+    """
+    staff = Staff.objects.select_related("home__parent__parent").order_by("home__path", "pk")
+    bound = list(staff.filter(identities__provider=provider, identities__subject=user.subject))
+    if not (bound or user.email):
         raise Forbidden(UNVERIFIED, code="sso_unverified")
-    by_address = Staff.objects.filter(email=user.email).select_related("home__parent__parent").order_by("home__path")
-    accounts = [staff for staff in by_address if vouching.may_vouch(provider, staff)]
-    if provider.identities.filter(staff__in=accounts).exists():
-        advice = "If the address is yours now, ask your admin to unlink it, or for an invitation."
-        raise Forbidden(f"Your address is linked to another user at the provider. {advice}", code="sso_other_subject")
-    return next((staff for staff in accounts if staff.memberships.exists()), None)
+    in_use = staff.filter(email=user.email, memberships__isnull=False).distinct()
+    if not in_use.filter(identities__in=provider.identities.exclude(subject=user.subject)).exists():
+        return bound + [each for each in in_use if each not in bound and vouching.may_vouch(provider, each)]
+    if not bound:
+        raise _make_other_subject_error("ask your admin to unlink it")
+    return bound
 
 
-def _create_account(provider: IdentityProvider, user: SignedInUser, wanted: list[GroupRole]) -> Staff:
-    if not wanted:
-        raise Forbidden(_NO_ROLE, code="sso_unknown")
-    staff, _ = Staff.objects.get_or_create(email=clean_email(user.email, "email"), home=provider.tenant)
+def find_holder(accounts: list[Staff], wanted: list[GroupRole]) -> Staff | None:
+    """Return the account that gets the groups' roles: one that can have them all, and is in use if any such is."""
+    fitting = [staff for staff in accounts if all(staff.may_have_role_at(mapping.tenant) for mapping in wanted)]
+    return min(fitting, key=lambda staff: not staff.memberships.exists(), default=None)
+
+
+def _create_account(provider: IdentityProvider, email: str) -> Staff:
+    staff, _ = Staff.objects.get_or_create(email=clean_email(email, "email"), home=provider.tenant)
+    if provider.identities.filter(staff=staff).exists() or staff.memberships.exists():
+        raise _make_other_subject_error("ask your admin for an invitation")
     members.reset_credentials(staff, make_password(None))  # A former member of staff may have had the address.
     return staff
 
 
+def _make_other_subject_error(remedy: str) -> Forbidden:
+    message = f"Your address is linked to another user at the provider. If it is yours now, {remedy}."
+    return Forbidden(message, code="sso_other_subject")
+
+
 def _sync_roles(provider: IdentityProvider, staff: Staff, wanted: list[GroupRole]) -> None:
     """Give and take the roles that come from groups. Those that an admin gave stay."""
-    grants = {(mapping.role, mapping.tenant) for mapping in wanted if staff.may_have_role_at(mapping.tenant)}
+    grants = {(mapping.role, mapping.tenant) for mapping in wanted}
     for role, tenant in sorted(grants, key=lambda grant: (grant[0], grant[1].pk)):
         members.add_role(SYSTEM, staff, role=role, tenant=tenant, sso_tenant=provider.tenant)
     given = staff.memberships.filter(sso_tenant=provider.tenant).select_related("tenant__parent__parent")

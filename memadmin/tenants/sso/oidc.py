@@ -3,19 +3,23 @@
 import base64
 import hashlib
 import secrets
+import string
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote_plus, urlsplit
+from urllib.parse import quote, quote_plus, urlsplit
 
 import httpx
 from django.utils.crypto import constant_time_compare
 from joserfc import jwt
 from joserfc.errors import JoseError
-from joserfc.jwk import KeySet
+from joserfc.jwk import Key, KeySet, import_key
 from joserfc.jws import JWSRegistry
 
-from memadmin.core.errors import Forbidden, Unavailable
+from memadmin.core.errors import Forbidden, Invalid, Unavailable
 from memadmin.core.outbound import ExternalService
+from memadmin.core.validation import clean_email
 
 PROVIDER_NAME = "The sign-on provider"
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512"]
@@ -69,14 +73,15 @@ def begin_sign_on(client: OidcClient, callback: str) -> tuple[str, Attempt]:
     return str(httpx.URL(provider["authorization_endpoint"]).copy_merge_params(query)), attempt
 
 
-def require_own_attempt(attempt: Attempt | None, *, callback: str, state: str) -> Attempt:
+def get_own_attempt(attempts: list[Attempt], *, callback: str, state: str) -> Attempt:
     """Refuse a return that this browser did not start.
 
     Each provider has a callback of its own, so that one cannot have another's code sent to it.
     """
-    if not attempt or attempt["callback"] != callback or not constant_time_compare(attempt["state"], state):
-        raise Forbidden("This sign-on was not started in this browser, or is over. Start again.", code="sso_state")
-    return attempt
+    for attempt in attempts:
+        if attempt["callback"] == callback and constant_time_compare(attempt["state"], state):
+            return attempt
+    raise Forbidden("This sign-on was not started in this browser, or is over. Start again.", code="sso_state")
 
 
 def finish_sign_on(client: OidcClient, attempt: Attempt, code: str) -> SignedInUser:
@@ -87,7 +92,10 @@ def finish_sign_on(client: OidcClient, attempt: Attempt, code: str) -> SignedInU
     claims = _verify_token(client, provider, tokens.get("id_token"), attempt["nonce"])
     userinfo = {}
     if "userinfo_endpoint" in provider and _is_thin(client, claims):
-        userinfo = _call(client, provider["userinfo_endpoint"], authorization=f"Bearer {tokens.get('access_token')}")
+        bearer = "Bearer " + quote(str(tokens.get("access_token")), safe=string.punctuation, errors="replace")
+        userinfo = _call(
+            client, provider["userinfo_endpoint"], authorization=bearer, refusal="refused to say who you are"
+        )
         userinfo = userinfo if userinfo.get("sub") == claims["sub"] else {}
     groups = _get_list(userinfo | claims, client.groups_claim) if client.groups_claim else []
     is_withheld = client.groups_claim in _get_object(claims, "_claim_names") or bool(claims.get("hasgroups"))
@@ -134,12 +142,16 @@ def _get_verified_email(claims: Claims) -> str:
     email = claims.get("email")
     is_verified = claims.get("email_verified", claims.get("xms_edov")) in (True, "true", "True", "1")
     # Beyond ASCII, a change of case can turn one address into another.
-    return email.lower() if is_verified and isinstance(email, str) and email.isascii() and email.isprintable() else ""
+    if is_verified and isinstance(email, str) and email.isascii():
+        with suppress(Invalid):
+            return clean_email(email, "email").lower()
+    return ""
 
 
 def _get_list(claims: Claims, name: str) -> list[str]:
     value = claims.get(name)
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, str) and item.isprintable()]
 
 
 def _get_object(claims: Claims, name: str) -> Claims:
@@ -163,7 +175,7 @@ def _redeem_code(client: OidcClient, provider: dict[str, Any], attempt: Attempt,
 
 
 def _verify_token(client: OidcClient, provider: dict[str, Any], token: object, nonce: str) -> Claims:
-    keys: Any = _call(client, provider["jwks_uri"])
+    keys = _call(client, provider["jwks_uri"])
     expected = jwt.JWTClaimsRegistry(
         leeway=LEEWAY_SECONDS,
         iss={"essential": True, "values": [provider["issuer"], *_ISSUER_SPELLINGS.get(provider["issuer"], [])]},
@@ -176,7 +188,7 @@ def _verify_token(client: OidcClient, provider: dict[str, Any], token: object, n
     registry = _TokenRegistry(algorithms=ALGORITHMS, strict_check_header=False)
     message = "The provider's token is not signed by it, not meant for this sign-on, or has expired."
     try:
-        claims = jwt.decode(str(token), KeySet.import_key_set(keys), registry=registry).claims
+        claims = jwt.decode(str(token), KeySet(list(_import_keys(keys["keys"]))), registry=registry).claims
         expected.validate(claims)
     except (JoseError, ValueError, KeyError, TypeError):
         raise Forbidden(message, code="sso_token") from None
@@ -184,6 +196,13 @@ def _verify_token(client: OidcClient, provider: dict[str, Any], token: object, n
     if not (isinstance(subject, str) and subject.isprintable() and 0 < len(subject) <= MOST_SUBJECT_CHARACTERS):
         raise Forbidden(message, code="sso_token")
     return claims
+
+
+def _import_keys(entries: list[Any]) -> Iterator[Key]:
+    """Yield the keys of the kinds that are known. A provider may list others beside the one that it signs with."""
+    for entry in entries:
+        with suppress(JoseError, ValueError, KeyError, TypeError):
+            yield import_key(entry)
 
 
 def _call(

@@ -1,7 +1,7 @@
 """Sets up, requires and removes a tenant's identity provider, and maps its groups to roles."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +11,13 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memadmin.core import validation
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Conflict, Invalid, NotFound
 from memadmin.core.private_network import is_allowed_private_host
 from memadmin.core.secrets import decrypt, encrypt, keyed_hash
 from memadmin.tenants import policies, tree
-from memadmin.tenants.models import IdentityProvider, Membership, Staff, Tenant
+from memadmin.tenants.models import IdentityProvider, Membership, SsoIdentity, Staff, Tenant
 from memadmin.tenants.permissions import get_acting_staff, select_accessible_tenants
 from memadmin.tenants.roles import Role
 from memadmin.tenants.sso import vouching
@@ -31,7 +31,7 @@ SETTING = "sso"  # Its name in the audit log, and in the ledger.
 MOST_GROUP_ROLES = 100
 NOT_SET_UP = "Single sign-on is not set up at this address."
 
-_ISSUER = re.compile(r"https?://[\w.-]+(:\d{1,5})?(/[^\s?#]*)?", re.ASCII)
+_ISSUER = re.compile(r"https?://[\w.-]+(:\d{1,5})?(/[\w.~%:@+/-]*)?", re.ASCII)
 _GUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _STOP_REQUIRING = "Stop requiring single sign-on first, or nobody could sign in."
 
@@ -59,14 +59,20 @@ def get_by_slug(slug: str) -> IdentityProvider:
     return provider
 
 
-def build_client(provider: IdentityProvider, *, with_groups: bool = False) -> OidcClient:
-    claim = provider.groups_claim if provider.group_roles or with_groups else ""
+def build_client(provider: IdentityProvider) -> OidcClient:
+    claim = provider.groups_claim if provider.group_roles else ""
     return OidcClient(provider.issuer, provider.client_id, decrypt(provider.encrypted_secret), claim)
+
+
+def build_test_client(provider: IdentityProvider) -> OidcClient:
+    secret = decrypt(provider.encrypted_next_secret or provider.encrypted_secret)
+    return OidcClient(provider.issuer, provider.client_id, secret, provider.next_groups_claim or provider.groups_claim)
 
 
 def hash_client(provider: IdentityProvider) -> str:
     """Return what changes with the provider's client, so that a sign-on that began before a change cannot end."""
-    return keyed_hash("client", provider.pk, provider.issuer, provider.client_id, provider.encrypted_secret)
+    waiting = (provider.encrypted_next_secret, provider.next_groups_claim)
+    return keyed_hash("client", provider.pk, provider.issuer, provider.client_id, provider.encrypted_secret, *waiting)
 
 
 def save_provider(
@@ -84,9 +90,12 @@ def save_provider(
         if is_another and provider.pk:  # Another client may give the same subjects to other people.
             _release_accounts(access, provider)
             provider.tested_at = None
-        provider.issuer, provider.client_id, provider.groups_claim = issuer, client_id, groups_claim
+        provider.issuer, provider.client_id = issuer, client_id
         if secret:
-            provider.encrypted_secret = encrypt(validation.clean_string(secret, "secret"))
+            provider.encrypted_next_secret = encrypt(validation.clean_string(secret, "secret"))
+        provider.next_groups_claim = "" if groups_claim == provider.groups_claim else groups_claim
+        if not provider.tested_at:
+            _apply_changes(provider)
         provider.save()
         _record_change(access, tenant)
     return provider
@@ -98,7 +107,8 @@ def mark_tested(access: Access, provider: IdentityProvider) -> None:
         if hash_client(current) != hash_client(provider):
             raise Conflict("The provider's settings have changed during this test. Test them again.")
         current.tested_at = timezone.now()
-        current.save(update_fields=["tested_at"])
+        _apply_changes(current)
+        current.save()
         _record_change(access, provider.tenant, tested=True)
 
 
@@ -122,6 +132,9 @@ def set_required(access: Access, tenant: Tenant, *, required: bool, voucher: vou
         policies.enforce_protection(access, tenant, "require_sso", leeway, label="Single sign-on")
         tenant.require_sso = required
         tenant.save(update_fields=["require_sso"])
+        if required:  # No provider below stands in, so its groups' roles must not live on in tokens or mail.
+            below = select_accessible_tenants(SYSTEM.within(tenant.parts)).exclude(pk=tenant.pk)
+            members.remove_memberships(SYSTEM, list(_select_given_roles(below)), force=True)
         chains.append_event(
             tenant.chain, access.actor, Action.TENANT_UPDATED, fields=["require_sso"], required=required
         )
@@ -130,7 +143,9 @@ def set_required(access: Access, tenant: Tenant, *, required: bool, voucher: vou
 def could_lock_out(access: Access, tenant: Tenant, voucher: vouching.Voucher) -> bool:
     """Return whether the actor's role would stop counting, and they have yet to show that they can sign in again."""
     is_above = access.depth(Permission.MANAGE, tenant.parts) < len(tenant.parts)
-    return not is_above and voucher not in [ancestor.pk for ancestor in tenant.lineage]
+    vouchers = [ancestor for ancestor in tenant.lineage if ancestor.pk == voucher]
+    staff = get_acting_staff(access)
+    return not (is_above or SsoIdentity.objects.filter(staff=staff, provider__tenant__in=vouchers).exists())
 
 
 def list_group_roles(provider: IdentityProvider) -> list[GroupRole]:
@@ -168,9 +183,19 @@ def remove_group_role(access: Access, tenant: Tenant, unwanted: GroupRole) -> No
         provider.group_roles = [entry for entry in provider.group_roles if entry != [unwanted.group, *grant]]
         provider.save(update_fields=["group_roles"])
         if not any(entry[1:] == grant for entry in provider.group_roles):
-            given = _select_given_roles(provider).filter(role=unwanted.role, tenant=unwanted.tenant)
-            members.remove_memberships(access, list(given))
+            given = _select_given_roles([tenant]).filter(role=unwanted.role, tenant=unwanted.tenant)
+            _take_roles(access, given)
         _record_change(access, tenant, role=unwanted.role.value, at=unwanted.tenant.chain, removed=True)
+
+
+def list_served(access: Access, tenant: Tenant) -> list[IdentityProvider]:
+    """Return the providers whose redirect address changes with this tenant's host."""
+    within = select_accessible_tenants(access.within(tenant.parts), Permission.MANAGE)
+    return [
+        provider
+        for provider in _select_providers().filter(tenant__in=within).order_by("tenant__path")
+        if not any(below.host for below in provider.tenant.lineage[len(tenant.parts) :])
+    ]
 
 
 def list_unvouched(access: Access, provider: IdentityProvider) -> list[Staff]:
@@ -206,15 +231,27 @@ def _clean_issuer(text: str) -> str:
     return issuer.rstrip("/")
 
 
-def _select_given_roles(provider: IdentityProvider) -> QuerySet[Membership]:
-    return Membership.objects.filter(sso_tenant=provider.tenant).select_related("staff", "tenant__parent__parent")
+def _apply_changes(provider: IdentityProvider) -> None:
+    provider.encrypted_secret = provider.encrypted_next_secret or provider.encrypted_secret
+    provider.groups_claim = provider.next_groups_claim or provider.groups_claim
+    provider.encrypted_next_secret = provider.next_groups_claim = ""
+
+
+def _select_given_roles(tenants: Iterable[Tenant]) -> QuerySet[Membership]:
+    """Return the roles that come from groups at these tenants' providers."""
+    return Membership.objects.filter(sso_tenant__in=tenants).select_related("staff", "tenant__parent__parent")
+
+
+def _take_roles(access: Access, roles: Iterable[Membership]) -> None:
+    """An operator may take the last admin's too, or a broken provider could never be replaced."""
+    members.remove_memberships(access, list(roles), force=access.allows(Permission.MANAGE, ()))
 
 
 def _release_accounts(access: Access, provider: IdentityProvider) -> None:
     """Take back the roles that the provider gave, unbind its accounts, and end their sessions but the actor's."""
     if provider.tenant.require_sso:
         raise Conflict(_STOP_REQUIRING, code="sso_required")
-    members.remove_memberships(access, list(_select_given_roles(provider)))
+    _take_roles(access, _select_given_roles([provider.tenant]))
     actor = get_acting_staff(access)
     for identity in provider.identities.select_related("staff").order_by("staff"):
         members.unlink_identities(access, identity.staff, provider=provider, keep_sessions=identity.staff == actor)

@@ -16,6 +16,7 @@ from memadmin.tenants import policies
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.middleware import StaffRequest, requires_permission
 from memadmin.tenants.models import Tenant
+from memadmin.tenants.permissions import select_accessible_tenants
 from memadmin.tenants.sso import providers, vouching
 from memadmin.tenants.sso.forms import GroupRoleForm, ProviderForm
 from memadmin.tenants.sso.views import build_test_url
@@ -32,6 +33,8 @@ def provider_settings(request: StaffRequest) -> HttpResponse:
     if form.is_valid():
         with show_errors_on(form):
             provider = providers.save_provider(request.full_access, tenant, **form.cleaned_data)
+            if provider.has_untested_changes:
+                return _finish(request, "Saved. The change applies once you have tested it.")
             return _finish(request, "Saved." if provider.tested_at else "Saved. It signs nobody in until you test it.")
     return _render_settings(request, tenant, form=form)
 
@@ -57,7 +60,7 @@ def requirement(request: StaffRequest) -> HttpResponse:
     required = "require" in request.POST
     voucher = request.session.get(vouching.SESSION_KEY)
     providers.set_required(request.full_access, _get_tenant(request), required=required, voucher=voucher)
-    return _finish(request, "Single sign-on is required from now on." if required else "Passwords work again.")
+    return _finish(request, "Single sign-on is required from now on." if required else "It is no longer required here.")
 
 
 @require_POST
@@ -91,6 +94,7 @@ def _render_settings(request: StaffRequest, tenant: Tenant, **bound_forms: Any) 
         "callback": base + reverse("sso:tenant_sso_return", args=[slug]),
         "address": base + reverse("sso:tenant_sso_start", args=[slug]),
         "required_above": vouching.find_requiring(tenant.parent),
+        "hosted_below": select_accessible_tenants(access.within(tenant.parts)).exclude(host="").exclude(pk=tenant.pk),
     }
     if provider:
         context |= {

@@ -8,6 +8,7 @@ app_name = "sso"
 urlpatterns = [
     path("sign-in/sso/", views.installation_start, name="sso_start"),
     path("sign-in/sso/return/", views.installation_return, name="sso_return"),
+    path("sign-in/account/", views.choose_account, name="choose_account"),
     path("sign-in/sso/<slug:slug>/", views.tenant_start, name="tenant_sso_start"),
     path("sign-in/sso/<slug:slug>/return/", views.tenant_return, name="tenant_sso_return"),
     path("sign-in/sso/<slug:slug>/required/", views.required, name="sso_required"),

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_GET, require_safe
 
 from memadmin.core.access import Access, Permission, paths_overlap
 from memadmin.core.errors import Forbidden, NotFound, Problem
+from memadmin.core.web.forms import form_view
 from memadmin.core.web.links import get_base_url, replace_params
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.middleware import public
@@ -23,7 +24,8 @@ from memadmin.tenants.signin import sessions, throttle
 from memadmin.tenants.sso import accounts, oidc, providers, vouching
 
 TEST_LIFETIME = timedelta(hours=1)
-_ATTEMPT = "sso"
+_ATTEMPTS = "sso_attempts"
+_MOST_ATTEMPTS = 5  # Each of a browser's tabs may have begun one.
 _LAST_USED = "memadmin_sso"  # A cookie, by which a tenant with no host of its own gets its button.
 _LAST_USED_FOR = timedelta(days=365)
 _TEST_SALT = "sso-test"
@@ -40,9 +42,9 @@ def installation_start(request: HttpRequest) -> HttpResponse:
 def installation_return(request: HttpRequest) -> HttpResponse:
     attempt = _take_attempt(request)
     user = oidc.finish_sign_on(accounts.build_installation_client(), attempt, request.GET.get("code", ""))
-    staff = accounts.find_by_address(user, hosts.get_host_tenant(request))
+    opened = accounts.find_by_address(user, hosts.get_host_tenant(request))
     throttle.CLIENTS.give_back(throttle.get_client_address(request))
-    return sessions.begin_sign_in(request, staff, attempt["next"])
+    return sessions.offer_accounts(request, opened, attempt["next"])
 
 
 @public
@@ -54,7 +56,9 @@ def tenant_start(request: HttpRequest, slug: str) -> HttpResponse:
     tester = _read_test_token(request.GET["test"], slug) if "test" in request.GET else ""
     if not (tester or provider.tested_at):
         raise NotFound("This single sign-on has not been tested yet, so it signs nobody in.")
-    client = providers.build_client(provider, with_groups=bool(tester))
+    if not tester:
+        vouching.require_not_overruled(provider)
+    client = providers.build_test_client(provider) if tester else providers.build_client(provider)
     callback_path = reverse("sso:tenant_sso_return", args=[slug])
     return _start(request, client, callback_path, tester=tester, client_hash=providers.hash_client(provider))
 
@@ -66,16 +70,28 @@ def tenant_return(request: HttpRequest, slug: str) -> HttpResponse:
     provider = _get_provider(request, slug)
     if attempt["client_hash"] != providers.hash_client(provider):
         raise Forbidden("The provider's settings have changed just now. Start again.", code="sso_state")
-    client = providers.build_client(provider, with_groups=bool(attempt["tester"]))
+    client = providers.build_test_client(provider) if attempt["tester"] else providers.build_client(provider)
     user = oidc.finish_sign_on(client, attempt, request.GET.get("code", ""))
     if attempt["tester"]:
         return _finish_test(request, find_current_access(attempt["tester"]), provider, user)
-    staff = accounts.admit_user(provider, user)
+    opened = accounts.admit_user(provider, user)
     throttle.CLIENTS.give_back(throttle.get_client_address(request))
-    response = sessions.begin_sign_in(request, staff, attempt["next"], voucher=provider.tenant_id)
+    response = sessions.offer_accounts(request, opened, attempt["next"], voucher=provider.tenant_id)
     is_secure = settings.SESSION_COOKIE_SECURE
     response.set_cookie(_LAST_USED, slug, _LAST_USED_FOR, secure=is_secure, httponly=True, samesite="Lax")
     return response
+
+
+@public
+@form_view
+def choose_account(request: HttpRequest) -> HttpResponse:
+    offered = sessions.list_offered_accounts(request)
+    if not offered:
+        return redirect("signin:account_login")
+    for staff in offered:
+        if str(staff.pk) == request.POST.get("account"):
+            return sessions.choose_account(request, staff)
+    return render(request, "sso/accounts.html", {"accounts": offered})
 
 
 @public
@@ -92,7 +108,7 @@ def list_offered_providers(request: HttpRequest) -> list[IdentityProvider]:
     offered = vouching.list_providers(host) if host else []
     with suppress(NotFound):
         last_used = _get_provider(request, request.COOKIES.get(_LAST_USED, ""))
-        if last_used.tested_at and last_used not in offered:
+        if last_used in vouching.list_providers(last_used.tenant) and last_used not in offered:
             offered.insert(0, last_used)
     return offered
 
@@ -113,14 +129,17 @@ def _get_provider(request: HttpRequest, slug: str) -> IdentityProvider:
 def _start(request: HttpRequest, client: oidc.OidcClient, callback_path: str, **kept: str) -> HttpResponse:
     throttle.CLIENTS.take(throttle.get_client_address(request))
     address, attempt = oidc.begin_sign_on(client, _build_callback(request, callback_path))
-    request.session[_ATTEMPT] = attempt | kept | {"next": sessions.get_next_url(request)}
+    attempt |= kept | {"next": sessions.get_next_url(request)}
+    request.session[_ATTEMPTS] = [*request.session.get(_ATTEMPTS, []), attempt][-_MOST_ATTEMPTS:]
     return redirect(address)
 
 
 def _take_attempt(request: HttpRequest) -> oidc.Attempt:
-    attempt = request.session.pop(_ATTEMPT, None)
+    attempts = request.session.get(_ATTEMPTS, [])
     callback = _build_callback(request, request.path)
-    return oidc.require_own_attempt(attempt, callback=callback, state=request.GET.get("state", ""))
+    attempt = oidc.get_own_attempt(attempts, callback=callback, state=request.GET.get("state", ""))
+    request.session[_ATTEMPTS] = [other for other in attempts if other != attempt]
+    return attempt
 
 
 def _build_callback(request: HttpRequest, path: str) -> str:
@@ -146,12 +165,15 @@ def _finish_test(
     """Show what the provider sent, and what that would lead to. It signs nobody in, and gives no role."""
     access.require(Permission.MANAGE, provider.tenant.parts)
     context: dict[str, Any] = {"provider": provider, "tested": user, "brand": provider.tenant.brand}
-    context["roles"] = accounts.match_groups(provider, user)
-    if user.email and not user.has_too_many_groups:
+    context["roles"] = roles = accounts.match_groups(provider, user)
+    # Under a wrong claim, the next sign-in would take every role that a group gave.
+    context["lacks_groups"] = bool(provider.next_groups_claim and provider.group_roles and not roles)
+    if user.email and not (user.has_too_many_groups or context["lacks_groups"]):
         providers.mark_tested(access, provider)
         context["passed"] = True
         try:
-            context["account"] = accounts.find_account(provider, user)
+            context["accounts"] = found = accounts.find_accounts(provider, user)
+            context["makes_account"] = bool(roles) and not accounts.find_holder(found, roles)
         except Problem as problem:
             context["obstacle"] = str(problem)
     staff = get_acting_staff(access)

@@ -4,7 +4,9 @@ A session's voucher is the key of the tenant whose provider began it, `RECOVERY`
 None for a password or the installation's provider.
 """
 
-from memadmin.tenants.models import IdentityProvider, Membership, Staff, Tenant
+from memadmin.core.access import TenantPath, paths_overlap
+from memadmin.core.errors import Forbidden
+from memadmin.tenants.models import IdentityProvider, Membership, Staff, Tenant, get_parts
 
 Voucher = int | None
 RECOVERY = 0
@@ -25,9 +27,20 @@ def find_requiring(tenant: Tenant | None) -> Tenant | None:
     return next((ancestor for ancestor in (tenant.lineage if tenant else []) if ancestor.require_sso), None)
 
 
-def find_needed_provider(staff: Staff, voucher: Voucher) -> IdentityProvider | None:
-    """Return where they must sign in, if they have roles and none of them counts in such a session."""
-    memberships = list(staff.memberships.select_related("tenant__parent__parent").order_by("pk"))
+def has_usable_role(staff: Staff, voucher: Voucher) -> bool:
+    return any(counts_in_session(role, voucher) for role in staff.memberships.select_related("tenant__parent__parent"))
+
+
+def require_not_overruled(provider: IdentityProvider) -> None:
+    requiring = find_requiring(provider.tenant.parent)
+    if requiring:
+        raise Forbidden(f"{requiring.name} requires its own provider. Sign in through that one.", code="sso_overruled")
+
+
+def find_needed_provider(staff: Staff, voucher: Voucher, path: TenantPath = ()) -> IdentityProvider | None:
+    """Return where they must sign in, if they have roles at `path` and none of them counts in such a session."""
+    roles = staff.memberships.select_related("tenant__parent__parent").order_by("pk")
+    memberships = [role for role in roles if paths_overlap(get_parts(role.tenant), path)]
     if not memberships or any(counts_in_session(membership, voucher) for membership in memberships):
         return None
     requiring = find_requiring(memberships[0].tenant)

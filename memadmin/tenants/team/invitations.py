@@ -52,7 +52,8 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     """Offer a role, by mail or else by a link to copy. Call it outside a transaction, since it may send mail."""
     members.require_grantable(access, role, tenant)
     email = clean_email(email, "email").lower()
-    holders = Staff.objects.filter(email=email, memberships__in=Membership.objects.filter(tenant=tenant, role=role))
+    granted = Membership.objects.filter(tenant=tenant, role=role, sso_tenant=None)
+    holders = Staff.objects.filter(email=email, memberships__in=granted)
     if any(_can_use_role(staff, tenant) for staff in holders):
         raise Conflict("They already have that role there.", field="email")
     throttle.INVITATIONS.take(access.actor.ref)
@@ -113,7 +114,7 @@ def find_account(invitation: Invitation, visitor: Staff | None) -> Staff | None:
         and _can_use_role(visitor, tenant)
     ):
         return visitor
-    return Staff.objects.filter(email=invitation.email, home=invitation.home, memberships__isnull=False).first()
+    return Staff.objects.filter(email=invitation.email, home=_find_home(invitation), memberships__isnull=False).first()
 
 
 def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
@@ -127,7 +128,7 @@ def accept(token: str, visitor: Staff | None, *, password: str = "") -> Staff:
         if staff is None:
             if not (password or vouching.find_requiring(invitation.tenant)):
                 raise Invalid("Choose a password.", field="password")
-            staff, _ = Staff.objects.get_or_create(email=invitation.email, home=invitation.home)
+            staff, _ = Staff.objects.get_or_create(email=invitation.email, home=_find_home(invitation))
             members.reset_credentials(staff, hashed)
             members.unlink_identities(SYSTEM, staff)
         members.add_role(_get_sender_access(invitation), staff, role=Role(invitation.role), tenant=invitation.tenant)
@@ -169,6 +170,12 @@ def _create_invitation(
         )
         _record_event(access, Action.STAFF_INVITED, invitation)
         return invitation, hosts.get_tenant_url(tenant) + reverse("signin:invitation", args=[token])
+
+
+def _find_home(invitation: Invitation) -> Tenant | None:
+    """Return what the account is confined to. A provider that was set up since must be able to open it."""
+    owners = [invitation.home, *(provider.tenant for provider in vouching.list_providers(invitation.tenant))]
+    return max(owners, key=lambda owner: len(get_parts(owner)))
 
 
 def _can_use_role(staff: Staff, tenant: Tenant | None) -> bool:

@@ -44,7 +44,7 @@ def grant_role(access: Access, email: str, *, role: Role, tenant: Tenant | None)
 def add_role(
     access: Access, staff: Staff, *, role: Role, tenant: Tenant | None, sso_tenant: Tenant | None = None
 ) -> None:
-    """Give an account a role. One that came from a group at `sso_tenant`'s provider stays once an admin gives it."""
+    """Give an account a role. One that came from a group passes to the admin, or the provider, that gives it next."""
     require_grantable(access, role, tenant)
     if staff.home and not staff.may_have_role_at(tenant):
         reason = f"Only the admins of {staff.home.name} vouch for this account, so it has roles there alone."
@@ -53,10 +53,10 @@ def add_role(
         suspension.require_no_tombstone(tenant)
         defaults = {"sso_tenant": sso_tenant}
         membership, created = Membership.objects.get_or_create(defaults, staff=staff, tenant=tenant, role=role)
-        is_kept = membership.sso_tenant_id and not sso_tenant
-        if is_kept:
-            Membership.objects.filter(pk=membership.pk).update(sso_tenant=None)
-        if created or is_kept:
+        passes_on = membership.sso_tenant not in (None, sso_tenant)
+        if passes_on:
+            Membership.objects.filter(pk=membership.pk).update(sso_tenant=sso_tenant)
+        if created or passes_on:
             _record_event(access, Action.STAFF_GRANTED, membership)
 
 
@@ -157,11 +157,17 @@ def list_accounts(access: Access, email: str) -> list[Staff]:
     return accounts
 
 
-def get_staff(access: Access, email: str) -> Staff:
+def get_staff(access: Access, email: str, *, tenant: Tenant | None = None) -> Staff:
+    """Return an address's main or only account. With a tenant, it is the one that has a role there, and is nearest."""
     accounts = list_accounts(access, email)
+    if tenant:
+        roles = list_memberships(access.within(tenant.parts)).filter(staff__in=accounts)
+        if not roles:
+            raise NotFound("They have no role there.")
+        return max((role.staff for role in roles), key=lambda staff: len(get_parts(staff.home)))
     first, *others = [staff for staff in accounts if not staff.home] or accounts
     if others:
-        raise Conflict("That address has accounts in several tenants. Choose one on the Staff page.")
+        raise Conflict("That address has accounts in several tenants. Name one with --at.")
     return first
 
 

@@ -21,7 +21,8 @@ from memadmin.tenants.one_time_secrets import INVITATION, RESET_LINK, render_sec
 from memadmin.tenants.permissions import get_access
 from memadmin.tenants.roles import SUMMARIES, Role
 from memadmin.tenants.signin import totp
-from memadmin.tenants.signin.links import issue_reset
+from memadmin.tenants.signin.links import issue_link, issue_reset
+from memadmin.tenants.sso import vouching
 from memadmin.tenants.team import invitations, members, remaining_access
 from memadmin.tenants.team.forms import TENANT_ROLES, InviteForm, RoleForm
 
@@ -89,9 +90,15 @@ def member(request: StaffRequest, pk: int) -> HttpResponse:
     context = {"member": staff, "held": roles, "form": form, "choices": TENANT_ROLES, "keeper": may_reset_account}
     context |= {"identities": members.list_identities(access, staff), "maps_groups": _may_have_groups(staff)}
     context["other_roles"] = [role for role in _find_remaining(request, staff).roles if role not in roles]
+    needs_sso = not all(vouching.counts_in_session(role, None) for role in roles)
+    context["may_let_in"] = needs_sso and access.allows(Permission.MANAGE, ())
     try:
         if action == "reset":
-            return render_secret(request, "staff/member.html", context | {"link": issue_reset(access, staff)})
+            context |= {"link": issue_reset(access, staff), "link_label": "Reset link"}
+            return render_secret(request, "staff/member.html", context)
+        if action == "let_in":
+            context |= {"link": issue_link(access, staff), "link_label": "Sign-in link"}
+            return render_secret(request, "staff/member.html", context)
         if action and (action != "add" or form.is_valid()):
             messages.success(request, _apply_action(request, staff, roles, form))
             return redirect(_get_next_page(request, staff))

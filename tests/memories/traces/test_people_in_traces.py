@@ -26,7 +26,8 @@ def person(app, user_id):
 
 def exported(app, user_id):
     storage.flush()
-    groups = dict(contents.read_other_data(directory.include_aliases([person(app, user_id)])))
+    people = directory.include_aliases([person(app, user_id)])
+    groups = {source.label: rows for source, rows in contents.read_other_data(people)}
     return [row for chunk in groups["Traces of what agents asked"] for row in chunk]
 
 

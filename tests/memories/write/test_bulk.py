@@ -115,7 +115,7 @@ def test_a_failed_job_that_was_undone_cannot_go_on(app, access, started):
 def test_a_batch_is_its_own_staff_members_alone(app, started):
     MemoryFactory(tenant=app)
     with pytest.raises(NotFound):
-        bulk.get_batch(StaffFactory(), started("delete").pk)
+        bulk.get_batch(COMMAND, StaffFactory(), started("delete").pk)
 
 
 def test_each_transaction_of_a_bulk_delete_is_short_and_keeps_to_one_app(app, other_app):

@@ -14,7 +14,7 @@ from memadmin.tenants import tree
 from tests.api.caller import Caller
 from tests.factories import MemoryFactory
 from tests.pages import add_many, filled, stored, url
-from tests.privacy.portal.steps import Portal
+from tests.privacy.portal.steps import Portal, get_link
 from tests.site.backup.conftest import history  # noqa: F401
 
 ALICE = {"user_id": "alice"}
@@ -211,3 +211,49 @@ def test_a_tenant_chooses_the_acts(app, sign_in):
     assert (portal.erase().status_code, portal.forget(memory).status_code) == (403, 200)
     admin.post(url("portal_settings", at=app.path), {"inherit": ""})
     assert portal.open().wsgi_request.visitor.acts == []
+
+
+@pytest.mark.usefixtures("any_backend")
+@pytest.mark.parametrize("act", ["correct", "forget"])
+def test_other_agents_copies_go_too_though_one_is_locked(app, support, act):
+    first, locked, _ = (MemoryFactory(tenant=app, memory="Lives in Austin", agent_id=name) for name in "abc")
+    support.post(url("lock", locked.handle))
+    portal = Portal(app)
+    portal.correct(first, "Lives in Denver") if act == "correct" else portal.forget(first)
+    assert portal.texts() == (["Lives in Denver"] if act == "correct" else [])
+
+
+def test_they_can_take_back_their_own_correction_but_not_staffs_retraction(app):
+    flights = MemoryFactory(tenant=app, memory="Is entitled to free flights")
+    trash.delete_memory(COMMAND, flights.handle, reason=Reason("wrong", retract=True))
+    memory, portal = MemoryFactory(tenant=app, memory="Likes tea"), Portal(app)
+    assert "taken that statement back" in portal.correct(memory, flights.text).text
+    portal.correct(memory, "Likes coffee")
+    portal.correct(memory, "Likes tea")
+    assert portal.texts() == ["Likes tea"]
+
+
+def test_a_form_that_is_sent_twice_gets_the_same_answer(app):
+    memory, portal = MemoryFactory(tenant=app, memory="Likes tea"), Portal(app)
+    path = f"memories/{memory.handle}/correct/"
+    form = filled(portal.open(path), "seen") | {"text": "Likes coffee"}
+    assert all("Corrected." in portal.press(path, **form).text for _ in range(2))
+    assert all("Forgotten." in portal.forget(memory).text for _ in range(2))
+    link = get_link(Caller(app))
+    form, others = (filled(portal.get(link), "nonce") for _ in range(2))
+    assert portal.post(link, form).url == portal.post(link, form).url
+    assert portal.post(link, others).status_code == 404
+
+
+def test_a_form_that_is_too_large_is_answered_in_their_language(app, settings):
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = 5000
+    memory, portal = MemoryFactory(tenant=app), Portal(app, HTTP_ACCEPT_LANGUAGE="de")
+    assert "zu lang" in portal.press(f"memories/{memory.handle}/correct/", text="x" * 6000).text
+
+
+@pytest.mark.usefixtures("any_backend")
+def test_a_pause_also_stops_an_agent_from_rewording_a_memory(app):
+    memory, caller = MemoryFactory(tenant=app, memory="Likes tea"), Caller(app)
+    Portal(app).press("pause/")
+    caller.put(f"/v1/memories/{memory.id}/", {"text": "Likes tea, and is pregnant"}, status=409)
+    assert stored(memory).text == "Likes tea"

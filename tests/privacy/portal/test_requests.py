@@ -1,21 +1,26 @@
 import json
 import re
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
+from memadmin.agents.usage import activity
 from memadmin.core.access import COMMAND
 from memadmin.memories.write import edits, trash
 from memadmin.memories.write.reasons import Reason
 from memadmin.people import legal_holds
 from memadmin.people.models import Person
+from memadmin.privacy.access.models import AccessExport
 from memadmin.privacy.erasure import jobs
 from memadmin.privacy.erasure.models import Erasure
-from memadmin.privacy.requests import intake, plans
+from memadmin.privacy.requests import automation, intake, plans
 from memadmin.privacy.requests.models import PrivacyRequest
 from memadmin.tenants import tree
 from memadmin.tenants.permissions import get_access
+from tests.api.caller import Caller
 from tests.factories import MemoryFactory
-from tests.pages import person_url, stored, url
+from tests.pages import filled, person_url, stored, url
 from tests.privacy.conftest import stored as every_row
 from tests.privacy.portal.steps import Portal, work
 from tests.privacy.requests.steps import act, exported
@@ -67,6 +72,9 @@ def test_their_own_download_has_no_staff_note_name_or_metadata(app, sign_in, for
     )
     trash.delete_memory(access, deleted.handle, reason=Reason("other", note="A quokka"))
     support.get(person_url(kept))
+    filters = {"AND": [{"user_id": "alice"}, {"metadata": {"risk": "quokka"}}]}
+    Caller(app).post("/v3/memories/search/", {"query": "What do I drink?", "filters": filters})
+    activity.flush()
     intake.raise_request(
         access,
         app,
@@ -80,8 +88,58 @@ def test_their_own_download_has_no_staff_note_name_or_metadata(app, sign_in, for
 
     document = Portal(app).download(format)
 
-    assert "quokka" not in document
-    assert all(text in document for text in ("Likes tea", "Likes coffee", "Has a cat", "A member of staff", "Ask us"))
+    assert not re.search("quokka|Has a cat|mak_", document)
+    assert all(text in document for text in ("Likes tea", "Likes coffee", "What do I drink?", "staff", "Ask us"))
+
+
+def test_only_the_sources_that_are_named_are_in_their_download(app, memory):
+    groups = json.loads(Portal(app).download())["other_data"]
+    assert sorted(group["what"].split()[0] for group in groups) == ["Ids", "Ids,", "Revisions", "Traces"]
+
+
+def test_the_page_to_read_is_in_their_language(app, memory):
+    page = Portal(app, HTTP_ACCEPT_LANGUAGE="de").download("html")
+    assert all(text in page for text in ('lang="de"', "Ihre Daten", "Likes tea", "Diese Kopie"))
+
+
+def test_an_export_from_before_an_erasure_that_a_hold_stopped_is_gone_like_any_other(app, memory):
+    Portal(app).download()
+    erasure = jobs.erase_people(COMMAND, app, [Person.objects.get()])
+    legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    erasure.run()
+    portal = Portal(app)
+    assert (portal.open("export/json/").status_code, "Ask for a copy" in portal.open("choices/").text) == (404, True)
+
+
+def test_an_export_that_failed_is_made_again(app, connect, platform, short_pauses):
+    connect(app.project, platform)
+    MemoryFactory(tenant=app, memory="Likes tea")
+    portal = Portal(app)
+    portal.press("export/")
+    automation.advance_due()
+    platform.fail(times=3)
+    check_again()
+    check_again()
+    assert AccessExport.objects.get().state == "failed"
+    AccessExport.objects.update(created_at=timezone.now() - timedelta(minutes=16))
+    check_again()
+    assert b"Likes tea" in portal.open("export/json/").getvalue()
+
+
+def test_a_double_tap_on_erase_leads_to_the_same_confirmation(app, memory):
+    portal = Portal(app)
+    form = filled(portal.open("erase/"), "person") | {"understood": "on"}
+    first, second = (portal.post(portal.base + "erase/", form) for _ in range(2))
+    assert (first.url, PrivacyRequest.objects.count()) == (second.url, 1)
+    assert portal.erase().status_code == 404
+
+
+def test_an_erasure_that_a_hold_stops_is_on_the_officers_home(app, memory, sign_in):
+    legal_holds.place_on_id(COMMAND, app, "alice", reference="CASE-1")
+    Portal(app).erase()
+    work()
+    PrivacyRequest.objects.update(raised_at=timezone.now() - timedelta(minutes=2))
+    assert "Privacy requests to work on" in sign_in("privacy", app).get("/").text
 
 
 def test_an_export_that_an_officer_made_is_not_handed_out(app, memory):

@@ -10,12 +10,12 @@ from tests.pages import url
 from tests.privacy.portal.steps import Portal
 
 LANGUAGES = ["de", "es", "fr", "ja"]
-SOURCES = [*(settings.ROOT_DIR / "templates/portal").iterdir(), *(settings.PACKAGE_DIR / "privacy/portal").glob("*.py")]
+SOURCES = [*(settings.ROOT_DIR / "templates/portal").iterdir(), *(settings.PACKAGE_DIR / "privacy").rglob("*.py")]
 
 
 def list_messages():
     text = "".join(map(Path.read_text, SOURCES))
-    quoted = re.findall(r"""(?:{% translate |gettext_lazy\(\s*)(["'])(.+?)\1""", text)
+    quoted = re.findall(r"""(?:{% translate |gettext\w*\(\s*)(["'])(.+?)\1""", text)
     blocks = re.findall(r"{% blocktranslate [^%]*%}(.+?){% endblocktranslate %}", text)
     return {message for _, message in quoted} | {re.sub(r"{{ (\w+) }}", r"%(\1)s", block) for block in blocks}
 

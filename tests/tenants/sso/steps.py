@@ -5,9 +5,13 @@ from urllib.parse import urlsplit
 import httpx
 from django.test import Client
 
+from memadmin.tenants.models import Membership
 from memadmin.tenants.permissions import list_accessible_tenants
+from memadmin.trail.models import Event
 from tests.pages import url
 from tests.tenants.steps import ANA
+
+WEB = ["acme/bot/web"]
 
 
 class TenantProvider:
@@ -28,7 +32,7 @@ class TenantProvider:
         return (by or self.admin).post(url(route, at=self.tenant.path), data)
 
     def save(self, **changes):
-        return self.post("sso_settings", groups_claim="groups", **self.fields | changes)
+        return self.post("sso_settings", **{"groups_claim": "groups"} | self.fields | changes)
 
     def map(self, group, role, tenant=None, **more):
         return self.post("sso_groups", group=group, role=role, tenant=(tenant or self.tenant).path, **more)
@@ -56,3 +60,12 @@ def opened(client):
     response = client.get(url("security"))
     is_in = response.status_code == 200
     return [tenant.path for tenant in list_accessible_tenants(response.wsgi_request.full_access)] if is_in else []
+
+
+def refusal(client):
+    assert (client.answer.status_code, opened(client)) == (403, [])
+    return Event.objects.latest("pk").details["code"]
+
+
+def roles(email=ANA):
+    return sorted(Membership.objects.filter(staff__email=email).values_list("role", flat=True))

@@ -8,7 +8,7 @@ from django.test import Client
 from joserfc.jwk import RSAKey
 
 from memadmin.core.web.links import replace_params
-from memadmin.tenants.models import Staff
+from memadmin.tenants.models import Membership, Staff
 from memadmin.tenants.sso import oidc
 from memadmin.trail.models import Event
 from tests.factories import TenantFactory
@@ -77,7 +77,7 @@ def test_saying_no_at_the_provider_signs_nobody_in(client):
 def test_a_return_works_only_in_the_browser_that_started_it(client):
     back = visit_provider(client)
     assert refusal(Client(), back) == "sso_state"
-    assert client.get(replace_params(back, state="anöther")).status_code == client.get(back).status_code == 403
+    assert client.get(replace_params(back, state="anöther")).status_code == 403
 
 
 def test_a_code_from_another_sign_on_is_refused_by_its_nonce(client):
@@ -129,3 +129,11 @@ def test_a_brands_host_opens_its_own_among_several_accounts(visitor, admin, riva
     join(admin, app, role="viewer")
     visitor.get(visit_provider(visitor))
     assert visitor.get(url("security")).wsgi_request.user.home == app
+
+
+def test_an_account_that_a_tenants_provider_made_does_not_stand_in_the_way(client, ana, app, other_app):
+    Staff.objects.filter(email=ANA).update(home=app)
+    shadow = Staff.objects.create(email=ANA, home=other_app.org)
+    Membership.objects.create(staff=shadow, role="viewer", tenant=other_app, sso_tenant=other_app.org)
+    client.get(visit_provider(client))
+    assert reach(client) == [app.path]

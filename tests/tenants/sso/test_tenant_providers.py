@@ -8,46 +8,17 @@ from django.test import Client
 
 from memadmin.core.access import COMMAND
 from memadmin.tenants import tree
-from memadmin.tenants.models import IdentityProvider, Membership, SsoIdentity, Staff
+from memadmin.tenants.models import IdentityProvider, SsoIdentity, Staff
 from memadmin.tenants.signin import passwords
 from memadmin.tenants.signin.links import issue_link
-from memadmin.trail.models import Event
 from tests.factories import StaffFactory, TenantFactory
 from tests.pages import url
 from tests.site.backup.conftest import history  # noqa: F401
 from tests.site.tenant_admin.steps import delete
-from tests.tenants.sso.steps import TenantProvider, opened
+from tests.tenants.sso.steps import WEB, TenantProvider, opened, refusal, roles
 from tests.tenants.steps import ANA, PASSWORD, act, code_for, invite, join, link_in, log_in, set_up_totp
 
-pytestmark = [pytest.mark.filterwarnings("ignore:get_jwt_config"), pytest.mark.sql]
-
-WEB = ["acme/bot/web"]
-
-
-@pytest.fixture(autouse=True)
-def _loopback(settings):
-    settings.PRIVATE_HOSTS = ["localhost"]
-
-
-@pytest.fixture
-def owner(sign_in, app):
-    return sign_in("admin", app.org)
-
-
-@pytest.fixture
-def provider(issuer, owner, app):
-    provider = TenantProvider(issuer, owner, app)
-    provider.map("care", "support")
-    return provider
-
-
-def refusal(client):
-    assert (client.answer.status_code, opened(client)) == (403, [])
-    return Event.objects.latest("pk").details["code"]
-
-
-def roles(email=ANA):
-    return sorted(Membership.objects.filter(staff__email=email).values_list("role", flat=True))
+pytestmark = [pytest.mark.filterwarnings("ignore:get_jwt_config"), pytest.mark.sql, pytest.mark.usefixtures("loopback")]
 
 
 def test_a_group_gives_a_confined_account_its_role(provider, app):
@@ -218,8 +189,13 @@ def test_an_admin_cannot_lock_themselves_out_or_lift_a_rule_from_above(provider,
 def test_an_apps_provider_does_not_stand_in_for_the_one_that_its_org_requires(provider, issuer, sign_in, app):
     orgs = TenantProvider(issuer, sign_in(), app.org)
     orgs.map("care", "viewer", app)
+    provider.sign_in(groups=["care"])
+    client = Client()
+    begun = provider.visit(client, groups=["care"])
     orgs.post("sso_rule", require="")
-    assert opened(provider.sign_in(groups=["care"])) == []
+    client.answer = client.get(begun)
+    assert (refusal(client), Client().get(provider.start).status_code, roles()) == ("sso_overruled", 403, [])
+    assert opened(orgs.sign_in(groups=["care"])) == WEB
     assert opened(orgs.sign_in(groups=["care"], email="bea@example.com", sub="bea")) == WEB
 
 

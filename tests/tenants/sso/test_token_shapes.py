@@ -80,11 +80,24 @@ def test_entra_signs_in_with_no_email_verified_and_a_large_unknown_header(sign_o
     assert sign_on(ENTRA, xms_edov=verified) == [app.path]
 
 
+def test_a_key_of_an_unknown_kind_and_an_odd_group_are_passed_over(sign_on, app, monkeypatch):
+    def answer(fake, request, usual=FakeProvider.answer):
+        body = usual(fake, request)
+        if "keys" in body:
+            body["keys"].append({"kty": "EC", "crv": "BP-256", "x": "AA", "y": "AA", "kid": "odd"})
+        return body
+
+    monkeypatch.setattr(FakeProvider, "answer", answer)
+    assert sign_on(ENTRA, groups=["\ud800", GROUP]) == [app.path]
+
+
 def test_entras_app_roles_serve_as_groups(sign_on, app):
     assert sign_on(ENTRA, groups_claim="roles", group="Care", roles=["Care"]) == [app.path]
 
 
-@pytest.mark.parametrize("changes", [{"xms_edov": False}, {"without": ["xms_edov"]}, {"email_verified": False}])
+@pytest.mark.parametrize(
+    "changes", [{"xms_edov": False}, {"without": ["xms_edov"]}, {"email_verified": False}, {"email": "nope"}]
+)
 def test_an_address_that_entra_does_not_vouch_for_is_refused(sign_on, changes):
     assert sign_on(ENTRA, **changes) == "sso_unverified"
 

@@ -55,5 +55,5 @@ def _keep_identities(replay: Replay, provider: IdentityProvider, recorded_id: in
             continue
         provider.identities.filter(staff=staff).delete()
         if staff.pk in subjects:
-            SsoIdentity.objects.update_or_create({"staff": staff}, provider=provider, subject=subjects[staff.pk])
+            SsoIdentity.objects.create(staff=staff, provider=provider, subject=subjects[staff.pk])
         replay.record(chain, "identity", staff=staff.actor.ref)

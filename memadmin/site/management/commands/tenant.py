@@ -2,6 +2,7 @@ import json
 from typing import Annotated
 
 import typer
+from django.urls import reverse
 from django_typer.management import command
 
 from memadmin.backends.filters import EVERYTHING
@@ -18,6 +19,7 @@ from memadmin.tenants import tree
 from memadmin.tenants.brands import hosts
 from memadmin.tenants.models import Tenant
 from memadmin.tenants.permissions import get_tenant, list_accessible_tenants
+from memadmin.tenants.sso import providers
 
 TenantArgument = Annotated[str, typer.Argument(help="org, org/project or org/project/app.")]
 Assignments = Annotated[
@@ -37,6 +39,9 @@ class Command(BaseCommand):
             scan = people_index.configure_tenant(COMMAND, added, parse_assignments(assignments or []))
         if old_host and added.host != old_host:
             self.say(hosts.format_change_warning(old_host))
+        for provider in providers.list_served(COMMAND, added) if added.host != old_host else []:
+            address = hosts.get_tenant_url(provider.tenant) + reverse("sso:tenant_sso_return", args=[provider.slug])
+            self.say(f"Single sign-on for {provider.tenant.path} fails until its provider allows {address}")
         if scan:
             scan.run()
         return added.path

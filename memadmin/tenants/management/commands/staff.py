@@ -28,9 +28,9 @@ class Command(BaseCommand):
         return links.issue_link(COMMAND, member)
 
     @command()
-    def link(self, email: str, reset: Reset = False) -> str:
+    def link(self, email: str, at: At = None, reset: Reset = False) -> str:
         """Print a single-use sign-in link."""
-        member = members.get_staff(COMMAND, email)
+        member = members.get_staff(COMMAND, email, tenant=parse_at(at))
         return links.issue_reset(COMMAND, member) if reset else links.issue_link(COMMAND, member)
 
     @command()
@@ -47,9 +47,9 @@ class Command(BaseCommand):
         self.say(f"Roles removed: {removed}. {warnings or 'They have no access there now.'}")
 
     @command(name="reset-totp")
-    def reset_totp(self, email: str) -> None:
+    def reset_totp(self, email: str, at: At = None) -> None:
         """Turn off someone's two-step sign-in, once they have lost their phone and their recovery codes."""
-        totp.reset(COMMAND, members.get_staff(COMMAND, email))
+        totp.reset(COMMAND, members.get_staff(COMMAND, email, tenant=parse_at(at)))
         self.say("Their two-step sign-in is off, and their sessions are ended.")
 
     @command(name="list")
