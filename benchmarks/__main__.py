@@ -12,14 +12,14 @@ from benchmarks.bench import Bench
 from benchmarks.commands import erasure, transfer
 from benchmarks.fairness import audit_size, backlog, distance, erasing, neighbours
 from benchmarks.many_tenants import tenants
-from benchmarks.measures import adds, importing, retrieval, scale, search, serving, tracing
+from benchmarks.measures import adds, demo, importing, retrieval, scale, search, serving, tracing
 from benchmarks.pages import pages
 from benchmarks.webhooks import webhooks
 
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(retrieval, search, tracing, scale, pages, adds, importing, transfer, erasure, serving),
+        *(retrieval, search, tracing, scale, pages, adds, importing, transfer, erasure, serving, demo),
         *(distance, neighbours, erasing, backlog, tenants, audit_size, webhooks),
     )
 }

@@ -154,7 +154,7 @@ def demo(bench: Bench) -> Iterator[Row]:
         with TemporaryDirectory(dir=bench.work) as folder:
             started = time.perf_counter()
             with Installation(folder, DATABASE_URL=None).start("--demo") as server:
-                wait_for(lambda: "/sign-in/" in server.log, "the link")
+                wait_for(lambda: server.link, "the link")
                 seconds.append(time.perf_counter() - started)
     yield Row("A first demo prints its link", float(np.median(seconds[1:])), "the budget", 15, "s", at_most=1)
 
