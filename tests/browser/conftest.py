@@ -22,7 +22,9 @@ def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         lacking("`chromium` on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        # No page may reach past loopback. The OpenID provider's, for one, asks for a stylesheet elsewhere.
+        rules = "MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE *.localhost, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[f"--host-resolver-rules={rules}"])
 
 
 @pytest.fixture(scope="package")
