@@ -69,6 +69,7 @@ DECISIONS = {
         "The sensitive data is taken out of each memory, and out of its history. This cannot be undone.",
         [Kind.SENSITIVE],
         decisions.redact,
+        _WAS_DECIDED,
     ),
     "delete": BulkDecision(
         "Delete", "Each memory goes to the trash.", [Kind.INJECTION, Kind.JUNK], decisions.delete, _WAS_DECIDED

@@ -50,20 +50,22 @@ def write_export(export: AccessExport) -> Iterator[int]:
     people = list(directory.select_visible_people(stores).filter(digest__in=_get_chosen_digests(request)))
     handles = list(DataSubject(people).rows(Trashed).values_list("handle", flat=True))
     row.update(handles=handles)
-    live: set[str] = set()
+    shown: set[str] = set()  # The memories whose rows a person gets by themselves.
 
     def narrow(rows: list[dict[str, Any]], fields: Sequence[str]) -> list[dict[str, Any]]:
-        return self_service.narrow_rows(rows, fields, live) if request.from_portal else rows
+        return self_service.narrow_rows(rows, fields, shown) if request.from_portal else rows
 
     with ExportWriter() as draft:
         memories = draft.add_list()
         others = []
         for chunk in contents.read_memories(stores, people):
             handles += [memory.handle for memory in chunk]
-            live.update(memory.handle for memory in chunk)
+            shown.update(memory.handle for memory in chunk)
             row.update(handles=handles)
             memories.extend(narrow(contents.serialize_memories(stores, chunk), self_service.MEMORY_FIELDS))
             yield len(memories)
+        if request.from_portal:
+            shown -= self_service.find_censored(shown)
         for source, row_chunks in contents.read_other_data(people):
             if request.from_portal and not self_service.get_fields(source):
                 continue

@@ -6,6 +6,8 @@ from typing import Any
 
 from django.utils.translation import gettext
 
+from memadmin.backends.memory import Memory
+from memadmin.backends.serialization import clean_fields
 from memadmin.core.access import THE_PERSON
 from memadmin.privacy.access import self_service
 from memadmin.privacy.portal.own_memories import describe_content
@@ -22,7 +24,7 @@ def describe_export(document: dict[str, Any]) -> dict[str, Any]:
         {
             "text": row["memory"] or describe_content(row["content"]),
             "at": datetime.fromisoformat(row["created_at"]),
-            "is_replaced": bool(row["lifecycle_state"]),
+            "is_in_use": _is_in_use(row),
             "earlier": earlier[row["memory_key"]],
         }
         for row in document["memories"]
@@ -34,10 +36,15 @@ def describe_export(document: dict[str, Any]) -> dict[str, Any]:
             dict.fromkeys(row[name] for row in rows for name in ("name", "email", "user_id") if row.get(name))
         ),
         "memories": memories,
-        "questions": [(datetime.fromisoformat(row["at"]), row["query"]) for row in rows if row.get("query")],
         "readers": _count_reads(document["readers"]).items(),
         "not_included": gettext(self_service.NOT_INCLUDED),
     }
+
+
+def _is_in_use(row: dict[str, Any]) -> bool:
+    names = ("created_at", "updated_at", "lifecycle_state", "expiration_date", "expires_at")
+    memory = Memory(project_id=0, id="", **clean_fields({name: row[name] for name in names}))
+    return memory.is_current and not memory.expired
 
 
 def _count_reads(readers: list[dict[str, Any]]) -> dict[tuple[date, str], int]:

@@ -94,12 +94,12 @@ def forget_memory(visitor: Visitor, handle: str) -> bool:
     """
     visitor.require(PortalAct.FORGET)
     stores = Stores(visitor.access, Permission.DELETE)
-    if trash.list_trashed(stores).filter(handle=handle, at__gt=timezone.now() - visits.REPEATS_WITHIN).exists():
+    just_trashed = trash.list_trashed(stores).filter(at__gt=timezone.now() - visits.REPEATS_WITHIN)
+    if handle in just_trashed.values_list("handle", flat=True):
         return True
     memory = _get_shown(stores, handle)
     theirs = [one for part in stores.walk(search.build_people_filter(visitor.list_ids())) for one in part]
-    wording = fold_text(memory.wording)
-    copies = [one for one in theirs if one.is_current and one.handle != handle and fold_text(one.wording) == wording]
+    copies = [one for one in theirs if one.is_current and one.handle != handle and _is_copy(one, memory)]
     replaced = replacements.trace_back(stores, [*copies, memory], [one for one in theirs if not one.is_current])
     older = {one.handle: one for chain in replaced.values() for one in chain}
     act = Act(Action.MEMORY_DELETED, Reason(ReasonCode.REQUESTED), forgets=True)
@@ -129,6 +129,11 @@ def _get_shown(stores: Stores, handle: str) -> Memory:
     if memory.expired or not memory.is_current:
         raise NotFound(NO_SUCH_MEMORY)
     return memory
+
+
+def _is_copy(one: Memory, other: Memory) -> bool:
+    same_record = (one.namespace, one.content) == (other.namespace, other.content)
+    return same_record and fold_text(one.wording) == fold_text(other.wording)
 
 
 def _describe(memories: list[Memory]) -> list[OwnMemory]:

@@ -8,7 +8,7 @@ from memadmin.core.access import SYSTEM
 from memadmin.core.db.locking import locked
 from memadmin.core.errors import Forbidden, NotFound
 from memadmin.core.validation import clean_email
-from memadmin.tenants.models import IdentityProvider, SsoIdentity, Staff, Tenant
+from memadmin.tenants.models import IdentityProvider, Membership, SsoIdentity, Staff, Tenant
 from memadmin.tenants.sso import providers, vouching
 from memadmin.tenants.sso.oidc import OidcClient, SignedInUser
 from memadmin.tenants.sso.providers import GroupRole
@@ -61,14 +61,13 @@ def admit_user(provider: IdentityProvider, user: SignedInUser) -> list[Staff]:
         vouching.require_not_overruled(current)
         wanted = match_groups(current, user)
         accounts = find_accounts(current, user)
-        holder = find_holder(accounts, wanted)
-        if wanted and not holder:
-            holder = _create_account(current, user.email or accounts[0].email)
-            accounts.append(holder)
+        if needs_account(accounts, wanted):
+            accounts.append(_create_account(current, accounts[0].email if accounts else user.email))
+        holders = {mapping: _choose_holder(accounts, mapping) for mapping in wanted}
         for staff in accounts:
             if SsoIdentity.objects.get_or_create(provider=current, staff=staff, subject=user.subject)[1]:
                 chains.append_event(current.tenant.chain, SYSTEM.actor, Action.STAFF_SSO_LINKED, staff=staff.actor.ref)
-            _sync_roles(current, staff, wanted if staff == holder else [])
+            _sync_roles(current, staff, [mapping for mapping in wanted if holders[mapping] == staff])
     usable = [staff for staff in accounts if vouching.has_usable_role(staff, provider.tenant_id)]
     if not usable:  # Outside the transaction, so that the roles which they lost stay lost.
         raise Forbidden(_NO_ROLE, code="sso_unknown")
@@ -89,6 +88,8 @@ def find_accounts(provider: IdentityProvider, user: SignedInUser) -> list[Staff]
     bound = list(staff.filter(identities__provider=provider, identities__subject=user.subject))
     if not (bound or user.email):
         raise Forbidden(UNVERIFIED, code="sso_unverified")
+    if user.email not in [each.email for each in bound] and Membership.objects.filter(staff__in=bound).exists():
+        return bound  # Their new address may be that of a colleague's account.
     in_use = staff.filter(email=user.email, memberships__isnull=False).distinct()
     if not in_use.filter(identities__in=provider.identities.exclude(subject=user.subject)).exists():
         return bound + [each for each in in_use if each not in bound and vouching.may_vouch(provider, each)]
@@ -97,10 +98,17 @@ def find_accounts(provider: IdentityProvider, user: SignedInUser) -> list[Staff]
     return bound
 
 
-def find_holder(accounts: list[Staff], wanted: list[GroupRole]) -> Staff | None:
-    """Return the account that gets the groups' roles: one that can have them all, and is in use if any such is."""
-    fitting = [staff for staff in accounts if all(staff.may_have_role_at(mapping.tenant) for mapping in wanted)]
-    return min(fitting, key=lambda staff: not staff.memberships.exists(), default=None)
+def needs_account(accounts: list[Staff], wanted: list[GroupRole]) -> bool:
+    return not all(any(staff.may_have_role_at(mapping.tenant) for staff in accounts) for mapping in wanted)
+
+
+def _choose_holder(accounts: list[Staff], mapping: GroupRole) -> Staff:
+    """Return the account for a group's role. The one that has it keeps it, since its tokens depend on that."""
+
+    def rank(staff: Staff) -> tuple[bool, bool]:
+        return staff.memberships.filter(role=mapping.role, tenant=mapping.tenant).exists(), staff.memberships.exists()
+
+    return max((staff for staff in accounts if staff.may_have_role_at(mapping.tenant)), key=rank)
 
 
 def _create_account(provider: IdentityProvider, email: str) -> Staff:

@@ -31,7 +31,7 @@ class ProviderForm(forms.Form):
         super().__init__(data, initial=dict(vars(provider)) if provider else None)
         if provider:
             self.initial["groups_claim"] = provider.next_groups_claim or provider.groups_claim
-            self.fields["secret"].help_text = "Leave it blank to keep the stored one."
+            self.fields["secret"].help_text = "Leave it blank to keep the one in use."
 
 
 class GroupRoleForm(forms.Form):

@@ -78,7 +78,7 @@ def hash_client(provider: IdentityProvider) -> str:
 def save_provider(
     access: Access, tenant: Tenant, *, issuer: str, client_id: str, secret: str, groups_claim: str
 ) -> IdentityProvider:
-    """Store a tenant's provider. It contacts nobody. A blank secret keeps the stored one."""
+    """Store a tenant's provider. It contacts nobody. A blank secret keeps the one in use."""
     issuer = _clean_issuer(issuer)
     client_id = validation.clean_label(client_id, "client_id")
     groups_claim = validation.clean_label(groups_claim, "groups_claim")
@@ -91,8 +91,7 @@ def save_provider(
             _release_accounts(access, provider)
             provider.tested_at = None
         provider.issuer, provider.client_id = issuer, client_id
-        if secret:
-            provider.encrypted_next_secret = encrypt(validation.clean_string(secret, "secret"))
+        provider.encrypted_next_secret = encrypt(validation.clean_string(secret, "secret")) if secret else ""
         provider.next_groups_claim = "" if groups_claim == provider.groups_claim else groups_claim
         if not provider.tested_at:
             _apply_changes(provider)

@@ -173,7 +173,7 @@ def _finish_test(
         context["passed"] = True
         try:
             context["accounts"] = found = accounts.find_accounts(provider, user)
-            context["makes_account"] = bool(roles) and not accounts.find_holder(found, roles)
+            context["makes_account"] = accounts.needs_account(found, roles)
         except Problem as problem:
             context["obstacle"] = str(problem)
     staff = get_acting_staff(access)

@@ -52,7 +52,7 @@ def invite(access: Access, tenant: Tenant | None, email: str, role: Role) -> Inv
     """Offer a role, by mail or else by a link to copy. Call it outside a transaction, since it may send mail."""
     members.require_grantable(access, role, tenant)
     email = clean_email(email, "email").lower()
-    granted = Membership.objects.filter(tenant=tenant, role=role, sso_tenant=None)
+    granted = Membership.objects.filter(tenant=tenant, role=role)
     holders = Staff.objects.filter(email=email, memberships__in=granted)
     if any(_can_use_role(staff, tenant) for staff in holders):
         raise Conflict("They already have that role there.", field="email")

@@ -5,7 +5,7 @@ import secrets
 from django.contrib.auth.hashers import make_password
 from django.db.models import QuerySet
 
-from memadmin.core.access import Access, Permission
+from memadmin.core.access import SYSTEM, Access, Permission
 from memadmin.core.db.locking import locked, require_locked
 from memadmin.core.errors import Conflict, Forbidden, Invalid, NotFound
 from memadmin.core.validation import clean_email
@@ -200,7 +200,8 @@ def _revoke_links_and_sessions(access: Access, removed: Membership) -> None:
     received = Invitation.objects.filter(email=staff.email)
     if removed.tenant:
         received = received.filter(tenant__in=select_accessible_tenants(access.within(removed.tenant.parts)))
-    received.delete()
+    if not (removed.sso_tenant_id and access.actor == SYSTEM.actor):  # No admin has turned against them.
+        received.delete()
     if removed.role in (Role.ADMIN, Role.OPERATOR):  # They may have kept a copy of any link that they made.
         SignInLink.objects.filter(issued_by=staff).delete()
         managed = {role.tenant for role in staff.memberships.filter(role__in=[Role.ADMIN, Role.OPERATOR])}

@@ -257,3 +257,11 @@ def test_a_pause_also_stops_an_agent_from_rewording_a_memory(app):
     Portal(app).press("pause/")
     caller.put(f"/v1/memories/{memory.id}/", {"text": "Likes tea, and is pregnant"}, status=409)
     assert stored(memory).text == "Likes tea"
+
+
+def test_records_that_share_only_their_text_are_no_copies(app):
+    fields = {"tenant": app, "memory": "Order placed", "namespace": "orders"}
+    first, _ = (MemoryFactory(**fields, content={"order": number}, run_id=str(number)) for number in (1, 2))
+    portal = Portal(app)
+    portal.forget(first)
+    assert portal.texts() == ["Order placed"]

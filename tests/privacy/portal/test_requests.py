@@ -88,13 +88,27 @@ def test_their_own_download_has_no_staff_note_name_or_metadata(app, sign_in, for
 
     document = Portal(app).download(format)
 
-    assert not re.search("quokka|Has a cat|mak_", document)
-    assert all(text in document for text in ("Likes tea", "Likes coffee", "What do I drink?", "staff", "Ask us"))
+    assert not re.search("quokka|Has a cat|mak_|drink", document)
+    assert all(text in document for text in ("Likes tea", "Likes coffee", "staff", "Ask us"))
 
 
 def test_only_the_sources_that_are_named_are_in_their_download(app, memory):
     groups = json.loads(Portal(app).download())["other_data"]
-    assert sorted(group["what"].split()[0] for group in groups) == ["Ids", "Ids,", "Revisions", "Traces"]
+    assert sorted(group["what"].split()[0] for group in groups) == ["Ids", "Ids,", "Revisions"]
+
+
+def test_words_that_staff_took_out_as_too_sensitive_are_not_handed_back(app):
+    memory = MemoryFactory(tenant=app, memory="Her colleague has a quokka")
+    fields = {"memory": "Has a colleague"}
+    edits.correct_memory(COMMAND, memory.handle, fields, reason=Reason("sensitive"), seen=memory.fingerprint)
+    assert "quokka" not in Portal(app).download()
+
+
+def test_the_page_to_read_marks_what_has_expired(app, memory):
+    MemoryFactory(tenant=app, memory="Is in Oslo", expiration_date="2020-01-01")
+    MemoryFactory(tenant=app, memory=None, namespace="notes", content={"seat": "aisle"})
+    page = Portal(app).download("html")
+    assert (page.count("No longer in use"), "seat: aisle" in page) == (1, True)
 
 
 def test_the_page_to_read_is_in_their_language(app, memory):

@@ -5,7 +5,7 @@ from django.test import Client
 
 from memadmin.core.access import COMMAND
 from memadmin.tenants import tree
-from memadmin.tenants.models import IdentityProvider, Staff
+from memadmin.tenants.models import IdentityProvider, Membership, Staff
 from memadmin.tenants.signin import passwords
 from tests.factories import MemoryFactory, StaffFactory
 from tests.pages import url
@@ -55,6 +55,35 @@ def test_a_user_with_a_new_address_can_be_invited_back(provider, owner, app):
     assert opened(provider.sign_in(email="ana.new@example.com")) == WEB
 
 
+def test_a_change_of_address_does_not_open_a_colleagues_account(provider, owner, app):
+    join(owner, app, email="boss@example.com", role="admin")
+    provider.sign_in(groups=["care"])
+    assert provider.sign_in(groups=["care"], email="boss@example.com").get(url("staff")).status_code == 403
+    assert provider.sign_in(sub="boss", email="boss@example.com").get(url("staff")).status_code == 200
+
+
+def test_inviting_the_new_owner_of_an_address_does_not_fix_the_former_owners_role(provider, owner, app):
+    provider.sign_in(groups=["care"])
+    assert invite(owner, app).context["form"].errors
+
+
+def test_a_groups_role_stays_on_its_account_when_another_needs_a_new_one(orgs, sign_in, app):
+    join(sign_in("admin", app), app, role="viewer")
+    orgs.map("care", "support", app)
+    orgs.map("boss", "viewer")
+    for groups in (["care"], ["care", "boss"], ["care", "boss"]):
+        orgs.sign_in(groups=groups)
+        assert Membership.objects.get(role="support").staff.home == app
+
+
+def test_requiring_it_keeps_the_invitations_of_those_who_lose_a_groups_role(provider, orgs, owner, app):
+    provider.sign_in(groups=["care"])
+    link = link_in(invite(owner, app, role="viewer").text)
+    orgs.post("sso_rule", require="")
+    Client().post(link)
+    assert opened(orgs.sign_in()) == WEB
+
+
 def test_a_role_passes_from_an_apps_provider_to_its_orgs(provider, orgs, app):
     orgs.map("care", "support", app)
     provider.sign_in(groups=["care"])
@@ -75,7 +104,7 @@ def test_a_new_secret_or_claim_applies_only_once_it_has_passed_a_test(provider):
     provider.save(secret="a slip", groups_claim="teams")
     assert provider.test().status_code == 502
     assert opened(provider.sign_in(groups=["care"])) == WEB
-    provider.save(groups_claim="teams")
+    provider.save(secret="", groups_claim="teams")
     assert "old claim stays" in provider.test(groups=["care"]).text
     assert opened(provider.sign_in(groups=["care"])) == WEB
     assert provider.test(teams=["care"]).context["passed"]
