@@ -10,7 +10,7 @@ from tests.pages import add_many, listed, pages, person_url, url
 
 pytestmark = pytest.mark.sql
 
-MOST_QUERIES = 36
+MOST_QUERIES = 42  # With those for the counts in the menu.
 
 
 @pytest.mark.parametrize("query", [{}, {"sort": "oldest"}, {"q": "tea"}], ids=str)

@@ -91,7 +91,7 @@ def test_a_restore_over_live_data_applies_all_again_and_keeps_the_events(past, l
     said = live.attempt("restore", past.backup, "--yes").stderr
 
     assert "Undone: memories stored since, now gone (1); deletes of memories, now served again (1); new tenants" in said
-    assert "deletes for good (1); memories that a person's delete-all had removed, now in the trash (1)" in said
+    assert "deletes for good (1); memories that a person or their delete-all had removed, now in the trash (1)" in said
     assert "Kept as they last were: passwords (1); two-step sign-ins (1); protections (2); privacy requests (1)" in said
     assert (live.data_dir / "secrets/encryption").read_text() == "changed since"
     assert_nothing_promised_is_undone(live, past)
