@@ -18,7 +18,7 @@ from memadmin.core.web import links
 from memadmin.core.web.links import API_NAMESPACE, get_route_name
 from memadmin.core.web.server_notes import report_tenant
 from memadmin.tenants.brands import hosts
-from memadmin.tenants.models import Staff, Tenant, get_parts
+from memadmin.tenants.models import IdentityProvider, Staff, Tenant, get_parts
 from memadmin.tenants.permissions import get_access, get_tenant, require_unsuspended, split_path
 from memadmin.tenants.security_events import record_refusal
 from memadmin.tenants.signin import sessions, throttle, totp
@@ -83,11 +83,7 @@ class AccessMiddleware(MiddlewareMixin):
         voucher = request.session.get(vouching.SESSION_KEY)
         staff_access = get_access(request.user, voucher)
         on_host = hosts.restrict_to_host(request, staff_access)
-        wanted = split_path(request.GET["at"]) if request.GET.get("at") else get_parts(hosts.get_host_tenant(request))
-        provider = (
-            None if on_host.within(wanted).grants else vouching.find_needed_provider(request.user, voucher, wanted)
-        )
-        if provider:
+        if provider := _find_needed_provider(request, on_host, voucher):
             if not on_host.grants:
                 sessions.sign_out(request, request.user)
             return sessions.send_to_provider(provider, _get_return_url(request))
@@ -119,6 +115,13 @@ def _get_return_url(request: StaffRequest) -> str:
     """Return the page to show after signing in. It is never a fragment, or an address that only takes a POST."""
     url = links.get_back_url(request, reverse("site:home")) if request.method == "POST" else request.get_full_path()
     return request.htmx.current_url_abs_path or url
+
+
+def _find_needed_provider(request: StaffRequest, access: Access, voucher: vouching.Voucher) -> IdentityProvider | None:
+    """Return where they must sign in to use the chosen tenant, or else the host's, if this session opens none of it."""
+    at = request.GET.get("at")
+    path = split_path(at) if at else get_parts(hosts.get_host_tenant(request))
+    return None if access.within(path).grants else vouching.find_needed_provider(request.user, voucher, path)
 
 
 def _authorize(request: StaffRequest, staff_access: Access, rule: str | None) -> None:

@@ -27,7 +27,8 @@ LONGEST_SECONDS = 20  # It runs within a request, and each decision at Mem0 is a
 
 _LOCKED = Lock.objects.values("handle")
 _CORRECTED = Revision.objects.filter(handle=OuterRef("handle"), action=Action.MEMORY_CORRECTED)
-_WAS_DECIDED = Q(handle__in=_LOCKED) | Q(Exists(_CORRECTED))  # Of a pair, `handle` is the older, which would go.
+# Of a pair, `handle` is the older, which would go.
+_LOCKED_OR_CORRECTED = Q(handle__in=_LOCKED) | Q(Exists(_CORRECTED))
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class BulkDecision:
     effect: str
     kinds: Sequence[str]
     decide: Callable[[Access, int], object]
-    delicate: Q = field(default_factory=lambda: Q(pk=None))  # The items that someone should look at first.
+    excluded: Q = field(default_factory=lambda: Q(pk=None))  # The items that are decided one by one.
     passes_holds: bool = False
 
 
@@ -54,7 +55,7 @@ DECISIONS = {
         "In each conflict, the newer memory supersedes the older, which stays as history.",
         [Kind.CONFLICT],
         decisions.supersede_whole,
-        _WAS_DECIDED,
+        _LOCKED_OR_CORRECTED,
         passes_holds=True,
     ),
     "merge": BulkDecision(
@@ -62,17 +63,17 @@ DECISIONS = {
         "Each older duplicate is merged into the newer, and goes to the trash.",
         [Kind.DUPLICATE],
         partial(decisions.keep_one, newer=True),
-        _WAS_DECIDED,
+        _LOCKED_OR_CORRECTED,
     ),
     "redact": BulkDecision(
         "Redact",
         "The sensitive data is taken out of each memory, and out of its history. This cannot be undone.",
         [Kind.SENSITIVE],
         decisions.redact,
-        _WAS_DECIDED,
+        _LOCKED_OR_CORRECTED,
     ),
     "delete": BulkDecision(
-        "Delete", "Each memory goes to the trash.", [Kind.INJECTION, Kind.JUNK], decisions.delete, _WAS_DECIDED
+        "Delete", "Each memory goes to the trash.", [Kind.INJECTION, Kind.JUNK], decisions.delete, _LOCKED_OR_CORRECTED
     ),
     "dismiss": BulkDecision(
         "Dismiss",
@@ -89,7 +90,7 @@ class DecisionPreview:
     pks: list[int]
     by_kind: list[tuple[str, int]]
     unsuited: Count  # Selected, but of a kind that this decision is not for.
-    singly: Count  # Masked, under a legal hold, or delicate.
+    singly: Count  # Masked, under a legal hold, or excluded by the decision.
     has_more: bool
 
 
@@ -104,7 +105,7 @@ class BulkResult:
 def preview_decision(stores: Stores, selected: QuerySet[ReviewItem], decision: BulkDecision) -> DecisionPreview:
     """Count what a decision would cover. It shows nobody, so it is not audited."""
     of_its_kind = selected.filter(kind__in=decision.kinds)
-    routine = of_its_kind.filter(stores.masking_policy.build_readable_q()).exclude(decision.delicate)
+    routine = of_its_kind.filter(stores.masking_policy.build_readable_q()).exclude(decision.excluded)
     if not decision.passes_holds and legal_holds.select_active_holds().exists():
         people = of_its_kind.values_list("person", flat=True).distinct()
         routine = routine.exclude(person__in=set().union(*map(legal_holds.find_held_digests, chunks(people))))
@@ -120,16 +121,15 @@ def decide_items(access: Access, pks: Sequence[int], decision: BulkDecision) -> 
     """Decide each item that allows it. A backend's failure ends the run, since the next item would meet it too."""
     result = BulkResult(untried=len(pks))
     deadline = time.monotonic() + LONGEST_SECONDS
-    delicate = set(
-        queue.get_open_items(Stores(access)).filter(decision.delicate, pk__in=pks).values_list("pk", flat=True)
-    )
+    items = queue.get_open_items(Stores(access)).filter(pk__in=pks)
+    excluded = set(items.filter(decision.excluded).values_list("pk", flat=True))
     for pk in pks:
         if time.monotonic() > deadline:
             break
         result.untried -= 1
         try:
-            if pk in delicate:
-                raise Conflict("Its memory has been locked or corrected, so decide this one by itself.")
+            if pk in excluded:
+                raise Conflict("Some items must be decided one by one.")
             outcome = decision.decide(access, pk)
         except Problem as problem:
             result.refusals[str(problem)] += 1

@@ -16,7 +16,7 @@ from memadmin.core.web.forms import form_view, get_post_data
 from memadmin.core.web.links import replace_params
 from memadmin.core.web.pagination import build_pager, get_cursor
 from memadmin.privacy.access.models import FORMATS
-from memadmin.privacy.portal import own_copy, own_memories, own_requests, tokens, visits
+from memadmin.privacy.portal import own_memories, own_requests, readable_export, tokens, visits
 from memadmin.privacy.portal.forms import OwnCorrectionForm, OwnErasureForm, OwnSearchForm
 from memadmin.privacy.portal.pages import (
     COOKIE,
@@ -140,7 +140,9 @@ def download(request: PortalRequest, format: str) -> FileResponse:
     file = own_requests.open_export(request.visitor, "json" if format == "html" else format)
     if format == "html":  # The export's own page is in English, and in staff's words.
         with file:
-            file = BytesIO(render_page(request, "copy.html", **own_copy.describe_export(json.load(file))).content)
+            file = BytesIO(
+                render_page(request, "export.html", **readable_export.describe_export(json.load(file))).content
+            )
     return FileResponse(file, as_attachment=True, filename=f"my-data.{format}", content_type=FORMATS[format])
 
 

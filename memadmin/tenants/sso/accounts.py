@@ -82,7 +82,7 @@ def match_groups(provider: IdentityProvider, user: SignedInUser) -> list[GroupRo
 def find_accounts(provider: IdentityProvider, user: SignedInUser) -> list[Staff]:
     """Return the accounts that are bound to the subject, and those with their verified address that are yet to be.
 
-    Each app's admins invite to an account of that app's own, so one user of an org's provider may have several.
+    An invitation from an app's admin makes an account for that app alone, so one user may have several.
     """
     staff = Staff.objects.select_related("home__parent__parent").order_by("home__path", "pk")
     bound = list(staff.filter(identities__provider=provider, identities__subject=user.subject))

@@ -14,7 +14,7 @@ from memadmin.privacy.portal.own_memories import describe_content
 
 
 def describe_export(document: dict[str, Any]) -> dict[str, Any]:
-    """Return the context of `portal/copy.html`, from an export's JSON."""
+    """Return the context of `portal/export.html`, from an export's JSON."""
     rows = [row for group in document["other_data"] for row in group["rows"]]
     earlier = defaultdict(list)
     for row in rows:
